@@ -1,0 +1,5 @@
+import sys
+
+from gdbext.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,71 @@
+"""`gdbext COMMAND ...`"""
+
+import difflib
+import signal
+import sys
+from typing import List, Optional
+
+from gdbext import __version__, console
+from gdbext.cli import gdb_process, opening
+from gdbext.commands import catalogue, parsing, running
+from gdbext.commands.declaration import Needs
+from gdbext.commands.launched import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED
+from gdbext.errors import UsageError
+from gdbext.report import EXIT_USAGE
+
+
+def usage() -> str:
+    return (
+        "usage: gdbext COMMAND [-p PID|NAME | -c CORE] [--json] [options]\n\n"
+        f"{parsing.overview(catalogue.commands().values())}\n\n"
+        "`gdbext COMMAND --help` gives its options and an example.\n"
+        "Exit codes: 0 clean, 1 findings, 2 wrong usage or no target, 3 incomplete.\n"
+    )
+
+
+def main(arguments: Optional[List[str]] = None) -> int:
+    console.OUT.redirect(1)
+    console.ERR.redirect(2)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        # As an exception, so that temporary files go and gdb is told.
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    try:
+        return _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except parsing.HelpWanted as wanted:
+        console.OUT.write(str(wanted))
+        return 0
+    except UsageError as error:
+        console.tell(str(error))
+        return EXIT_USAGE
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:
+        return EXIT_CLOSED_PIPE
+
+
+def _dispatch(arguments: List[str]) -> int:
+    if not arguments:
+        console.ERR.write(usage())
+        return EXIT_USAGE
+    name, *rest = arguments
+    if name in ("help", "-h", "--help"):
+        if rest:
+            return _dispatch([rest[0], "--help"])
+        raise parsing.HelpWanted(usage())
+    if name == "--version":
+        raise parsing.HelpWanted(f"gdbext {__version__}\n")
+    commands = catalogue.commands()
+    if name not in commands:
+        guess = "".join(f"Did you mean {close}? " for close in difflib.get_close_matches(name, commands, 1))
+        raise UsageError(
+            f"`{name}` is not a command", f"{guess}The command comes first; see `gdbext --help`."
+        )
+    command = commands[name]
+    options = parsing.parser_for(command, in_launcher=True).parse_args(rest)
+    if command.needs is Needs.HOST:
+        report = running.run_on_host(command, options)
+        console.OUT.write(running.render(report, options, console.OUT.descriptor))
+        return report.exit_code
+    with opening.opened(command, options) as target:
+        return gdb_process.run(arguments, options, target)

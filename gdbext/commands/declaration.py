@@ -1,0 +1,61 @@
+"""How a command is declared."""
+
+import argparse
+import enum
+import inspect
+from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple, TypeVar
+
+FAMILIES = ("Triage", "Slurm", "Memory", "Growth", "Other daemons", "Set-up")
+
+Options = argparse.Namespace
+F = TypeVar("F", bound=Callable[..., None])
+
+
+class Needs(enum.Enum):
+    MEMORY = "reads a core or a process"  # run(target, options, report); the launcher takes a snapshot
+    CONTROL = "controls a live process"  # run(target, options, report); gdb stays attached
+    HOST = "runs in the launcher, without gdb"  # run(options, report)
+
+
+class Argument(NamedTuple):
+    flags: Tuple[str, ...]
+    settings: Dict[str, Any]  # as for argparse
+    completes: str  # "expression", "file" or ""
+    suggests: Sequence[str]  # words to complete to, where other values are allowed too
+
+
+def argument(*flags: str, completes: str = "", suggests: Sequence[str] = (), **settings: Any) -> Argument:
+    return Argument(flags, settings, completes, suggests)
+
+
+class Command(NamedTuple):
+    name: str
+    family: str
+    summary: str
+    description: str
+    arguments: Sequence[Argument]
+    example: str
+    needs: Needs
+    run: Callable[..., None]
+
+
+DECLARED: List[Command] = []
+
+
+def command(
+    name: str, family: str, example: str, arguments: Sequence[Argument] = (), needs: Needs = Needs.MEMORY
+) -> Callable[[F], F]:
+    """Declare a command. The first line of the function's docstring is its summary, the rest its help."""
+
+    def declare(run: F) -> F:
+        summary, _, description = (inspect.getdoc(run) or "").partition("\n\n")
+        DECLARED.append(Command(name, family, summary, description, arguments, example, needs, run))
+        return run
+
+    return declare
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
+    return int(text)

@@ -1,0 +1,85 @@
+"""Registration of the commands with gdb."""
+
+import functools
+from typing import List, Union
+
+import gdb
+
+from gdbext import __version__, console
+from gdbext.commands import catalogue, parsing, running
+from gdbext.commands.declaration import Command, Needs
+from gdbext.errors import UsageError
+from gdbext.report import EXIT_USAGE
+from gdbext.target.gdbapi.session import SESSION
+
+STATUS_VARIABLE = "_gdbext_status"
+_COMPLETERS = {"expression": gdb.COMPLETE_EXPRESSION, "file": gdb.COMPLETE_FILENAME}
+
+
+class _Command(gdb.Command):
+    def __init__(self, command: Command) -> None:
+        self._command = command
+        self._parser = parsing.parser_for(command, in_launcher=False)
+        usage, _, explanation = self._parser.format_help().partition("\n\n")
+        # gdb lists a command by the first line of its help.
+        self.__doc__ = f"{command.summary}\n{usage}{explanation[len(command.summary) :]}".rstrip()
+        super().__init__(command.name, gdb.COMMAND_USER)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        gdb.set_convenience_variable(STATUS_VARIABLE, EXIT_USAGE)
+        try:
+            options = self._parser.parse_args(gdb.string_to_argv(argument))
+            report = running.run_on_target(self._command, options, SESSION.target())
+        except parsing.HelpWanted as wanted:
+            console.OUT.write(str(wanted))
+            gdb.set_convenience_variable(STATUS_VARIABLE, 0)
+            return
+        except UsageError as error:
+            message = console.printable(f"{self._command.name}: {error}")
+            raise gdb.GdbError(message.encode("ascii", "backslashreplace").decode()) from None
+        except KeyboardInterrupt:
+            raise gdb.GdbError(f"{self._command.name}: interrupted") from None
+        gdb.set_convenience_variable(STATUS_VARIABLE, report.exit_code)
+        console.OUT.write(running.render(report, options, console.OUT.descriptor))
+
+    def complete(self, text: str, word: str) -> Union[int, List[str]]:
+        *before, typed = text.split(" ")
+        arguments = [*self._command.arguments, *parsing.OUTPUT_ARGUMENTS]
+        # gdb breaks words at "-", so candidates lose what was typed before the last break.
+        kept = len(typed) - len(word or "")
+        if typed.startswith("-"):
+            return [flag[kept:] for a in arguments for flag in a.flags if flag.startswith(typed)]
+        previous = before[-1] if before else ""
+        valued = [a for a in arguments if previous in a.flags and "action" not in a.settings]
+        for wanted in valued or [a for a in arguments if not a.flags[0].startswith("-")]:
+            choices = [
+                choice
+                for choice in wanted.settings.get("choices", wanted.suggests)
+                if choice.startswith(typed)
+            ]
+            if choices:
+                return [choice[kept:] for choice in choices]
+            return _COMPLETERS.get(wanted.completes, gdb.COMPLETE_NONE)
+        return gdb.COMPLETE_NONE
+
+
+class _Overview(gdb.Command):
+    def __init__(self, commands: List[Command]) -> None:
+        self.__doc__ = (
+            f"List the commands of gdbext {__version__}.\n\n{parsing.overview(commands)}\n\n"
+            f"`help COMMAND` gives its options and an example. Each takes --json and sets ${STATUS_VARIABLE}:\n"
+            "0 clean, 1 findings, 2 wrong usage, 3 incomplete."
+        )
+        super().__init__("gdbext", gdb.COMMAND_USER, gdb.COMPLETE_NONE)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        console.OUT.write(f"{self.__doc__}\n")
+
+
+@functools.lru_cache(maxsize=None)
+def register() -> None:
+    commands = [command for command in catalogue.commands().values() if command.needs is not Needs.HOST]
+    for command in commands:
+        _Command(command)
+    _Overview(commands)

@@ -1,0 +1,83 @@
+"""Parsers and help, made from the declarations."""
+
+import argparse
+import itertools
+from typing import Iterable, List, NoReturn, Sequence
+
+from gdbext.commands.declaration import Argument, Command, Needs, argument, positive_integer
+from gdbext.errors import UsageError
+
+OUTPUT_ARGUMENTS = (
+    argument("--json", action="store_true", help="print one JSON record, never cut"),
+    argument("--limit", type=positive_integer, metavar="N", help="show N rows of each table"),
+    argument("--all", action="store_true", help="show every row and finding, uncut"),
+)
+
+PID = argument("-p", "--pid", metavar="PID|NAME", help="a running daemon, by pid or name")
+GDB = argument(
+    "--gdb", metavar="PATH", completes="file", help="the gdb to run (default: $GDBEXT_GDB, or gdb)"
+)
+_CORE = argument("-c", "--core", metavar="CORE", completes="file", help="a core file or snapshot")
+_ATTACH = argument("--attach", action="store_true", help="keep the daemon stopped instead of copying it")
+_SYMBOLS = (
+    argument(
+        "-e", "--exe", metavar="PROGRAM", completes="file", help="the program (default: the target's own)"
+    ),
+    argument("--sysroot", metavar="DIR", completes="file", help="a copy of the daemon's host's files"),
+    argument("--debuginfod", action="store_true", help="let gdb fetch debug info from $DEBUGINFOD_URLS"),
+    GDB,
+)
+
+
+def target_arguments(command: Command) -> Sequence[Argument]:
+    """What the launcher adds; inside gdb the target is already open."""
+    if command.needs is Needs.MEMORY:
+        return (PID, _CORE, _ATTACH, *_SYMBOLS)
+    return (PID, *_SYMBOLS) if command.needs is Needs.CONTROL else ()
+
+
+class HelpWanted(Exception):
+    """Carries the help text out of argparse, which would print it and exit gdb."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, f"See `{self.prog} --help`.")
+
+    def print_help(self, file: object = None) -> None:
+        raise HelpWanted(self.format_help())
+
+
+def parser_for(command: Command, in_launcher: bool) -> Parser:
+    prefix = "gdbext " if in_launcher else ""
+    parser = Parser(
+        prog=prefix + command.name,
+        description=f"{command.summary}\n\n{command.description}".strip(),
+        epilog=f"example:\n  {launcher_example(command) if in_launcher else command.example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        # An abbreviation that works today would break when a later release adds an option.
+        allow_abbrev=False,
+    )
+    if hasattr(parser, "color"):  # Python 3.14 colours help, which gdb would keep as text
+        parser.color = False
+    for declared in command.arguments:
+        parser.add_argument(*declared.flags, **declared.settings)
+    for title, shared in (
+        ("target", target_arguments(command) if in_launcher else ()),
+        ("output", OUTPUT_ARGUMENTS),
+    ):
+        group = parser.add_argument_group(title)
+        for declared in shared:
+            group.add_argument(*declared.flags, **declared.settings)
+    return parser
+
+
+def launcher_example(command: Command) -> str:
+    return f"gdbext {command.example}" + ("" if command.needs is Needs.HOST else " -p slurmctld")
+
+
+def overview(commands: Iterable[Command]) -> str:
+    lines: List[str] = []
+    for family, members in itertools.groupby(commands, lambda command: command.family):
+        lines += ["", f"{family}:", *(f"  {command.name:<14} {command.summary}" for command in members)]
+    return "\n".join(lines[1:])

@@ -1,0 +1,88 @@
+"""Running one command to a report, whichever way it was asked for."""
+
+import contextlib
+import gc
+import os
+import traceback
+from typing import TYPE_CHECKING, Iterator
+
+from gdbext import units
+from gdbext.commands.declaration import Command, Options
+from gdbext.errors import UsageError
+from gdbext.render import json_record, text
+from gdbext.render.style import Style
+from gdbext.report import Report
+
+if TYPE_CHECKING:
+    from gdbext.target.target import Target
+
+
+def run_on_target(command: Command, options: Options, target: "Target") -> Report:
+    report = Report(command.name, target.describe())
+    with guarded(report), _collector_paused():
+        _note_what_is_missing(target, report)
+        command.run(target, options, report)
+    return report
+
+
+def run_on_host(command: Command, options: Options) -> Report:
+    report = Report(command.name)
+    with guarded(report):
+        command.run(options, report)
+    return report
+
+
+@contextlib.contextmanager
+def guarded(report: Report) -> Iterator[None]:
+    """Whatever fails, the user gets the rows so far and one message, and never a clean result."""
+    try:
+        with report.attempt():
+            yield
+    except (UsageError, BrokenPipeError):
+        raise
+    except MemoryError:
+        report.gap("out-of-memory", "gdbext ran out of memory", "Analyse a snapshot on a larger machine.")
+    except Exception as error:
+        if os.environ.get("GDBEXT_DEBUG"):
+            raise
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        report.gap(
+            "internal-error",
+            f"gdbext failed in {os.path.basename(place.filename)}:{place.lineno}: {error!r}",
+            "Please report this. GDBEXT_DEBUG=1 shows the traceback.",
+        )
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    # Commands build many rows and few cycles; collecting meanwhile costs a third of the time.
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _note_what_is_missing(target: "Target", report: Report) -> None:
+    if target.core and target.core.missing_bytes:
+        report.gap(
+            "core-truncated",
+            f"the core is truncated: its last {units.size(target.core.missing_bytes)} are missing",
+            "Raise the core size limit (LimitCORE=infinity, or coredump.conf) and free some disk.",
+        )
+    for module in target.modules:
+        if module.wrong_file:
+            report.gap(
+                "library-mismatch",
+                f"{module.wrong_file.path} is not the build that the daemon loaded, so its names are unreliable",
+                "Unpack the old package into a folder, and give that with --sysroot.",
+            )
+
+
+def render(report: Report, options: Options, descriptor: int) -> str:
+    """As the options ask, for the file or terminal open on `descriptor`."""
+    if options.json:
+        return json_record.render(report)
+    return text.render(report, Style.for_output(descriptor, 0 if options.all else options.limit))

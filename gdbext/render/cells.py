@@ -1,0 +1,39 @@
+"""One value of a table, as people read it."""
+
+from typing import Any, Callable, Dict
+
+from gdbext import units
+from gdbext.console import printable
+from gdbext.report import Column, Row
+
+BAR_WIDTH = 20
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        return ",".join(f"{key}={item}" for key, item in value.items())
+    return ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
+
+
+FORMATS: Dict[str, Callable[[Any], str]] = {
+    "text": _text,
+    "id": str,
+    "count": "{:,}".format,
+    "change": "{:+,}".format,
+    "bytes": units.size,
+    "bytes-change": lambda count: ("+" if count > 0 else "") + units.size(count),
+    "seconds": units.duration,
+    "share": "{:.1%}".format,  # of a fraction from 0 to 1
+    "bar": lambda share: "#" * round(min(max(share, 0), 1) * BAR_WIDTH),
+}
+
+
+def is_numeric(column: Column) -> bool:
+    return column.kind not in ("text", "bar")
+
+
+def cell(row: Row, column: Column) -> str:
+    value = row.get(column.key)
+    return "" if value is None else printable(FORMATS[column.kind](value))

@@ -1,0 +1,27 @@
+"""tabulate and pygments, if gdb's Python can import the installed copies. Nothing depends on them."""
+
+import functools
+import importlib
+import os
+import sys
+from types import ModuleType
+from typing import Optional
+
+# Set by the launcher to the folders where its own Python finds them.
+FOLDERS_VARIABLE = "GDBEXT_PACKAGES"
+PACKAGES = ("tabulate", "pygments")
+
+
+@functools.lru_cache(maxsize=None)
+def load(name: str) -> Optional[ModuleType]:
+    beside_us = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    folders = [beside_us, *filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))]
+    before = sys.path[:]
+    # Only for this import: the rest of those folders was installed for another Python.
+    sys.path += folders
+    try:
+        return importlib.import_module(name)
+    except Exception:  # a release for a newer Python can fail in any way
+        return None
+    finally:
+        sys.path[:] = before

@@ -1,0 +1,67 @@
+"""A table as aligned text."""
+
+from typing import List, Sequence
+
+from gdbext.console import printable
+from gdbext.render import optional
+from gdbext.render.cells import cell, is_numeric
+from gdbext.render.style import Style
+from gdbext.report import Column, Table
+
+_GAP = "  "
+_NARROWEST_CELL = 16
+_WIDEST_CELL = 100
+# tabulate needs about a second for 5,000 rows.
+_MOST_ROWS_FOR_TABULATE = 500
+# tabulate strips cells, and trees are drawn with indents. printable() never lets this character through.
+_INDENT = "\x1a"
+
+
+def render(table: Table, style: Style) -> List[str]:
+    if not table.rows:
+        return [printable(table.empty)] if table.empty else []
+    rows = table.rows[: style.shown(len(table.rows), table.first_rows)]
+    texts = [(column, [cell(row, column) for row in rows]) for column in table.columns]
+    texts = [(column, cells) for column, cells in texts if not column.optional or any(cells)]
+    columns = [column for column, _ in texts]
+    widths = [max(len(column.title), *map(len, cells)) for column, cells in texts]
+    if style.rows != 0:
+        widths = _fit(columns, widths, style)
+    grid = list(zip(*([_cut(text, width) for text in cells] for (_, cells), width in zip(texts, widths))))
+    header, *body = _align(columns, widths, grid)
+    lines = [style.paint(printable(table.title), "heading")] if table.title else []
+    lines += [style.paint(header, "dim"), *body]
+    if len(rows) < len(table.rows):
+        more = f"... and {len(table.rows) - len(rows):,} more; see them with --all, --limit N or --json"
+        lines.append(style.paint(more, "dim"))
+    return lines
+
+
+def _fit(columns: Sequence[Column], widths: List[int], style: Style) -> List[int]:
+    """Narrow the widest text columns until a row fits the terminal. Numbers are never cut."""
+    widths = [min(width, _WIDEST_CELL) for width in widths]
+    texts = [index for index, column in enumerate(columns) if not is_numeric(column)]
+    while texts and style.columns and sum(widths) + len(_GAP) * (len(widths) - 1) > style.columns:
+        widest = max(texts, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST_CELL:
+            break
+        widths[widest] -= 1
+    return widths
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _align(columns: Sequence[Column], widths: Sequence[int], grid: Sequence[Sequence[str]]) -> List[str]:
+    rows = [[column.title for column in columns], *grid]
+    tabulate = optional.load("tabulate") if len(grid) <= _MOST_ROWS_FOR_TABULATE else None
+    if tabulate:
+        indented = [
+            [_INDENT * (len(text) - len(text.lstrip(" "))) + text.lstrip(" ") for text in row] for row in rows
+        ]
+        sides = ["right" if is_numeric(column) else "left" for column in columns]
+        aligned = tabulate.tabulate(indented, tablefmt="plain", colalign=sides, disable_numparse=True)
+        return [line.rstrip() for line in aligned.replace(_INDENT, " ").split("\n")]
+    layout = _GAP.join(f"{{:{'>' if is_numeric(c) else '<'}{width}}}" for c, width in zip(columns, widths))
+    return [layout.format(*row).rstrip() for row in rows]

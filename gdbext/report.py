@@ -1,0 +1,123 @@
+"""The one result of a command. Text, JSON and HTML are renderings of it."""
+
+import contextlib
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Union
+
+from gdbext.errors import Incomplete
+
+ERROR, WARNING, NOTE = "error", "warning", "note"
+SEVERITIES = (ERROR, WARNING, NOTE)
+EXIT_CODES = {"clean": 0, "findings": 1, "incomplete": 3}
+EXIT_USAGE = 2
+
+# Plain JSON values only: counts and sizes are integers, addresses are hex strings.
+Row = Dict[str, Any]
+
+
+class Column(NamedTuple):
+    """How people see one key of a table's rows. Keys with no column appear in JSON alone."""
+
+    key: str
+    title: str
+    kind: str = "text"  # one of gdbext.render.cells.FORMATS
+    optional: bool = False  # left out when every row shown is empty here
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[Column]
+    rows: List[Row]
+    empty: str  # said instead of a table with no rows
+    first_rows: Optional[int]  # how many rows text shows unless asked; None for the usual number
+
+
+class Line(NamedTuple):
+    """A sentence for people. Its facts belong in the summary or a table too, as JSON omits it."""
+
+    text: str
+    style: str  # "", "heading", "dim", or a severity
+
+
+class Source(NamedTuple):
+    """Numbered lines of a source file."""
+
+    path: str
+    first_line: int
+    lines: Sequence[str]
+    marked_line: int
+
+
+class Finding(NamedTuple):
+    code: str
+    severity: str
+    message: str
+    advice: str
+    details: Row
+
+
+class Gap(NamedTuple):
+    """Something that could not be checked. It keeps a report from being clean."""
+
+    code: str
+    message: str
+    advice: str
+
+
+Block = Union[Line, Table, Source]
+
+
+class Report:
+    def __init__(self, command: str, target: Optional[Row] = None) -> None:
+        self.command = command
+        self.target: Row = target or {}
+        self.summary: Row = {}
+        self.tables: Dict[str, Table] = {}
+        self.findings: List[Finding] = []
+        self.gaps: List[Gap] = []
+        self.blocks: List[Block] = []  # what people read, in order
+
+    def say(self, text: str, style: str = "") -> None:
+        self.blocks.append(Line(text, style))
+
+    def table(
+        self,
+        name: str,
+        columns: Sequence[Column],
+        title: str = "",
+        empty: str = "",
+        first_rows: Optional[int] = None,
+    ) -> List[Row]:
+        """Start a table and return its rows to fill, so that those before a failure are kept.
+
+        A table with no columns appears in JSON alone.
+        """
+        table = self.tables[name] = Table(title, columns, [], empty, first_rows)
+        if columns:
+            self.blocks.append(table)
+        return table.rows
+
+    def find(self, code: str, severity: str, message: str, advice: str = "", **details: Any) -> None:
+        self.findings.append(Finding(code, severity, message, advice, details))
+
+    def gap(self, code: str, message: str, advice: str = "") -> None:
+        gap = Gap(code, message, advice)
+        if gap not in self.gaps:
+            self.gaps.append(gap)
+
+    @contextlib.contextmanager
+    def attempt(self, what: str = "") -> Iterator[None]:
+        """Turn a step that cannot finish into a gap, and carry on after it."""
+        try:
+            yield
+        except Incomplete as failure:
+            self.gap(failure.code, f"{what}: {failure.message}" if what else failure.message, failure.advice)
+
+    @property
+    def status(self) -> str:
+        if any(finding.severity != NOTE for finding in self.findings):
+            return "findings"
+        return "incomplete" if self.gaps else "clean"
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]

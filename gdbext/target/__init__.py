@@ -1,0 +1,1 @@
+"""The process or core under study: its memory, object files, types and threads."""

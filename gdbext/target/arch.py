@@ -1,0 +1,70 @@
+"""Every fact that depends on the processor. A new architecture is one more entry."""
+
+from typing import NamedTuple, Tuple
+
+from gdbext.errors import UsageError
+
+
+class Arch(NamedTuple):
+    name: str
+    elf_machine: int
+    word: int  # bytes in a pointer
+    word_format: str  # for the struct module
+    page: int
+    red_zone: int  # bytes below the stack pointer that a function may use
+    pc: str
+    sp: str
+    registers: Tuple[str, ...]  # in the order of a core's NT_PRSTATUS note
+    prstatus_pid: int  # offsets in that note
+    prstatus_registers: int
+    prpsinfo_pid: int  # offsets in NT_PRPSINFO
+    prpsinfo_name: int
+
+
+X86_64 = Arch(
+    name="x86-64",
+    elf_machine=62,
+    word=8,
+    word_format="Q",
+    page=4096,
+    red_zone=128,
+    pc="rip",
+    sp="rsp",
+    registers=(
+        *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx", "rsi"),
+        *("rdi", "orig_rax", "rip", "cs", "eflags", "rsp", "ss", "fs_base", "gs_base", "ds", "es", "fs"),
+        "gs",
+    ),
+    prstatus_pid=32,
+    prstatus_registers=112,
+    prpsinfo_pid=24,
+    prpsinfo_name=40,
+)
+
+I386 = Arch(
+    name="i386",
+    elf_machine=3,
+    word=4,
+    word_format="I",
+    page=4096,
+    red_zone=0,
+    pc="eip",
+    sp="esp",
+    registers=(
+        *("ebx", "ecx", "edx", "esi", "edi", "ebp", "eax", "ds", "es", "fs", "gs", "orig_eax", "eip", "cs"),
+        *("eflags", "esp", "ss"),
+    ),
+    prstatus_pid=24,
+    prstatus_registers=72,
+    prpsinfo_pid=12,
+    prpsinfo_name=28,
+)
+
+
+def for_elf_machine(machine: int) -> Arch:
+    for arch in (X86_64, I386):
+        if arch.elf_machine == machine:
+            return arch
+    raise UsageError(
+        f"the target is for another processor (ELF machine {machine})", "gdbext reads x86-64 and i386."
+    )

@@ -1,0 +1,78 @@
+"""What we ask of a debugger: types, expressions and stacks. `gdbapi` answers; tests use a fake."""
+
+import abc
+from typing import List, NamedTuple, Optional
+
+from gdbext.target.types import Type
+
+MOST_FRAMES = 256
+
+
+class Value(NamedTuple):
+    type: Type
+    address: int  # 0 when it is not in memory
+    data: Optional[bytes]  # given when it is not in memory, unless optimised out
+
+    @property
+    def optimised_out(self) -> bool:
+        return not self.address and self.data is None
+
+
+class Variable(NamedTuple):
+    name: str
+    value: Value
+    is_argument: bool
+
+
+class Frame(abc.ABC):
+    level: int
+    pc: int
+    function: str  # "" when no symbol covers it
+    inlined: bool
+
+    @abc.abstractmethod
+    def source(self) -> Optional["SourceLine"]: ...
+
+    @abc.abstractmethod
+    def register(self, name: str) -> Optional[int]:
+        """None when its value in this frame is lost."""
+
+    @abc.abstractmethod
+    def variables(self) -> List[Variable]:
+        """Arguments and locals in scope, innermost first."""
+
+
+class SourceLine(NamedTuple):
+    file: str  # as compiled
+    path: str  # where gdb would look for it here
+    line: int
+
+
+class Thread(abc.ABC):
+    number: int  # gdb's
+    tid: int  # the kernel's
+    name: str
+
+    @abc.abstractmethod
+    def frames(self, limit: int = MOST_FRAMES) -> List[Frame]:
+        """Innermost first, as far as the stack can be unwound."""
+
+
+class Debugger(abc.ABC):
+    @abc.abstractmethod
+    def find_type(self, name: str) -> Optional[Type]:
+        """By a name of our own code, such as `struct job_record`; never by text from the target."""
+
+    @abc.abstractmethod
+    def global_type(self, name: str) -> Optional[Type]:
+        """The type of a global or file-static variable, whatever frame is selected."""
+
+    @abc.abstractmethod
+    def evaluate(self, expression: str) -> Value:
+        """The user's C expression in the selected frame. UsageError if it fails or has side effects."""
+
+    @abc.abstractmethod
+    def threads(self) -> List[Thread]: ...
+
+    @abc.abstractmethod
+    def selected_frame(self) -> Optional[Frame]: ...

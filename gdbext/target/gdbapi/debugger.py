@@ -1,0 +1,70 @@
+"""The Debugger interface, answered by gdb."""
+
+import contextlib
+import re
+from typing import Dict, List, Optional
+
+import gdb
+
+from gdbext.errors import UsageError
+from gdbext.target.debugger import Debugger, Frame, Thread, Value
+from gdbext.target.gdbapi.settings import read_only
+from gdbext.target.gdbapi.stacks import GdbFrame, GdbThread
+from gdbext.target.gdbapi.types import TypeConverter
+from gdbext.target.types import Type
+
+# read_only() stops neither a write to a register nor the first half of a call, so these are refused unread.
+_ASSIGNMENT = re.compile(r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)")
+_CALL = re.compile(r"(?:\b(?!sizeof\b)[A-Za-z_]\w*|['\]])\s*\(|\(\s*\*[^()]*\)\s*\(|\)\s*\(\s*\)|\"")
+
+
+class GdbDebugger(Debugger):
+    def __init__(self) -> None:
+        self.types = TypeConverter()
+        self._found: Dict[str, Optional[Type]] = {}
+
+    def find_type(self, name: str) -> Optional[Type]:
+        if name not in self._found:
+            try:
+                self._found[name] = self.types.convert(gdb.lookup_type(name))
+            except gdb.error:
+                self._found[name] = None
+        return self._found[name]
+
+    def global_type(self, name: str) -> Optional[Type]:
+        symbol = gdb.lookup_global_symbol(name) or _lookup_static(name)
+        return self.types.convert(symbol.type) if symbol and symbol.type else None
+
+    def evaluate(self, expression: str) -> Value:
+        if _ASSIGNMENT.search(expression) or _CALL.search(expression):
+            raise UsageError(f"`{expression}` could change the daemon", "Leave out assignments and calls.")
+        try:
+            with read_only():
+                return self.types.value(gdb.parse_and_eval(expression))
+        except gdb.error as error:
+            raise UsageError(f"cannot evaluate `{expression}`: {str(error).rstrip('.')}") from None
+
+    def threads(self) -> List[Thread]:
+        threads = sorted(gdb.selected_inferior().threads(), key=lambda thread: thread.num)
+        return [GdbThread(thread, self.types) for thread in threads]
+
+    def selected_frame(self) -> Optional[Frame]:
+        try:
+            frame = gdb.selected_frame()
+            level, newer = 0, frame.newer()
+            while newer is not None:
+                level, newer = level + 1, newer.newer()
+            return GdbFrame(gdb.selected_thread(), frame, level, self.types)
+        except gdb.error:
+            return None
+
+
+def _lookup_static(name: str) -> Optional[gdb.Symbol]:
+    if hasattr(gdb, "lookup_static_symbol"):
+        return gdb.lookup_static_symbol(name)
+    # Before gdb 9: search outwards from a global block, which no local variable can shadow.
+    with contextlib.suppress(RuntimeError):
+        return gdb.lookup_symbol(name, gdb.selected_frame().block().global_block)[0]
+    with contextlib.suppress(gdb.error):
+        return gdb.lookup_symbol(name)[0]
+    return None

@@ -1,0 +1,133 @@
+"""The target that gdb has open, kept until it runs again or its files change."""
+
+import os
+import re
+from typing import List, Optional, Tuple
+
+import gdb
+
+from gdbext.errors import UsageError
+from gdbext.target import procfs
+from gdbext.target.corefile import AT_PHDR, DELETED, CoreFile, CoreMemory, parse_auxv
+from gdbext.target.elf import Buffer
+from gdbext.target.gdbapi.debugger import GdbDebugger
+from gdbext.target.memory import Memory, Region
+from gdbext.target.modules import Modules
+from gdbext.target.target import Target
+
+_CORE_PATH = re.compile(r"Local core dump file:\s+`(.*?)',\s+file type", re.DOTALL)
+
+
+class Session:
+    def __init__(self) -> None:
+        self._target: Optional[Target] = None
+        self._identity: Tuple[int, Optional[str]] = (0, None)
+        self._debugger: Optional[GdbDebugger] = None
+        # The launcher gives the core's path itself, as gdb garbles what its locale cannot spell.
+        self.core_path: Optional[str] = None
+        events = gdb.events
+        for changes_data in (events.cont, events.exited, events.memory_changed, events.inferior_call):
+            changes_data.connect(self.forget_data)
+        for changes_types in (events.new_objfile, events.clear_objfiles):
+            changes_types.connect(self._forget_all)
+
+    def forget_data(self, _event: object = None) -> None:
+        self._target = None
+
+    def _forget_all(self, _event: object) -> None:
+        self._target = self._debugger = None
+
+    def is_open(self) -> bool:
+        return bool(gdb.selected_inferior().pid)
+
+    def target(self) -> Target:
+        pid = gdb.selected_inferior().pid
+        if not pid:
+            raise UsageError("gdb has no process or core open", "Use `attach PID` or `core-file CORE` first.")
+        identity = (pid, self.core_path or _open_core_path())
+        if self._target is None or identity != self._identity:
+            self._debugger = self._debugger or GdbDebugger()
+            self._target, self._identity = _open(*identity, self._debugger), identity
+        return self._target
+
+    def recent_target(self) -> Target:
+        """As `target`, without asking gdb which core it has: for printers, which run once per value."""
+        if self._target is not None and self._identity[0] == gdb.selected_inferior().pid:
+            return self._target
+        return self.target()
+
+
+def _open_core_path() -> Optional[str]:
+    files = gdb.execute("info files", to_string=True) or ""
+    if re.search(r"^(Extended r|R)emote ", files, re.MULTILINE):
+        raise UsageError("gdbext cannot read a remote target", "Run it on the daemon's host, or on a core.")
+    match = _CORE_PATH.search(files)
+    return match.group(1) if match else None
+
+
+def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
+    core = CoreFile(core_path) if core_path else None
+    memory: Memory = CoreMemory(core) if core else procfs.ProcessMemory(pid)
+    auxv = core.auxv if core else parse_auxv(procfs.read(pid, "auxv"), memory.arch)
+    program_headers = auxv.get(AT_PHDR, 0)
+    space = gdb.current_progspace()
+    program = space.filename if space else None
+    sysroot = str(gdb.parameter("sysroot") or "").replace("target:", "", 1)
+    loaded = [_local(objfile.filename) for objfile in gdb.objfiles() if objfile.owner is None]
+
+    def locate(region: Region) -> List[str]:
+        if program and region.start <= program_headers < region.end:
+            return [_local(program)]
+        path = region.path[: -len(DELETED)] if region.path.endswith(DELETED) else region.path
+        # gdb may have found it elsewhere, through solib-search-path.
+        namesakes = [other for other in loaded if os.path.basename(other) == os.path.basename(path)]
+        live = (
+            []
+            if core
+            else [f"/proc/{pid}/root{path}", f"/proc/{pid}/map_files/{region.start:x}-{region.end:x}"]
+        )
+        return [sysroot + path, *namesakes, *live]
+
+    modules = Modules(memory, program_headers, locate)
+    _refuse_wrong_program(modules, bool(core))
+    _adopt_debug_files(modules)
+    if isinstance(memory, CoreMemory):
+
+        def file_contents(region: Region) -> Optional[Buffer]:
+            module = modules.at(region.start)
+            return module.file.data if module and module.file else None
+
+        memory.file_contents = file_contents
+    return Target(memory, modules, debugger, (core.pid or pid) if core else pid, core)
+
+
+def _local(filename: Optional[str]) -> str:
+    path = filename or ""
+    if path.startswith("target:"):
+        return f"/proc/{gdb.selected_inferior().pid}/root{path[len('target:') :]}"
+    return path
+
+
+def _refuse_wrong_program(modules: Modules, is_core: bool) -> None:
+    program = modules.executable
+    if program and program.wrong_file:
+        raise UsageError(
+            f"{program.wrong_file.path} (build id {program.wrong_file.build_id() or 'none'}) is not the "
+            f"program that the {'core' if is_core else 'process'} ran: that was {program.path} "
+            f"(build id {program.build_id or 'none'})",
+            "Give that exact build with -e (in gdb: `file`); after an upgrade, unpack the old package.",
+        )
+
+
+def _adopt_debug_files(modules: Modules) -> None:
+    debug_files = {
+        os.path.realpath(_local(objfile.owner.filename)): _local(objfile.filename)
+        for objfile in gdb.objfiles()
+        if objfile.owner is not None and os.path.isfile(_local(objfile.filename))
+    }
+    for module in modules:
+        if module.file and debug_files:
+            module.debug_path = debug_files.get(os.path.realpath(module.file.path))
+
+
+SESSION = Session()

@@ -1,0 +1,95 @@
+"""Threads and frames. The user's selection is always put back."""
+
+import contextlib
+from typing import Iterator, List, Optional
+
+import gdb
+
+from gdbext.target.debugger import MOST_FRAMES, Frame, SourceLine, Thread, Variable
+from gdbext.target.gdbapi.settings import read_only
+from gdbext.target.gdbapi.types import TypeConverter
+
+
+@contextlib.contextmanager
+def switched_to(thread: gdb.InferiorThread) -> Iterator[None]:
+    before = gdb.selected_thread()
+    if before is None or before.num == thread.num:
+        thread.switch()
+        yield
+        return
+    frame = None
+    with contextlib.suppress(gdb.error):
+        frame = gdb.selected_frame()
+    thread.switch()
+    try:
+        yield
+    finally:
+        before.switch()
+        with contextlib.suppress(gdb.error):
+            if frame is not None and frame != gdb.selected_frame():
+                frame.select()
+
+
+class GdbFrame(Frame):
+    def __init__(
+        self, thread: gdb.InferiorThread, frame: gdb.Frame, level: int, types: TypeConverter
+    ) -> None:
+        self.thread = thread
+        self.frame = frame
+        self.level = level
+        self.pc = int(frame.pc())
+        self.function = frame.name() or ""
+        self.inlined = frame.type() == gdb.INLINE_FRAME
+        self._types = types
+        self._line = frame.find_sal()
+
+    def source(self) -> Optional[SourceLine]:
+        table = self._line.symtab
+        return SourceLine(table.filename, table.fullname(), self._line.line) if table else None
+
+    def register(self, name: str) -> Optional[int]:
+        with switched_to(self.thread):
+            try:
+                value = self.frame.read_register(name)
+                return int(value) % (1 << 8 * value.type.sizeof)
+            except (gdb.error, ValueError):
+                return None
+
+    def variables(self) -> List[Variable]:
+        found = []
+        with switched_to(self.thread), read_only():
+            for symbol in self._symbols():
+                with contextlib.suppress(gdb.error):
+                    value = self._types.variable(symbol.value(self.frame))
+                    found.append(Variable(symbol.name, value, symbol.is_argument))
+        return found
+
+    def _symbols(self) -> Iterator[gdb.Symbol]:
+        try:
+            block: Optional[gdb.Block] = self.frame.block()
+        except RuntimeError:
+            return
+        while block is not None and not block.is_static:
+            yield from (symbol for symbol in block if symbol.is_argument or symbol.is_variable)
+            block = None if block.function else block.superblock
+
+
+class GdbThread(Thread):
+    def __init__(self, thread: gdb.InferiorThread, types: TypeConverter) -> None:
+        self.thread = thread
+        self.number = thread.num
+        self.tid = thread.ptid[1] or thread.ptid[0]
+        try:
+            self.name = thread.name or ""
+        except UnicodeError:
+            self.name = ""
+        self._types = types
+
+    def frames(self, limit: int = MOST_FRAMES) -> List[Frame]:
+        frames: List[Frame] = []
+        with switched_to(self.thread), contextlib.suppress(gdb.error):
+            frame: Optional[gdb.Frame] = gdb.newest_frame()
+            while frame is not None and len(frames) < limit:
+                frames.append(GdbFrame(self.thread, frame, len(frames), self._types))
+                frame = frame.older()
+        return frames

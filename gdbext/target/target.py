@@ -1,0 +1,110 @@
+"""Everything known about one stopped process or core."""
+
+from typing import Any, Callable, Dict, Iterable, Optional, TypeVar, cast
+
+from gdbext.errors import Incomplete, MissingDebugInfo
+from gdbext.report import Row
+from gdbext.target.corefile import CoreFile
+from gdbext.target.debugger import Debugger, Value
+from gdbext.target.elf import Symbol
+from gdbext.target.memory import Memory
+from gdbext.target.modules import Module, Modules
+from gdbext.target.records import Record
+from gdbext.target.types import Type
+
+T = TypeVar("T")
+
+
+class Target:
+    """Valid until the process runs again."""
+
+    def __init__(
+        self, memory: Memory, modules: Modules, debugger: Debugger, pid: int, core: Optional[CoreFile] = None
+    ) -> None:
+        self.memory = memory
+        self.arch = memory.arch
+        self.modules = modules
+        self.debugger = debugger
+        self.pid = pid
+        self.core = core  # None for a process that gdb is attached to
+        self._derived: Dict[object, Any] = {}
+
+    def derived(self, make: Callable[["Target"], T]) -> T:
+        """`make(self)`, worked out once and shared by every command until the process runs again."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return cast(T, self._derived[make])
+
+    @property
+    def program(self) -> str:
+        """The executable's file name."""
+        if self.modules.executable:
+            return self.modules.executable.name
+        return self.core.process_name if self.core else ""
+
+    def describe(self) -> Row:
+        executable = self.modules.executable
+        return {
+            "kind": "core" if self.core else "process",
+            "pid": self.pid,
+            "core": self.core.path if self.core else None,
+            "program": self.program,
+            "executable": executable.path if executable else None,
+            "build_id": executable.build_id if executable else None,
+            "arch": self.arch.name,
+        }
+
+    def symbol(self, name: str, modules: Optional[Iterable[Module]] = None) -> Optional[Symbol]:
+        """From the first of `modules` to define it; by default the executable, then every library."""
+        found = (module.symbol(name) for module in (self.modules if modules is None else modules))
+        return next(filter(None, found), None)
+
+    def type(self, *names: str) -> Type:
+        """The first of these types that is defined."""
+        for name in names:
+            found = self.debugger.find_type(name)
+            if found and found.size:
+                return found
+        raise self.missing_debug_info(f"the type {names[0]}")
+
+    def variable(self, name: str, modules: Optional[Iterable[Module]] = None) -> Record:
+        """A global or static, with its address from the ELF symbols and its type from DWARF."""
+        symbol = self.symbol(name, modules)
+        type_ = self.debugger.global_type(name) if symbol else None
+        if symbol is None or type_ is None:
+            raise self.missing_debug_info(f"the variable {name}", symbol and self.modules.at(symbol.address))
+        return self.record(type_, symbol.address)
+
+    def record(self, type_: Type, address: int) -> Record:
+        return Record(self.memory, type_, address)
+
+    def record_of(self, value: Value) -> Optional[Record]:
+        """None when the value is optimised out."""
+        return None if value.optimised_out else Record(self.memory, value.type, value.address, value.data)
+
+    def evaluate(self, expression: str) -> Record:
+        record = self.record_of(self.debugger.evaluate(expression))
+        if record is None:
+            raise Incomplete(f"{expression} is optimised out", "Try a caller's frame, or give an address.")
+        return record
+
+    def missing_debug_info(self, what: str, module: Optional[Module] = None) -> MissingDebugInfo:
+        module = module or self.modules.executable
+        if module is None or module.file is None:
+            return MissingDebugInfo(
+                f"{what} is needed, but {module.path if module else 'the program'} is not on this machine",
+                "Run gdbext on the daemon's host, or give its files with -e and --sysroot.",
+            )
+        if module.has_dwarf:
+            return MissingDebugInfo(
+                f"{what} is not in the debug info of {module.name} or its libraries",
+                "Install the debug info of its libraries and plugins too. If they have it, this is a "
+                "release that gdbext does not know; please report its version.",
+            )
+        package = module.name.partition("-")[0].partition(".")[0]
+        return MissingDebugInfo(
+            f"{module.path} is stripped (build id {module.build_id or 'none'}), and {what} is needed",
+            f"Install its debug info, likely {package}-dbgsym (Debian, Ubuntu) or the -debuginfo package "
+            f"of `rpm -qf` (RHEL, SUSE), or set DEBUGINFOD_URLS and add --debuginfod. "
+            "The daemon needs no restart.",
+        )

@@ -1,0 +1,47 @@
+"""Numbers as people write them."""
+
+from typing import Iterable, Iterator, Tuple
+
+
+def size(count: float) -> str:
+    """Bytes in decimal units, as in `19.4 MB`."""
+    if abs(count) < 1000:
+        return f"{count:.0f} B"
+    for unit in ("kB", "MB", "GB", "TB"):
+        count /= 1000
+        if abs(count) < 999.95:
+            return f"{count:.1f} {unit}"
+    return f"{count / 1000:.1f} PB"
+
+
+def duration(seconds: float) -> str:
+    if abs(seconds) < 1:
+        return f"{seconds * 1000:.0f} ms"
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if abs(seconds) >= 2 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def runs(ascending: Iterable[int]) -> Iterator[Tuple[int, int]]:
+    """The first and last number of each stretch of consecutive numbers."""
+    numbers = iter(ascending)
+    first = next(numbers, None)
+    if first is None:
+        return
+    last = first
+    for number in numbers:
+        if number != last + 1:
+            yield first, last
+            first = number
+        last = number
+    yield first, last
+
+
+def ranges(ascending: Iterable[int]) -> str:
+    """As in `0-3,8`."""
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs(ascending))

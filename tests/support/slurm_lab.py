@@ -1,0 +1,190 @@
+"""A throwaway, real slurmctld on loopback.
+
+Partition `main` has cloud nodes that never boot, so jobs hold their allocation as RUNNING and CONFIGURING.
+Partition `live` is one real slurmd, for job steps.
+"""
+
+import contextlib
+import getpass
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support.tools import CACHE, need, wait_for
+
+
+class Build(NamedTuple):
+    controller: str
+    plugins: str
+    slurmd: str
+    clients: str
+    client_plugins: str
+
+    @classmethod
+    def installed_in(cls, prefix):
+        plugins = f"{prefix}/lib/slurm"
+        return cls(f"{prefix}/sbin/slurmctld", plugins, f"{prefix}/sbin/slurmd", f"{prefix}/bin", plugins)
+
+
+_DEBIAN_PLUGINS = "/usr/lib/x86_64-linux-gnu/slurm-wlm"
+STRIPPED = Build("/usr/sbin/slurmctld", _DEBIAN_PLUGINS, "/usr/sbin/slurmd", "/usr/bin", _DEBIAN_PLUGINS)
+# conda-forge's clients cannot load their own plugins, so Debian's, of the same series, stand in.
+CONDA = STRIPPED._replace(
+    controller=f"{CACHE}/slurm-22.05/bin/slurmctld", plugins=f"{CACHE}/slurm-22.05/lib/slurm"
+)
+# SLURM_PREFIX runs the same tests on another release.
+WITH_DWARF = Build.installed_in(os.environ["SLURM_PREFIX"]) if os.environ.get("SLURM_PREFIX") else CONDA
+
+HOST = socket.gethostname().partition(".")[0]
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+class SlurmLab:
+    def __init__(self, folder, build=WITH_DWARF, nodes=16, settings=(), slurmd=True, wrapper=()):
+        """`wrapper` is a command, such as valgrind, to run the controller under."""
+        self.folder = Path(folder)
+        self.build = build
+        self._slurmd = None
+        need(build.controller)
+        need(f"{build.clients}/squeue")
+        self._configure(nodes, settings)
+        self.start_controller(wrapper)
+        try:
+            if slurmd:
+                self._slurmd = self._spawn([need(build.slurmd), "-D"], "client", "slurmd.log")
+                wait_for(lambda: self.run("sinfo", "-hp", "live", "-o", "%t").strip() == "idle", "slurmd")
+        except BaseException:
+            self.stop()
+            raise
+
+    def _configure(self, nodes, settings):
+        folder, user = self.folder, getpass.getuser()
+        lines = [
+            "ClusterName=lab",
+            f"SlurmctldHost={HOST}(127.0.0.1)",
+            f"SlurmctldPort={free_port()}",
+            f"SlurmdPort={free_port()}",
+            "CommunicationParameters=NoCtldInAddrAny,NoInAddrAny",
+            *("AuthType=auth/none", "CredType=cred/none", f"SlurmUser={user}", f"SlurmdUser={user}"),
+            *(f"StateSaveLocation={folder}/state", f"SlurmdSpoolDir={folder}/spool"),
+            *(f"SlurmctldPidFile={folder}/slurmctld.pid", f"SlurmdPidFile={folder}/slurmd.pid"),
+            *("SelectType=select/cons_tres", "SelectTypeParameters=CR_Core_Memory", "DefMemPerCPU=100"),
+            "SchedulerParameters=default_queue_depth=100000,sched_interval=2,batch_sched_delay=0",
+            *("GresTypes=gpu", "MaxJobCount=300000", "MaxArraySize=100001", "MinJobAge=3600"),
+            *("MailProg=/bin/true", "MpiDefault=none", "PrivateData=cloud", "PrEpPlugins=,"),
+            *("ProctrackType=proctrack/pgid", "SlurmdParameters=config_overrides", "SlurmdTimeout=0"),
+            *(
+                "SuspendProgram=/bin/true",
+                "ResumeProgram=/bin/true",
+                "SuspendTime=100000",
+                "ResumeTimeout=60000",
+            ),
+            f"NodeName={HOST} NodeAddr=127.0.0.1 Sockets=1 CoresPerSocket=8 RealMemory=4000 Gres=gpu:a100:4",
+            *(
+                f"NodeName=n{number} NodeAddr=127.0.0.1 Sockets=2 CoresPerSocket=8 RealMemory=64000 "
+                "Gres=gpu:a100:4 State=CLOUD"
+                for number in range(1, nodes + 1)
+            ),
+            f"PartitionName=main Nodes=n[1-{nodes}] Default=YES MaxTime=INFINITE",
+            f"PartitionName=live Nodes={HOST} MaxTime=INFINITE",
+            *settings,
+        ]
+        for name in ("state", "spool", "controller", "client"):
+            (folder / name).mkdir(parents=True)
+        for device in range(4):
+            (folder / f"gpu{device}").touch()
+        for side, plugins in (("controller", self.build.plugins), ("client", self.build.client_plugins)):
+            (folder / side / "slurm.conf").write_text("\n".join([f"PluginDir={plugins}", *lines, ""]))
+            (folder / side / "gres.conf").write_text(f"Name=gpu Type=a100 File={folder}/gpu[0-3]\n")
+            if self.build not in (CONDA, STRIPPED):
+                (folder / side / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
+
+    def environment(self, side="client"):
+        return {**os.environ, "SLURM_CONF": str(self.folder / side / "slurm.conf")}
+
+    def _spawn(self, command, side, log):
+        with open(self.folder / log, "w") as output:
+            return subprocess.Popen(
+                command,
+                cwd=self.folder,
+                env=self.environment(side),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def start_controller(self, wrapper=()):
+        self.controller = self._spawn(
+            [*wrapper, self.build.controller, "-D", "-i"], "controller", "slurmctld.log"
+        )
+        log = self.folder / "slurmctld.log"
+        wait_for(
+            lambda: self.controller.poll() is not None or b"as primary" in log.read_bytes(), "slurmctld", 300
+        )
+        assert self.controller.poll() is None, log.read_text(errors="replace")
+
+    @property
+    def pid(self):
+        # From 23.11 a reconfigure starts a new process.
+        return int((self.folder / "slurmctld.pid").read_text())
+
+    def run(self, client, *arguments, check=True):
+        """The output of a Slurm client command."""
+        done = subprocess.run(
+            [f"{self.build.clients}/{client}", *(a if isinstance(a, bytes) else str(a) for a in arguments)],
+            cwd=self.folder,
+            env=self.environment(),
+            capture_output=True,
+            text=True,
+            errors="backslashreplace",
+        )
+        assert not check or done.returncode == 0, f"{client} {arguments}: {done.stderr}"
+        return done.stdout
+
+    def submit(self, *options, script="sleep 900"):
+        return int(self.run("sbatch", "--parsable", "-o", "/dev/null", *options, "--wrap", script))
+
+    def state(self, job):
+        return self.run("squeue", "-h", "-t", "all", "-j", job, "-o", "%T").strip()
+
+    def wait_until(self, job, *states):
+        wait_for(lambda: self.state(job) in states, f"job {job} to be {states}")
+
+    def hold_many_jobs(self, count):
+        """`count` separate job records, in seconds: an update splits the tasks off a held array."""
+        job = self.submit("--hold", f"--array=0-{count - 1}")
+        self.run("scontrol", "update", f"jobid={job}_[1-{count - 1}]", "comment=x")
+
+    def _our_processes(self):
+        """Daemons, step daemons and jobs all inherit our SLURM_CONF, which names this folder alone."""
+        mark = f"SLURM_CONF={self.folder}/".encode()
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                is_step_daemon = (entry / "comm").read_text() == "slurmstepd\n" and (entry / "cwd").samefile(
+                    self.folder
+                )
+                if is_step_daemon or mark in (entry / "environ").read_bytes():
+                    yield int(entry.name)
+
+    def stop(self):
+        for pid in list(self._our_processes()):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for process in filter(None, (self.controller, self._slurmd)):
+            process.kill()
+            process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
