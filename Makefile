@@ -6,6 +6,8 @@ TOOLS := $(GDBEXT_CACHE)/venv/bin
 
 all:
 
+include $(wildcard .ci/*.mk)
+
 targets:
 	@$(MAKE) -s -j$$(nproc) -C targets
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from typing import Iterator, NamedTuple, Optional
+from typing import Iterator, NamedTuple, Optional, Sequence
 
 from gdbext.cli import processes
 from gdbext.commands.declaration import Command, Options
@@ -13,18 +13,25 @@ from gdbext.target.elf import Elf
 
 
 class Opened(NamedTuple):
-    """A core, or else a process to attach to."""
+    """A core, a process to attach to, or else a command line to start."""
 
     core: Optional[str]
     pid: Optional[int]
     program: Optional[str]
     sysroot: Optional[str]
     description: Row  # overrides for the report's `target`
+    start: Sequence[str] = ()
 
 
 @contextlib.contextmanager
 def opened(command: Command, options: Options) -> Iterator[Opened]:
     core = getattr(options, "core", None)
+    start = getattr(options, "start", None)
+    if start:
+        if options.pid:
+            raise UsageError(f"{command.name} takes -p or a command to start, not both")
+        yield Opened(None, None, options.exe, options.sysroot, {}, start)
+        return
     if bool(core) == bool(options.pid):
         wanted = "either -p PID or -c CORE" if hasattr(options, "core") else "-p PID"
         raise UsageError(f"{command.name} needs {wanted}", f"See `gdbext {command.name} --help`.")

@@ -3,6 +3,8 @@
 import abc
 from typing import Dict, Optional
 
+from gdbext.daemons.insight import Insight
+from gdbext.heap.knowledge import Knowledge
 from gdbext.report import Report
 from gdbext.target.target import Target
 
@@ -28,3 +30,9 @@ class Daemon(abc.ABC):
     def load(self) -> Dict[str, int]:
         """Counts of the work it holds, `jobs` first, so that load is not mistaken for a leak."""
         return {}
+
+    def heap_knowledge(self) -> Knowledge:
+        return Knowledge()
+
+    def insight(self) -> Insight:
+        return Insight()

@@ -1,0 +1,1 @@
+"""The glibc heap: its blocks, who reaches them, and what they are."""
