@@ -1,7 +1,7 @@
 """The one result of a command. Text, JSON and HTML are renderings of it."""
 
 import contextlib
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Union
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from gdbext.errors import Incomplete
 
@@ -47,6 +47,31 @@ class Source(NamedTuple):
     marked_line: int
 
 
+class Listing(NamedTuple):
+    """Lines under a title, such as a stack. A page folds them away unless `is_open`."""
+
+    title: str
+    lines: Sequence[str]
+    is_open: bool = False
+
+
+class Tile(NamedTuple):
+    label: str
+    group: str  # tiles of one group share a colour
+    mood: str  # "idle", "busy", "warning", "error" or "off"
+
+
+class TileMap(NamedTuple):
+    """Many small things at a glance, such as nodes. Text gives only the size of each group."""
+
+    title: str
+    tiles: Sequence[Tile]
+
+
+class FindingsHere(NamedTuple):
+    """Where people read the findings and gaps, if not at the end."""
+
+
 class Finding(NamedTuple):
     code: str
     severity: str
@@ -63,7 +88,7 @@ class Gap(NamedTuple):
     advice: str
 
 
-Block = Union[Line, Table, Source]
+Block = Union[Line, Table, Source, Listing, TileMap, FindingsHere]
 
 
 class Report:
@@ -111,6 +136,24 @@ class Report:
             yield
         except Incomplete as failure:
             self.gap(failure.code, f"{what}: {failure.message}" if what else failure.message, failure.advice)
+
+    def arranged(self) -> List[Block]:
+        """The blocks, with exactly one place for the findings."""
+        placed = any(isinstance(block, FindingsHere) for block in self.blocks)
+        return self.blocks if placed else [*self.blocks, FindingsHere()]
+
+    def findings_by_kind(self) -> List[List[Finding]]:
+        """Those of one severity and code together, the gravest first."""
+        kinds: Dict[Tuple[str, str], List[Finding]] = {}
+        for finding in sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity)):
+            kinds.setdefault((finding.severity, finding.code), []).append(finding)
+        return list(kinds.values())
+
+    def gaps_by_kind(self) -> List[List[Gap]]:
+        kinds: Dict[str, List[Gap]] = {}
+        for gap in self.gaps:
+            kinds.setdefault(gap.code, []).append(gap)
+        return list(kinds.values())
 
     @property
     def status(self) -> str:

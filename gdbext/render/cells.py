@@ -1,6 +1,6 @@
 """One value of a table, as people read it."""
 
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, List, Sequence, Tuple
 
 from gdbext import units
 from gdbext.console import printable
@@ -37,3 +37,9 @@ def is_numeric(column: Column) -> bool:
 def cell(row: Row, column: Column) -> str:
     value = row.get(column.key)
     return "" if value is None else printable(FORMATS[column.kind](value))
+
+
+def by_column(rows: Sequence[Row], columns: Sequence[Column]) -> List[Tuple[Column, List[str]]]:
+    """The cells of each column worth showing."""
+    texts = [(column, [cell(row, column) for row in rows]) for column in columns]
+    return [(column, cells) for column, cells in texts if not column.optional or any(cells)]

@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 from types import ModuleType
-from typing import Optional
+from typing import List, Optional
 
 # Set by the launcher to the folders where its own Python finds them.
 FOLDERS_VARIABLE = "GDBEXT_PACKAGES"
@@ -25,3 +25,14 @@ def load(name: str) -> Optional[ModuleType]:
         return None
     finally:
         sys.path[:] = before
+
+
+def highlight(lines: List[str], module: str, formatter: str, **settings: bool) -> Optional[List[str]]:
+    """C or C++ source, through one of pygments' formatters."""
+    pygments, lexers = load("pygments"), load("pygments.lexers.c_cpp")
+    formatters = load(f"pygments.formatters.{module}")
+    if not (pygments and lexers and formatters):
+        return None
+    lexer = lexers.CppLexer(stripnl=False)
+    coloured = pygments.highlight("\n".join(lines), lexer, getattr(formatters, formatter)(**settings))
+    return list(coloured.split("\n")[: len(lines)])

@@ -4,7 +4,7 @@ from typing import List, Sequence
 
 from gdbext.console import printable
 from gdbext.render import optional
-from gdbext.render.cells import cell, is_numeric
+from gdbext.render.cells import by_column, is_numeric
 from gdbext.render.style import Style
 from gdbext.report import Column, Table
 
@@ -21,8 +21,7 @@ def render(table: Table, style: Style) -> List[str]:
     if not table.rows:
         return [printable(table.empty)] if table.empty else []
     rows = table.rows[: style.shown(len(table.rows), table.first_rows)]
-    texts = [(column, [cell(row, column) for row in rows]) for column in table.columns]
-    texts = [(column, cells) for column, cells in texts if not column.optional or any(cells)]
+    texts = by_column(rows, table.columns)
     columns = [column for column, _ in texts]
     widths = [max(len(column.title), *map(len, cells)) for column, cells in texts]
     if style.rows != 0:
