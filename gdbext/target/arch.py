@@ -1,6 +1,7 @@
 """Every fact that depends on the processor. A new architecture is one more entry."""
 
-from typing import NamedTuple, Tuple
+import struct
+from typing import Dict, NamedTuple, Tuple
 
 from gdbext.errors import UsageError
 
@@ -19,6 +20,11 @@ class Arch(NamedTuple):
     prstatus_registers: int
     prpsinfo_pid: int  # offsets in NT_PRPSINFO
     prpsinfo_name: int
+    system_call: Tuple[str, ...]  # the registers that hold its number and its arguments
+
+    def unpack_registers(self, data: bytes, offset: int = 0) -> Dict[str, int]:
+        values = struct.unpack_from(f"<{len(self.registers)}{self.word_format}", data, offset)
+        return dict(zip(self.registers, values))
 
 
 X86_64 = Arch(
@@ -39,6 +45,7 @@ X86_64 = Arch(
     prstatus_registers=112,
     prpsinfo_pid=24,
     prpsinfo_name=40,
+    system_call=("orig_rax", "rdi", "rsi", "rdx", "r10", "r8", "r9"),
 )
 
 I386 = Arch(
@@ -58,6 +65,7 @@ I386 = Arch(
     prstatus_registers=72,
     prpsinfo_pid=12,
     prpsinfo_name=28,
+    system_call=("orig_eax", "ebx", "ecx", "edx", "esi", "edi", "ebp"),
 )
 
 

@@ -66,15 +66,14 @@ class CoreFile:
 
     def _read_threads(self) -> List[CoreThread]:
         arch = self.arch
-        layout = struct.Struct(f"<{len(arch.registers)}{arch.word_format}")
         threads: List[CoreThread] = []
         for note in self.notes:
             is_status = (note.owner, note.type) == (b"CORE", NT_PRSTATUS)
-            if is_status and len(note.data) >= arch.prstatus_registers + layout.size:
+            if is_status and len(note.data) >= arch.prstatus_registers + len(arch.registers) * arch.word:
                 (signal,) = struct.unpack_from("<h", note.data, 12)
                 (tid,) = struct.unpack_from("<i", note.data, arch.prstatus_pid)
-                values = layout.unpack_from(note.data, arch.prstatus_registers)
-                threads.append(CoreThread(tid, signal, dict(zip(arch.registers, values)), []))
+                registers = arch.unpack_registers(note.data, arch.prstatus_registers)
+                threads.append(CoreThread(tid, signal, registers, []))
             elif threads and note.type not in (NT_PRPSINFO, NT_AUXV, NT_FILE):
                 threads[-1].notes.append(note)
         return threads

@@ -1,11 +1,11 @@
 """What /proc says about a live process."""
 
 import os
-from typing import Dict, List
+from typing import Dict, List, NamedTuple, Optional
 
 from gdbext.errors import Unreadable, UsageError
 from gdbext.target.arch import Arch, for_elf_machine
-from gdbext.target.memory import Memory, Region
+from gdbext.target.memory import Memory, Region, decode
 
 _BLOCK = 1 << 14
 _CACHED_BLOCKS = 1 << 13
@@ -26,9 +26,77 @@ def cannot_open(pid: int, error: OSError) -> UsageError:
     return UsageError(f"there is no running process {pid}", "If the daemon crashed, open its core with -c.")
 
 
-def status(pid: int) -> Dict[str, str]:
-    lines = os.fsdecode(read(pid, "status")).split("\n")
+def exited(pid: int) -> UsageError:
+    return UsageError(f"process {pid} has exited", "If it crashed, open its core with -c.")
+
+
+def fields(pid: int, name: str) -> Dict[str, str]:
+    """Of a file whose lines read `key: value`."""
+    lines = os.fsdecode(read(pid, name)).split("\n")
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def status(pid: int) -> Dict[str, str]:
+    return fields(pid, "status")
+
+
+def kilobytes(field: Optional[str]) -> int:
+    """The bytes in a field such as `12 kB`."""
+    return int(field.split()[0]) * 1024 if field else 0
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    cpu_ticks: int
+    threads: int
+    start_ticks: int
+
+
+def stat(pid: int, tid: Optional[int] = None) -> Stat:
+    """Of the whole process, or of one thread."""
+    name, _, rest = read(pid, f"task/{tid}/stat" if tid else "stat").partition(b"(")[2].rpartition(b") ")
+    if not rest:
+        raise exited(pid)
+    state, *words = rest.decode().split()
+    numbers = [int(word) for word in words[:19]]
+    return Stat(decode(name), state, numbers[0], numbers[10] + numbers[11], numbers[16], numbers[18])
+
+
+def numbered(pid: int, folder: str) -> List[int]:
+    try:
+        return sorted(map(int, os.listdir(f"/proc/{pid}/{folder}")))
+    except OSError as error:
+        raise cannot_open(pid, error) from None
+
+
+def process_ids() -> List[int]:
+    return [int(entry) for entry in os.listdir("/proc") if entry.isdecimal()]
+
+
+def thread_ids(pid: int) -> List[int]:
+    return numbered(pid, "task")
+
+
+def has_ended(tid: int) -> bool:
+    try:
+        return stat(tid, tid).state in "ZX"
+    except UsageError:
+        return True
+
+
+def live_thread(pid: int) -> int:
+    """The pid, unless the main thread has ended: /proc then shows the memory and files under the others only."""
+    for tid in [pid] if not has_ended(pid) else thread_ids(pid):
+        if not has_ended(tid):
+            return tid
+    raise exited(pid)
+
+
+def tracer_of(pid: int) -> int:
+    """The thread that traces the process, or 0."""
+    return int(status(live_thread(pid))["TracerPid"])
 
 
 def arch(pid: int) -> Arch:

@@ -1,16 +1,22 @@
 """Everything known about one stopped process or core."""
 
-from typing import Any, Callable, Dict, Iterable, Optional, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, Optional, Sequence, Tuple, TypeVar, cast
 
 from gdbext.errors import Incomplete, MissingDebugInfo
 from gdbext.report import Row
+from gdbext.target import facts
 from gdbext.target.corefile import CoreFile
 from gdbext.target.debugger import Debugger, Value
 from gdbext.target.elf import Symbol
+from gdbext.target.facts import ProcessFacts
 from gdbext.target.memory import Memory
 from gdbext.target.modules import Module, Modules
 from gdbext.target.records import Record
+from gdbext.target.snapshot import note
 from gdbext.target.types import Type
+
+if TYPE_CHECKING:
+    from gdbext.target.snapshot.sampling import Sample
 
 T = TypeVar("T")
 
@@ -27,6 +33,7 @@ class Target:
         self.debugger = debugger
         self.pid = pid
         self.core = core  # None for a process that gdb is attached to
+        self.snapshot = note.read(core) if core else None  # None unless the core is one of our snapshots
         self._derived: Dict[object, Any] = {}
 
     def derived(self, make: Callable[["Target"], T]) -> T:
@@ -42,12 +49,45 @@ class Target:
             return self.modules.executable.name
         return self.core.process_name if self.core else ""
 
+    @property
+    def facts(self) -> Optional[ProcessFacts]:
+        """Open files, limits, CPU time and the like. None for a plain core, which does not hold them."""
+        if self.core:
+            return self.snapshot.process if self.snapshot else None
+        return self.derived(_read_facts)
+
+    @property
+    def running_pid(self) -> Optional[int]:
+        """Set when this is a snapshot taken for this very command, of a process that then ran on."""
+        return self.pid if self.snapshot and self.snapshot.temporary else None
+
+    def current_facts(self) -> ProcessFacts:
+        """As they are now, without stopping anything. Needs `running_pid`; Incomplete if the process is gone."""
+        from gdbext.target.snapshot import sampling
+
+        return sampling.current_facts(self._running())
+
+    def sample(self, spans: Sequence[Tuple[int, int]] = ()) -> "Sample":
+        """Stop the process for a moment, for its registers, its stacks and these (address, length) spans.
+
+        Needs `running_pid`; Incomplete if the process is gone or cannot be stopped.
+        """
+        from gdbext.target.snapshot import sampling
+
+        return sampling.sample(self._running(), spans)
+
+    def _running(self) -> ProcessFacts:
+        if not (self.snapshot and self.running_pid):
+            raise Incomplete("only a running process can be sampled", "Use `gdbext COMMAND -p PID`.")
+        return self.snapshot.process
+
     def describe(self) -> Row:
         executable = self.modules.executable
+        stored = self.core if not self.running_pid else None
         return {
-            "kind": "core" if self.core else "process",
+            "kind": "core" if stored else "process",
             "pid": self.pid,
-            "core": self.core.path if self.core else None,
+            "core": stored.path if stored else None,
             "program": self.program,
             "executable": executable.path if executable else None,
             "build_id": executable.build_id if executable else None,
@@ -108,3 +148,7 @@ class Target:
             f"of `rpm -qf` (RHEL, SUSE), or set DEBUGINFOD_URLS and add --debuginfod. "
             "The daemon needs no restart.",
         )
+
+
+def _read_facts(target: Target) -> ProcessFacts:
+    return facts.read(target.pid)

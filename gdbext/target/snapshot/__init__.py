@@ -1,0 +1,1 @@
+"""Copying a running process in one brief pause, without gdb."""

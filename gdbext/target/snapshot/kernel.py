@@ -1,0 +1,81 @@
+"""The system calls that Python does not wrap."""
+
+import ctypes
+import os
+import signal
+import struct
+from typing import Optional, Sequence, Tuple
+
+Span = Tuple[int, int]  # an address and a length
+
+MOST_SPANS = 1024  # IOV_MAX
+_PTRACE_GETREGSET, _PTRACE_SEIZE, _PTRACE_INTERRUPT = 0x4204, 0x4206, 0x4207
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+_CLOCK_MONOTONIC = 1
+# x86-64's numbers: glibc before 2.34 has the timers in another library, and before 2.27 no memfd_create.
+_SYS_TIMER_CREATE, _SYS_TIMER_SETTIME, _SYS_MEMFD_CREATE = 222, 223, 319
+_LARGEST_REGISTER_SET = 1 << 14
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(name: str, *arguments: object) -> int:
+    function = getattr(_libc, name)
+    function.restype = ctypes.c_long if name != "prctl" else ctypes.c_int
+    result: int = function(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    if result == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def seize(tid: int) -> None:
+    """Trace a thread and ask it to stop. Unlike PTRACE_ATTACH, this sends no signal that could outlive us."""
+    _call("ptrace", _PTRACE_SEIZE, tid, 0, 0)
+    _call("ptrace", _PTRACE_INTERRUPT, tid, 0, 0)
+
+
+def register_set(tid: int, note_type: int) -> Optional[bytes]:
+    """None if the thread is not stopped, or has no such registers."""
+    buffer = ctypes.create_string_buffer(_LARGEST_REGISTER_SET)
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
+    try:
+        _call("ptrace", _PTRACE_GETREGSET, tid, note_type, vector)
+    except OSError:
+        return None
+    return ctypes.string_at(buffer, vector[1])
+
+
+def read_spans(pid: int, spans: Sequence[Span], destination: int) -> int:
+    """Copy up to MOST_SPANS, back to back, to an address of ours. Returns how many bytes came before a fault."""
+    remote = struct.pack(f"{2 * len(spans)}Q", *(number for span in spans for number in span))
+    local = struct.pack("2Q", destination, sum(length for _, length in spans))
+    return _call("process_vm_readv", pid, local, 1, remote, len(spans), 0)
+
+
+def die_with_parent() -> None:
+    _call("prctl", _PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+
+
+def set_name(name: str) -> None:
+    _call("prctl", _PR_SET_NAME, name.encode(), 0, 0, 0)
+
+
+def memory_file(name: str) -> int:
+    """A descriptor of a file that lives in RAM and has no path."""
+    descriptor = _call("syscall", _SYS_MEMFD_CREATE, name.encode(), 1)  # MFD_CLOEXEC
+    os.fchmod(descriptor, 0o600)
+    return descriptor
+
+
+class KillTimer:
+    """Has the kernel kill this process at a deadline, even if it is stopped, frozen or starved by then."""
+
+    def __init__(self) -> None:
+        self._id = ctypes.c_int()
+        event = struct.pack("Qii48x", 0, signal.SIGKILL, 0)
+        _call("syscall", _SYS_TIMER_CREATE, _CLOCK_MONOTONIC, event, ctypes.byref(self._id))
+
+    def set(self, seconds: float) -> None:
+        """0 disarms it."""
+        setting = struct.pack("4q", 0, 0, int(seconds), int(seconds % 1 * 1e9))
+        _call("syscall", _SYS_TIMER_SETTIME, self._id.value, 0, setting, 0)

@@ -1,0 +1,84 @@
+"""Light looks at a running process: what its threads do a moment after the snapshot."""
+
+import contextlib
+from typing import Dict, List, NamedTuple, Sequence, Tuple
+
+from gdbext.errors import Incomplete, Unreadable, UsageError
+from gdbext.target import facts, procfs
+from gdbext.target.facts import ProcessFacts
+from gdbext.target.memory import Memory, Region
+from gdbext.target.snapshot.kernel import Span
+from gdbext.target.snapshot.pause import StoppedThread, Tracer, in_tracer
+
+_MAX_PAUSE = 1.0
+_MOST_STACK_BYTES = 1 << 18  # of each thread, from its stack pointer up
+
+
+class NotSampled(Incomplete):
+    code = "not-sampled"
+
+
+class Sample(NamedTuple):
+    facts: ProcessFacts  # from just before the stop, so thread states are the daemon's own
+    registers: Dict[int, Dict[str, int]]  # by tid
+    memory: Memory  # the stacks, and the spans that were asked for
+    pause_seconds: float
+
+
+class _Pieces(Memory):
+    def __init__(self, like: Memory, pieces: Dict[int, bytes]) -> None:
+        super().__init__(
+            like.arch, [Region(start, start + len(data), "rw-") for start, data in pieces.items()]
+        )
+        self._pieces = pieces
+
+    def _read_some(self, address: int, size: int) -> bytes:
+        region = self.region_at(address)
+        if region is None:
+            raise Unreadable(address, "the sample does not hold it")
+        return self._pieces[region.start][address - region.start :][:size]
+
+
+def current_facts(earlier: ProcessFacts) -> ProcessFacts:
+    """Of the same process, which is not stopped for it."""
+    with contextlib.suppress(UsageError):
+        now = facts.read(earlier.pid)
+        if now.is_same_run(earlier):
+            return now
+    raise NotSampled(
+        f"process {earlier.pid} exited after the snapshot", "If it crashed, open its core with -c."
+    )
+
+
+def sample(earlier: ProcessFacts, spans: Sequence[Span] = ()) -> Sample:
+    before = current_facts(earlier)
+
+    def look(tracer: Tracer) -> Sample:
+        (registers, memory), seconds = tracer.pause(lambda threads: _copy(threads, spans))
+        return Sample(before, registers, memory, seconds)
+
+    try:
+        return in_tracer(earlier.pid, _MAX_PAUSE, look)
+    except UsageError as error:
+        raise NotSampled(
+            f"no further sample could be taken: {error.message}", "Run the command again."
+        ) from None
+
+
+def _copy(threads: List[StoppedThread], spans: Sequence[Span]) -> Tuple[Dict[int, Dict[str, int]], Memory]:
+    memory = procfs.ProcessMemory(threads[0].tid)
+    arch = memory.arch
+    registers = {thread.tid: arch.unpack_registers(thread.registers) for thread in threads}
+    wanted = [(start, start + length) for start, length in spans]
+    for values in registers.values():
+        stack = memory.region_at(values[arch.sp])
+        if stack:
+            start = max(stack.start, values[arch.sp] - arch.red_zone)
+            wanted.append((start, min(stack.end, start + _MOST_STACK_BYTES)))
+    pieces, covered = {}, 0
+    for start, end in sorted(wanted):
+        start = max(start, covered)
+        if start < end:
+            with contextlib.suppress(Unreadable):
+                pieces[start], covered = memory.read(start, end - start), end
+    return registers, _Pieces(memory, pieces)
