@@ -1,0 +1,189 @@
+/*
+ * A stand-in for HTCondor's schedd, with its class names and exported job count.
+ *
+ * Switches: jobs=N, clusters=N   the queue
+ *           keep=N, lose=N       ads that a cache keeps for ever, and ads that nothing points to
+ *           ghosts=N             jobs taken off the queue and its count, but never deleted
+ *           value_bytes=N        the size of the one large string in each kept or lost ad
+ *           limit_mb=N           RLIMIT_AS
+ * Commands: remove               delete every job, leaving the heap pinned at its peak
+ *           grow                 keep and lose as many ads again
+ *           exhaust              keep ads until `new` throws, which aborts
+ *           exhaust-unchecked    the same, ending in a write through the NULL that malloc returned
+ */
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <new>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "sample.h"
+
+namespace classad {
+
+struct ExprTree {
+	virtual ~ExprTree() {}
+};
+
+struct IntegerLiteral : ExprTree {
+	explicit IntegerLiteral(long long number) : value(number) {}
+	long long value;
+};
+
+struct StringLiteral : ExprTree {
+	/* Room that is reserved but not written costs address space only, which keeps a 4 GB core sparse. */
+	StringLiteral(const char *text, size_t room)
+	{
+		value.reserve(room);
+		value = text;
+	}
+	std::string value;
+};
+
+struct ClassAd : ExprTree {
+	~ClassAd() override
+	{
+		for (auto &attribute : attributes)
+			delete attribute.second;
+	}
+	std::unordered_map<std::string, ExprTree *> attributes;
+	ClassAd *chained_parent = nullptr;
+};
+
+} // namespace classad
+
+struct JobQueueBase : classad::ClassAd {
+	int cluster = 0, proc = -1;
+};
+
+struct JobQueueCluster : JobQueueBase {
+	int size = 0;
+};
+
+struct JobQueueJob : JobQueueBase {
+	int status = 5;
+};
+
+extern "C" const char *CondorVersion()
+{
+	return "$CondorVersion: 23.9.6 2024-08-08 BuildID: sample $";
+}
+
+int TotalJobsCount;
+std::vector<classad::ClassAd *> MatchCache;
+
+static std::vector<JobQueueBase *> queue, ghosts;
+static std::string *volatile pin;
+static size_t value_bytes;
+
+static void fill(classad::ClassAd *ad, int attributes)
+{
+	char name[32];
+
+	for (int index = 0; index < attributes; index++) {
+		snprintf(name, sizeof(name), index % 4 ? "Attr%d" : "CumulativeRemoteAttr%d", index);
+		if (index % 2)
+			ad->attributes[name] = new classad::IntegerLiteral(index);
+		else
+			ad->attributes[name] = new classad::StringLiteral("/home/alice/experiments/run", 0);
+	}
+}
+
+static JobQueueJob *new_job(JobQueueCluster *cluster)
+{
+	auto *job = new JobQueueJob;
+
+	job->cluster = cluster->cluster;
+	job->proc = cluster->size++;
+	job->chained_parent = cluster;
+	fill(job, 8);
+	return job;
+}
+
+static void submit(long jobs, long cluster_count, long ghost_count)
+{
+	std::vector<JobQueueCluster *> clusters;
+
+	for (int id = 1; id <= cluster_count; id++) {
+		clusters.push_back(new JobQueueCluster);
+		clusters.back()->cluster = id;
+		fill(clusters.back(), 70);
+		queue.push_back(clusters.back());
+	}
+	for (; TotalJobsCount < jobs; TotalJobsCount++)
+		queue.push_back(new_job(clusters[TotalJobsCount % cluster_count]));
+	while (ghost_count--)
+		ghosts.push_back(new_job(clusters[0]));
+}
+
+static classad::ClassAd *new_large_ad()
+{
+	auto *ad = new classad::ClassAd;
+
+	fill(ad, 4);
+	ad->attributes["Environment"] = new classad::StringLiteral("PATH=/usr/bin:/bin HOME=/home/alice", value_bytes);
+	return ad;
+}
+
+static void __attribute__((noinline)) grow(long keep, long lose)
+{
+	while (keep--)
+		MatchCache.push_back(new_large_ad());
+	while (lose--)
+		new_large_ad();
+}
+
+static void remove_jobs()
+{
+	pin = new std::string(100000, 'x');
+	for (JobQueueBase *ad : queue)
+		delete ad;
+	std::vector<JobQueueBase *>().swap(queue);
+	TotalJobsCount = 0;
+}
+
+static void exhaust(bool checked)
+{
+	MatchCache.reserve(MatchCache.size() + (4000u << 20) / (value_bytes + 1000));
+	if (!checked)
+		std::set_new_handler([] { *(volatile char *) malloc(value_bytes + 1) = '\0'; });
+	for (;;)
+		MatchCache.push_back(new_large_ad());
+}
+
+static void __attribute__((noinline)) wipe_stack()
+{
+	volatile char area[16384];
+
+	for (volatile char &byte : area)
+		byte = 0;
+}
+
+int main(int, char **argv)
+{
+	long keep = sample_switch(argv, "keep", 0), lose = sample_switch(argv, "lose", 0);
+	rlim_t limit = (rlim_t) sample_switch(argv, "limit_mb", 0) << 20;
+	struct rlimit address_space = {limit, limit};
+
+	if (limit)
+		setrlimit(RLIMIT_AS, &address_space);
+	value_bytes = sample_switch(argv, "value_bytes", 120000);
+	submit(sample_switch(argv, "jobs", 150), sample_switch(argv, "clusters", 3), sample_switch(argv, "ghosts", 0));
+	grow(keep, lose);
+	for (;;) {
+		struct mallinfo2 heap = mallinfo2();
+
+		printf("jobs=%d\nused_bytes=%zu\nfree_bytes=%zu\n", TotalJobsCount, heap.uordblks + heap.hblkhd, heap.fordblks);
+		wipe_stack();
+		sample_ready();
+		std::string command = sample_command();
+		if (command == "remove")
+			remove_jobs();
+		else if (command == "grow")
+			grow(keep, lose);
+		else if (command == "exhaust" || command == "exhaust-unchecked")
+			exhaust(command == "exhaust");
+	}
+}
