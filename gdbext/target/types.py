@@ -28,6 +28,7 @@ class Type:
         target: Optional[Callable[[], "Type"]] = None,
         fields: Optional[Callable[[], List[Field]]] = None,
         canonical_name: str = "",
+        enumerators: Callable[[], Dict[int, str]] = dict,
     ) -> None:
         self.kind = kind  # integer, float, pointer, array, struct, union, function, void or other
         self.name = name  # as the source spells it, such as `job_record_t`
@@ -36,6 +37,8 @@ class Type:
         self.signed = signed
         self._load_target = target
         self._load_fields = fields
+        self._load_enumerators = enumerators
+        self._enumerators: Optional[Dict[int, str]] = None
         self._target: Optional[Type] = None
         self._fields: Optional[List[Field]] = None
         self._by_path: Dict[str, Optional[Field]] = {}
@@ -62,6 +65,13 @@ class Type:
         if self._fields is None:
             self._fields = self._load_fields() if self._load_fields else []
         return self._fields
+
+    @property
+    def enumerators(self) -> Dict[int, str]:
+        """An enum's names by value; of aliases, the first. Empty for any other type."""
+        if self._enumerators is None:
+            self._enumerators = self._load_enumerators()
+        return self._enumerators
 
     def find(self, path: str) -> Optional[Field]:
         """The field at a dotted path. `new|old` takes the first that exists, for renamed fields."""

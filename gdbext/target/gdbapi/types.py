@@ -48,6 +48,7 @@ class TypeConverter:
             target=(lambda: self.convert(actual.target())) if kind in ("pointer", "array") else None,
             fields=functools.partial(self._fields, actual) if is_aggregate else None,
             canonical_name=name if is_aggregate and not actual.tag else str(actual),
+            enumerators=functools.partial(_enumerators, actual),
         )
         if declared.name:
             self._named[key] = converted
@@ -87,6 +88,11 @@ class TypeConverter:
         except gdb.error:
             return Value(type_, 0, None)
         return Value(type_, 0, (number % (1 << 8 * type_.size)).to_bytes(type_.size, "little"))
+
+
+def _enumerators(actual: gdb.Type) -> Dict[int, str]:
+    members = actual.fields() if actual.code == gdb.TYPE_CODE_ENUM else []
+    return {member.enumval: member.name or "" for member in reversed(members)}
 
 
 def _is_signed(integer: gdb.Type) -> bool:
