@@ -1,0 +1,54 @@
+"""Slurm's controller, slurmctld, from release 2.2 onwards."""
+
+from typing import TYPE_CHECKING, Dict, Optional
+
+from gdbext.daemons.base import Daemon
+from gdbext.daemons.insight import Insight
+from gdbext.heap.knowledge import Knowledge
+from gdbext.report import Report
+from gdbext.target.target import Target
+
+if TYPE_CHECKING:
+    from gdbext.daemons.slurm.controller import Controller
+
+
+class Slurm(Daemon):
+    """Imports its readers on first use, as every command on every daemon loads this file."""
+
+    name = "slurmctld"
+
+    @classmethod
+    def recognises(cls, target: Target) -> bool:
+        program = target.modules.executable
+        if program is None or program.file is None:
+            return target.program.startswith("slurmctld")
+        return program.symbol("lock_slurmctld") is not None and program.symbol("job_list") is not None
+
+    @property
+    def controller(self) -> "Controller":
+        from gdbext.daemons.slurm.controller import Controller
+
+        return self.target.derived(Controller)
+
+    def version(self) -> Optional[str]:
+        version = self.controller.version
+        return str(version) if version else None
+
+    def load(self) -> Dict[str, int]:
+        return self.controller.load()
+
+    def check(self, report: Report) -> None:
+        report.gap("not-checked", "the controller's invariants are not checked")
+
+    def heap_knowledge(self) -> Knowledge:
+        from gdbext.daemons.slurm.heap_knowledge import SlurmKnowledge
+
+        return SlurmKnowledge(self.controller)
+
+    def insight(self) -> Insight:
+        from gdbext.daemons.slurm.insight import SlurmInsight
+
+        return SlurmInsight(self.controller)
+
+
+DAEMON = Slurm

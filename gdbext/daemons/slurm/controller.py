@@ -1,0 +1,99 @@
+"""One slurmctld: where its globals are, and the readers for its containers."""
+
+import contextlib
+from typing import Dict, List, Optional
+
+from gdbext.daemons.slurm import version as versions
+from gdbext.daemons.slurm.bitmaps import Bitmaps
+from gdbext.daemons.slurm.lists import Lists
+from gdbext.daemons.slurm.states import Series
+from gdbext.daemons.slurm.xmalloc import Xmalloc
+from gdbext.errors import Incomplete, Unreadable
+from gdbext.lazy import lazy
+from gdbext.target.modules import Module
+from gdbext.target.records import Record
+from gdbext.target.target import Target
+
+NO_VAL = 0xFFFFFFFE
+_LIST_COUNT_OFFSETS = {(0, 0): 32, (20, 11): 48, (22, 5): 40, (24, 11): 4}
+
+
+class Controller:
+    """Nothing is read until asked for, so `version` and `load` work on a stripped daemon too."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.memory = target.memory
+
+    @lazy
+    def version(self) -> Optional[versions.Version]:
+        return versions.find(self.target)
+
+    @lazy
+    def series(self) -> Optional[Series]:
+        return self.version.series if self.version else None
+
+    @lazy
+    def core_modules(self) -> List[Module]:
+        """In binding order. Plugins and libslurmfull hold dead copies of the executable's globals."""
+        program = self.target.modules.executable
+        return [*([program] if program else []), *self.target.modules.named("libslurmfull")]
+
+    def variable(self, name: str) -> Record:
+        return self.target.variable(name, self.core_modules)
+
+    def has_variable(self, name: str) -> bool:
+        return self.target.symbol(name, self.core_modules) is not None
+
+    @lazy
+    def select_plugin(self) -> Optional[Module]:
+        """The active one with a node_usage array. From 19.05 to 24.11 the others are loaded too."""
+        for plugin in self.target.modules.named("select_"):
+            array = plugin.symbol("select_node_usage")
+            if array and self.memory.word(array.address):
+                return plugin
+        return None
+
+    def plugin_variable(self, name: str) -> Optional[Record]:
+        plugin = self.select_plugin
+        return self.target.variable(name, [plugin]) if plugin and plugin.symbol(name) else None
+
+    @lazy
+    def job_list(self) -> int:
+        return self.variable("job_list").number()
+
+    @lazy
+    def lists(self) -> Lists:
+        # Not by name: glibc has a list_t of its own.
+        type_ = self.variable("job_list").type.target
+        return Lists(self.memory, type_ if type_.size else self.target.type("struct xlist", "struct list"))
+
+    @lazy
+    def bitmaps(self) -> Bitmaps:
+        return Bitmaps(self.memory, self.target.type("bitstr_t").size)
+
+    @lazy
+    def xmalloc(self) -> Xmalloc:
+        for name in ("node_record_table_ptr", "default_part_name", "slurmctld_cluster_name"):
+            symbol = self.target.symbol(name, self.core_modules)
+            if symbol and self.memory.word(symbol.address):
+                return Xmalloc(self.memory, self.memory.word(symbol.address))
+        raise Incomplete("the controller has not read its configuration yet")
+
+    def require_types(self) -> None:
+        """Fail early and once on a stripped daemon."""
+        self.variable("job_list")
+        self.target.type("struct job_record")
+
+    def load(self) -> Dict[str, int]:
+        symbol = self.target.symbol("job_list", self.core_modules)
+        with contextlib.suppress(Incomplete):
+            return {"jobs": self.lists.count(self.job_list)}
+        if symbol is None or self.series is None:
+            return {}
+        # A stripped daemon: the count's offset follows from the release.
+        offset = _LIST_COUNT_OFFSETS[max(first for first in _LIST_COUNT_OFFSETS if first <= self.series)]
+        with contextlib.suppress(Unreadable):
+            if self.memory.arch.word == 8:
+                return {"jobs": self.memory.integer(self.memory.word(symbol.address) + offset, 4)}
+        return {}

@@ -1,0 +1,83 @@
+"""A job's NULL gres arrays: ordinary data on most releases, and a crash to come on a few."""
+
+from typing import Iterator, NamedTuple, Optional
+
+from gdbext.daemons.slurm.controller import Controller
+from gdbext.daemons.slurm.gres import Gres
+from gdbext.daemons.slurm.jobs import Job
+from gdbext.daemons.slurm.states import PENDING
+from gdbext.daemons.slurm.version import Version
+from gdbext.report import ERROR, NOTE, WARNING, Report
+
+STEP_ARRAY, DEVICE_ARRAY = "gres_bit_step_alloc", "gres_bit_alloc"
+_UPGRADE = (
+    "Upgrade to 14.03.7 or later. Until then `gdbext slurm-guard --repair` keeps the controller up. "
+    "A build patched at your site may be safe."
+)
+
+
+class NullArray(NamedTuple):
+    array: str
+    severity: str
+    code: str
+    consequence: str
+    advice: str
+    crashes_in: str  # the function that would dereference it; "" where none is known to
+
+
+def clears_unguarded(version: Version) -> bool:
+    """Whether gres_plugin_job_clear indexes the step array without testing it (also 14.11.0-pre2)."""
+    return version == (14, 3, 5)
+
+
+def judge(controller: Controller, job: Job, gres: Gres) -> Iterator[NullArray]:
+    """Each array that is NULL although the gres claims nodes."""
+    if not gres.node_count:
+        return
+    version, state = controller.version, gres.state
+    if not state.number(DEVICE_ARRAY):
+        yield _no_device_array(version, job)
+    elif not state.number(STEP_ARRAY):
+        yield _no_step_array(version, job, may_be_14_03=not state.has("type_name|type_model"))
+    if state.number(DEVICE_ARRAY) and job.is_active:
+        for array in ("gres_cnt_step_alloc", "gres_cnt_node_alloc"):
+            if state.has(array) and not state.number(array) and job.record.has("gres_list_alloc"):
+                consequence = f"the controller will crash in _step_alloc_type when job {job.id} starts a step"
+                advice = "Cancel the job before it starts a step, and keep a core for Slurm's developers."
+                yield NullArray(
+                    array, ERROR, "gres-null-count-array", consequence, advice, "_step_alloc_type"
+                )
+
+
+def _no_step_array(version: Optional[Version], job: Job, may_be_14_03: bool) -> NullArray:
+    code, function = "gres-null-step-array", "gres_plugin_job_clear"
+    if version is None:
+        consequence = f"the release is unknown, and 14.03.5 crashes in {function} when such a job ends"
+        advice = "Check `slurmctld -V`: this is normal data on every other release."
+        return NullArray(STEP_ARRAY, WARNING, code, consequence, advice, function if may_be_14_03 else "")
+    if not clears_unguarded(version):
+        consequence = f"normal on {version} until a step takes a device"
+        return NullArray(STEP_ARRAY, NOTE, code, consequence, "", "")
+    when = "ends" if job.is_active else "is cleaned up"
+    consequence = f"this release will crash in {function} when job {job.id} {when}; fixed in 14.03.6"
+    return NullArray(STEP_ARRAY, ERROR, code, consequence, _UPGRADE, function)
+
+
+def _no_device_array(version: Optional[Version], job: Job) -> NullArray:
+    code = "gres-null-device-array"
+    if version in ((14, 3, 5), (14, 3, 6)):
+        when = "starts again" if job.base_state == PENDING else "is requeued"
+        consequence = f"this release will crash in _job_alloc if job {job.id} {when}; fixed in 14.03.7"
+        severity = ERROR if job.base_state == PENDING or job.is_active else WARNING
+        return NullArray(DEVICE_ARRAY, severity, code, consequence, _UPGRADE, "_job_alloc")
+    consequence = "an allocated gres always has this array"
+    advice = (
+        "Keep a core for Slurm's developers. The controller may crash when the job ends or starts a step."
+    )
+    return NullArray(DEVICE_ARRAY, ERROR if job.is_active else WARNING, code, consequence, advice, "")
+
+
+def report_on(report: Report, job: Job, gres: Gres, null: NullArray) -> None:
+    message = f"job {job.id} has {gres.name} gres with a NULL {null.array}: {null.consequence}"
+    details = {"job_id": job.id, "gres": gres.label, "array": null.array, "address": hex(gres.state.address)}
+    report.find(null.code, null.severity, message, null.advice, **details)

@@ -1,0 +1,25 @@
+"""The header that Slurm's allocator puts before every block."""
+
+import struct
+from typing import Optional
+
+from gdbext.target.memory import INTEGER_FORMATS, Memory
+
+MAGIC = 0x42
+
+
+class Xmalloc:
+    def __init__(self, memory: Memory, any_block: int) -> None:
+        """Two ints up to 14.03, then two size_t: a live block shows which."""
+        self._memory = memory
+        self.word = 4 if memory.integer(any_block - 8, 4) == MAGIC and memory.integer(any_block - 4, 4) else 8
+        self._header = struct.Struct(f"<2{INTEGER_FORMATS[self.word]}")
+        self.header_size = self._header.size
+
+    def header(self, size: int) -> bytes:
+        return self._header.pack(MAGIC, size)
+
+    def size(self, address: int) -> Optional[int]:
+        """The size that was asked for; None if the block was freed, or never came from xmalloc."""
+        magic, size = self._header.unpack(self._memory.read(address - self.header_size, self.header_size))
+        return int(size) if magic == MAGIC else None
