@@ -4,7 +4,7 @@ import argparse
 import itertools
 from typing import Iterable, List, NoReturn, Sequence
 
-from gdbext.commands.declaration import Argument, Command, Needs, argument, positive_integer
+from gdbext.commands.declaration import Argument, Command, Needs, argument, positive_integer, seconds
 from gdbext.errors import UsageError
 
 OUTPUT_ARGUMENTS = (
@@ -19,6 +19,13 @@ GDB = argument(
 )
 _CORE = argument("-c", "--core", metavar="CORE", completes="file", help="a core file or snapshot")
 _ATTACH = argument("--attach", action="store_true", help="keep the daemon stopped instead of copying it")
+MAX_PAUSE = argument(
+    "--max-pause",
+    type=seconds,
+    default=3.0,
+    metavar="SECONDS",
+    help="never stop the daemon for longer (default: 3s)",
+)
 _SYMBOLS = (
     argument(
         "-e", "--exe", metavar="PROGRAM", completes="file", help="the program (default: the target's own)"
@@ -32,7 +39,7 @@ _SYMBOLS = (
 def target_arguments(command: Command) -> Sequence[Argument]:
     """What the launcher adds; inside gdb the target is already open."""
     if command.needs is Needs.MEMORY:
-        return (PID, _CORE, _ATTACH, *_SYMBOLS)
+        return (PID, _CORE, _ATTACH, MAX_PAUSE, *_SYMBOLS)
     return (PID, *_SYMBOLS) if command.needs is Needs.CONTROL else ()
 
 

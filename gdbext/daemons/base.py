@@ -1,7 +1,7 @@
 """The interface that every daemon's folder implements."""
 
 import abc
-from typing import Dict, Optional
+from typing import Dict, Optional, Sequence
 
 from gdbext.daemons.insight import Insight
 from gdbext.heap.knowledge import Knowledge
@@ -11,6 +11,7 @@ from gdbext.target.target import Target
 
 class Daemon(abc.ABC):
     name: str  # as administrators call it
+    printers: Dict[str, Sequence[str]] = {}  # by each printer's name, the types whose pointers it describes
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -30,6 +31,14 @@ class Daemon(abc.ABC):
     def load(self) -> Dict[str, int]:
         """Counts of the work it holds, `jobs` first, so that load is not mistaken for a leak."""
         return {}
+
+    def describe_pointer(self, printer: str, address: int) -> str:
+        """One short line for gdb's `print`, from one of `printers`."""
+        raise NotImplementedError
+
+    def leak_walk(self, what: str, count: Optional[int], report: Report) -> bool:
+        """Walk `what` if the daemon has a better method for it than the general one, and say whether it did."""
+        return False
 
     def heap_knowledge(self) -> Knowledge:
         return Knowledge()

@@ -16,6 +16,12 @@ class Slurm(Daemon):
     """Imports its readers on first use, as every command on every daemon loads this file."""
 
     name = "slurmctld"
+    printers = {
+        "slurm-bitmap": ("bitstr_t",),
+        "slurm-list": ("struct xlist", "struct list"),
+        "slurm-job": ("struct job_record",),
+        "slurm-node": ("struct node_record",),
+    }
 
     @classmethod
     def recognises(cls, target: Target) -> bool:
@@ -39,6 +45,23 @@ class Slurm(Daemon):
 
     def check(self, report: Report) -> None:
         report.gap("not-checked", "the controller's invariants are not checked")
+
+    def describe_pointer(self, printer: str, address: int) -> str:
+        from gdbext.daemons.slurm import pointers
+
+        return pointers.describe(self.controller, printer, address)
+
+    def leak_walk(self, what: str, count: Optional[int], report: Report) -> bool:
+        from gdbext.daemons.slurm.cluster import Cluster
+        from gdbext.daemons.slurm.orphans import job_gres, node_usage
+
+        if what == "gres":
+            job_gres.walk(Cluster(self.target, report))
+        elif node_usage.is_meant(self.controller, what):
+            node_usage.walk(Cluster(self.target, report), what, count)
+        else:
+            return False
+        return True
 
     def heap_knowledge(self) -> Knowledge:
         from gdbext.daemons.slurm.heap_knowledge import SlurmKnowledge

@@ -10,6 +10,7 @@ from gdbext.daemons.slurm.states import Series
 from gdbext.daemons.slurm.xmalloc import Xmalloc
 from gdbext.errors import Incomplete, Unreadable
 from gdbext.lazy import lazy
+from gdbext.target.debugger import Variable
 from gdbext.target.modules import Module
 from gdbext.target.records import Record
 from gdbext.target.target import Target
@@ -44,6 +45,16 @@ class Controller:
 
     def has_variable(self, name: str) -> bool:
         return self.target.symbol(name, self.core_modules) is not None
+
+    def frame_variable(self, name: str) -> Optional[Variable]:
+        frame = self.target.debugger.selected_frame()
+        return next((each for each in (frame.variables() if frame else ()) if each.name == name), None)
+
+    def evaluate(self, expression: str) -> Record:
+        """As gdb would, except that a bare global never means a plugin's dead copy."""
+        if self.has_variable(expression) and self.frame_variable(expression) is None:
+            return self.variable(expression)
+        return self.target.evaluate(expression)
 
     @lazy
     def select_plugin(self) -> Optional[Module]:

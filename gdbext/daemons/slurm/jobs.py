@@ -85,14 +85,18 @@ class Job:
         for address in self.controller.lists.items(self.record.number("step_list")):
             yield Step(self, target.record(target.type("step_record_t", "struct step_record"), address))
 
+    def _unstarted_tasks(self) -> int:
+        array = self.record.follow("array_recs") if self.record.has("array_recs") else None
+        return self.controller.bitmaps.bits(array.number("task_id_bitmap")) if array else 0
+
     def array_tasks(self) -> str:
         """The tasks not yet started, on the one record that stands for them."""
-        array = self.record.follow("array_recs") if self.record.has("array_recs") else None
-        return (
-            units.ranges(bitmaps.indices(self.controller.bitmaps.bits(array.number("task_id_bitmap"))))
-            if array
-            else ""
-        )
+        return units.ranges(bitmaps.indices(self._unstarted_tasks()))
+
+    def stands_for_task(self, array_id: int, task: int) -> bool:
+        if self.record.number("array_job_id", -1) != array_id:
+            return False
+        return self.record.number("array_task_id") == task or bool(self._unstarted_tasks() >> task & 1)
 
 
 def core_counts(resources: Record, node_count: int) -> List[int]:

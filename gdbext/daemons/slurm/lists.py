@@ -11,7 +11,6 @@ from gdbext.target.types import Type
 
 MAGIC = 0xDEADBEEF
 LONGEST = 20_000_000
-_MUTEX_KIND_OFFSET = {8: 16, 4: 12}
 _RWLOCK_WRITER_OFFSET = {8: 24, 4: 28}
 
 
@@ -74,11 +73,6 @@ class Lists:
     def _is_being_changed(self, header: Record) -> bool:
         lock = header.member("mutex")
         return bool(rwlock_writer(lock) if "rwlock" in lock.type.name else any(lock.data[:4]))
-
-    def mutex_was_destroyed(self, header: Record) -> bool:
-        """How a freed header shows in the releases that give it no magic."""
-        offset = _MUTEX_KIND_OFFSET[self._memory.arch.word]
-        return header.member("mutex").data[offset : offset + 4] == b"\xff" * 4
 
 
 def rwlock_writer(lock: Record) -> int:

@@ -1,7 +1,8 @@
 """A job's NULL gres arrays: ordinary data on most releases, and a crash to come on a few."""
 
-from typing import Iterator, NamedTuple, Optional
+from typing import Dict, Iterator, NamedTuple, Optional
 
+from gdbext import units
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.gres import Gres
 from gdbext.daemons.slurm.jobs import Job
@@ -77,7 +78,30 @@ def _no_device_array(version: Optional[Version], job: Job) -> NullArray:
     return NullArray(DEVICE_ARRAY, ERROR if job.is_active else WARNING, code, consequence, advice, "")
 
 
-def report_on(report: Report, job: Job, gres: Gres, null: NullArray) -> None:
-    message = f"job {job.id} has {gres.name} gres with a NULL {null.array}: {null.consequence}"
-    details = {"job_id": job.id, "gres": gres.label, "array": null.array, "address": hex(gres.state.address)}
-    report.find(null.code, null.severity, message, null.advice, **details)
+class Tally:
+    """Reports each dangerous NULL array, and the harmless ones in one note."""
+
+    def __init__(self, controller: Controller, report: Report) -> None:
+        self._controller = controller
+        self._report = report
+        self._normal: Dict[int, NullArray] = {}
+        self.step_arrays = 0
+
+    def judge(self, job: Job, gres: Gres) -> bool:
+        """Whether it has any."""
+        nulls = list(judge(self._controller, job, gres))
+        for null in nulls:
+            self.step_arrays += null.array == STEP_ARRAY
+            if null.severity == NOTE:
+                self._normal[job.id] = null
+                continue
+            message = f"job {job.id} has {gres.name} gres with a NULL {null.array}: {null.consequence}"
+            details = {"gres": gres.label, "array": null.array, "address": hex(gres.state.address)}
+            self._report.find(null.code, null.severity, message, null.advice, job_id=job.id, **details)
+        return bool(nulls)
+
+    def note_the_normal(self) -> None:
+        if self._normal:
+            null, count = next(iter(self._normal.values())), len(self._normal)
+            message = f"{units.plural(count, 'job has', 'jobs have')} a NULL {null.array}: {null.consequence}"
+            self._report.find(null.code, NOTE, message, job_ids=sorted(self._normal), array=null.array)

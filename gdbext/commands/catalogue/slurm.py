@@ -1,0 +1,130 @@
+"""The views of slurmctld."""
+
+from typing import TYPE_CHECKING
+
+from gdbext.commands.declaration import Options, argument, command
+from gdbext.report import Report
+
+if TYPE_CHECKING:
+    from gdbext.target.target import Target
+
+_NODE = argument("--node", metavar="HOSTLIST", help="only these nodes, as in n1,n[4-7]")
+_PARTITION = argument("--partition", metavar="NAMES", help="only these partitions")
+_JOB = argument("job", nargs="?", metavar="ID", help="one job, a whole array, or a task such as 12_3")
+
+
+@command(
+    "slurm-nodes",
+    "Slurm",
+    "slurm-nodes --state mixed,drain",
+    [
+        argument(
+            "--state",
+            metavar="STATES",
+            suggests=("allocated", "completing", "down", "drain", "idle", "mixed"),
+            help="only nodes with one of these states or flags",
+        ),
+        _NODE,
+        _PARTITION,
+    ],
+)
+def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
+    """Show the nodes, as sinfo -N would.
+
+    Each node's state and flags, and its CPUs, memory and gres in use.
+    """
+    from gdbext.daemons.slurm.cluster import Cluster
+    from gdbext.daemons.slurm.views import nodes
+
+    nodes.show(Cluster(target, report), options.state, options.node, options.partition)
+
+
+@command(
+    "slurm-jobs",
+    "Slurm",
+    "slurm-jobs --state running",
+    [
+        _JOB,
+        argument(
+            "--state",
+            metavar="STATES",
+            suggests=("cancelled", "completed", "completing", "failed", "pending", "running", "suspended"),
+            help="only jobs with one of these states or flags; R, PD and so on work too",
+        ),
+        _NODE,
+        _PARTITION,
+        argument("--user", metavar="USERS", help="only the jobs of these users, by name or uid"),
+        argument("--steps", action="store_true", help="list the jobs' steps too"),
+    ],
+)
+def slurm_jobs(target: "Target", options: Options, report: Report) -> None:
+    """Show the jobs, as squeue would, or one in detail.
+
+    It lists every job in memory, finished ones too, with those that hold nodes first. With an ID it adds
+    the cores, memory and gres on each node, and the steps, as scontrol -d show job would.
+    """
+    from gdbext.daemons.slurm.cluster import Cluster
+    from gdbext.daemons.slurm.views import jobs
+
+    filters = jobs.Filters(options.job, options.state, options.node, options.partition, options.user)
+    jobs.show(Cluster(target, report), filters, options.steps)
+
+
+@command("slurm-gres", "Slurm", "slurm-gres --node n1", [_JOB, _NODE, _PARTITION])
+def slurm_gres(target: "Target", options: Options, report: Report) -> None:
+    """Show the GPUs and other gres of nodes, jobs and steps.
+
+    It gives device indices, and shows every NULL step array: an error on a release that would dereference
+    it, a warning if the release is unknown, and otherwise a note.
+    """
+    from gdbext.daemons.slurm.cluster import Cluster
+    from gdbext.daemons.slurm.views import gres
+
+    gres.show(Cluster(target, report), options.job, options.node, options.partition)
+
+
+@command(
+    "slurm-allocs",
+    "Slurm",
+    "slurm-allocs --by user",
+    [
+        argument(
+            "--by",
+            choices=("partition", "node", "user", "job"),
+            default="partition",
+            help="how to group (default: partition)",
+        )
+    ],
+)
+def slurm_allocs(target: "Target", options: Options, report: Report) -> None:
+    """Show the CPUs, memory and gres in use, against the totals.
+
+    A suspended job holds its memory and gres, but no CPUs.
+    """
+    from gdbext.daemons.slurm.cluster import Cluster
+    from gdbext.daemons.slurm.views import allocs
+
+    allocs.show(Cluster(target, report), options.by)
+
+
+@command(
+    "slurm-bitmap",
+    "Slurm",
+    "slurm-bitmap idle_node_bitmap --hosts",
+    [
+        argument(
+            "expression",
+            nargs="+",
+            metavar="EXPR",
+            completes="expression",
+            help="a bitstr_t pointer or its address",
+        ),
+        argument("--hosts", action="store_true", help="show a node bitmap as a hostlist"),
+    ],
+)
+def slurm_bitmap(target: "Target", options: Options, report: Report) -> None:
+    """Show any bitmap as ranges, or as hosts."""
+    from gdbext.daemons.slurm.cluster import Cluster
+    from gdbext.daemons.slurm.views import bitmap
+
+    bitmap.show(Cluster(target, report), " ".join(options.expression), options.hosts)

@@ -1,0 +1,98 @@
+"""What every view starts with: the controller, its nodes, and the user's filters."""
+
+import contextlib
+import re
+from typing import Dict, List, Optional, Sequence, Set
+
+from gdbext import daemons, damage
+from gdbext.daemons.slurm import Slurm, jobs, locks, nodes
+from gdbext.daemons.slurm.controller import Controller
+from gdbext.errors import Incomplete, UsageError
+from gdbext.lazy import lazy
+from gdbext.report import NOTE, Report
+from gdbext.target.target import Target
+
+
+class Cluster:
+    def __init__(self, target: Target, report: Report) -> None:
+        self.controller: Controller = daemons.require(target, Slurm).controller
+        self.report = report
+        version = self.controller.version
+        report.summary["version"] = str(version) if version else None
+        self.controller.require_types()
+        self.writers = ""
+        with contextlib.suppress(Incomplete):
+            self.writers = locks.writers(self.controller)
+        report.summary["provisional"] = bool(self.writers)
+        if self.writers:
+            message = f"these results are provisional: {self.writers}, so records may be half changed"
+            report.find("provisional", NOTE, message, "On a running controller, look again.")
+        self.nodes = nodes.NodeTable(self.controller, report)
+
+    @property
+    def title(self) -> str:
+        return f"slurmctld {self.controller.version or '(unknown release)'}"
+
+    @lazy
+    def partitions(self) -> Dict[str, int]:
+        return nodes.partitions(self.controller, self.report)
+
+    def chosen_partitions(self, names: Optional[str]) -> Optional[Set[str]]:
+        if names is None:
+            return None
+        for name in names.split(","):
+            if name not in self.partitions:
+                raise UsageError(
+                    f"the controller has no partition {name}", f"It has {', '.join(self.partitions)}."
+                )
+        return set(names.split(","))
+
+    def chosen_nodes(self, hostlist: Optional[str], partitions: Optional[str] = None) -> int:
+        """As bits; all ones when nothing is asked for."""
+        bits = -1 if hostlist is None else self.nodes.bits_of(hostlist)
+        in_partitions = 0
+        for name in self.chosen_partitions(partitions) or ():
+            in_partitions |= self.partitions[name]
+        return bits if partitions is None else bits & in_partitions
+
+    def chosen_jobs(self, typed: Optional[str]) -> List[jobs.Job]:
+        """All jobs, one by its id, a whole array by the array's id, or a task as in `12_3`."""
+        match = re.fullmatch(r"([0-9]{1,10})(?:_([0-9]{1,10}))?", typed or "0")
+        if match is None:
+            raise UsageError(f"`{typed}` is not a job id", "Write it like 1234, or 1234_5 for an array task.")
+        everything = list(jobs.walk(self.controller, self.report))
+        if not typed:
+            return everything
+        number, task = int(match.group(1)), match.group(2)
+        if task is None:
+            chosen = [
+                job
+                for job in everything
+                if number in (job.id, job.record.number("array_job_id", 0) or job.id)
+            ]
+        else:
+            chosen = [job for job in everything if job.stands_for_task(number, int(task))]
+        if not chosen and self.report.status == "clean":
+            raise UsageError(
+                f"the controller holds no job {typed}", "Finished jobs leave it after MinJobAge."
+            )
+        return chosen
+
+    def nodes_held_by(self, job: jobs.Job) -> int:
+        if job.is_active or job.is_completing:
+            with damage.surviving(self.report, f"job {job.id}", job_id=job.id):
+                return self.controller.bitmaps.bits(
+                    job.record.number("node_bitmap" if job.is_active else "node_bitmap_cg")
+                )
+        return 0
+
+
+def chosen_states(typed: Optional[str], words: Sequence[str], short: Dict[str, str]) -> Optional[Set[str]]:
+    if typed is None:
+        return None
+    chosen = {short.get(word, word) for word in typed.upper().split(",")}
+    for word in chosen.difference(words):
+        raise UsageError(
+            f"`{word}` is not a state", f"Choose from {', '.join(dict.fromkeys(words)).lower()}."
+        )
+    return chosen

@@ -1,0 +1,115 @@
+"""Finding every live list with a given destructor, without the heap's help.
+
+A reachability scan cannot do this up to 19.05: lists are slots in pools, and one live slot hides 127 lost ones.
+"""
+
+import bisect
+from typing import Dict, Iterable, Iterator, List, Set, Tuple
+
+from gdbext.daemons.slurm.controller import Controller
+from gdbext.daemons.slurm.lists import LONGEST, MAGIC
+from gdbext.damage import Damaged
+from gdbext.errors import NotCaptured, Unreadable
+from gdbext.lazy import lazy
+from gdbext.report import Report
+from gdbext.target.memory import Memory
+
+POOL_SLOTS = 128
+_PIECE = 1 << 22
+_OVERLAP = 16
+_ZEROS = bytes(_PIECE + _OVERLAP)
+
+
+def heap_pieces(memory: Memory, report: Report) -> Iterator[Tuple[int, bytes]]:
+    """The writable anonymous memory that is not all zeros, in slightly overlapping pieces."""
+    for region in memory.regions:
+        if "w" not in region.permissions or region.path:
+            continue
+        for start in range(region.start, region.end, _PIECE):
+            try:
+                data = memory.read(start, min(_PIECE + _OVERLAP, region.end - start))
+            except NotCaptured as missing:
+                # The kernel leaves out a mapping that was never touched, but a cut core hides lists.
+                if "truncated" in missing.message:
+                    report.gap(
+                        missing.code,
+                        "part of the heap is not in the core, so lists may be missed",
+                        missing.advice,
+                    )
+                break
+            except Unreadable:
+                break
+            if not _ZEROS.startswith(data):
+                yield start, data
+
+
+def _positions(data: bytes, needle: bytes) -> Iterator[int]:
+    position = data.find(needle)
+    while position >= 0:
+        yield position
+        position = data.find(needle, position + 1)
+
+
+class Census:
+    def __init__(self, controller: Controller, report: Report, destructors: Iterable[int]) -> None:
+        self._controller = controller
+        self._report = report
+        self._size = controller.lists.type.size
+        self._pools: List[int] = []
+        memory, word = controller.memory, controller.memory.arch.word
+        offset = controller.lists.type.field("fDel").offset
+        pool_header = controller.xmalloc.header(POOL_SLOTS * self._size)
+        self._candidates: Dict[int, Set[int]] = {destructor: set() for destructor in destructors}
+        for start, data in heap_pieces(memory, report):
+            for destructor, found in self._candidates.items():
+                found.update(
+                    start + at - offset for at in _positions(data, destructor.to_bytes(word, "little"))
+                )
+            if controller.has_variable("list_free_lists"):
+                self._pools += (start + at + len(pool_header) for at in _positions(data, pool_header))
+        self._pools.sort()
+
+    @lazy
+    def free_slots(self) -> Set[int]:
+        """Freeing a slot changes its first word alone, so only this chain tells it from a live one."""
+        slots: Set[int] = set()
+        slot = self._controller.variable("list_free_lists").number() if self._pools else 0
+        while slot:
+            if slot in slots or len(slots) > LONGEST:
+                raise Damaged("list-cycle", slot, f"the chain of free list headers loops at {slot:#x}")
+            slots.add(slot)
+            slot = self._controller.memory.word(slot)
+        return slots
+
+    def is_pooled(self, address: int) -> bool:
+        index = bisect.bisect_right(self._pools, address) - 1
+        slot, rest = divmod(address - self._pools[index], self._size) if index >= 0 else (POOL_SLOTS, 0)
+        return slot < POOL_SLOTS and not rest
+
+    def _is_live(self, address: int) -> bool:
+        if self.is_pooled(address):
+            return address not in self.free_slots
+        controller = self._controller
+        try:
+            header = controller.target.record(controller.lists.type, address)
+            size = controller.xmalloc.size(address) or 0
+            # From 24.11 the block goes on after the struct, with room for nodes.
+            fits = header.has("free_nodes") and size > self._size
+            return (fits or size == self._size) and header.number("magic", MAGIC) == MAGIC
+        except Unreadable:
+            return False
+
+    def live(self, destructors: Iterable[int]) -> Set[int]:
+        return {
+            address for each in destructors for address in self._candidates[each] if self._is_live(address)
+        }
+
+    def check_against(self, owned: Iterable[int]) -> None:
+        """Lists with an owner test the method: if it misses those, finding no orphan means nothing."""
+        missed = [address for address in owned if self.was_destroyed(address)]
+        if missed:
+            message = f"the list at {min(missed):#x} has an owner, but was freed or has an unknown layout"
+            self._report.gap("lists-not-recognised", message, "`slurm-check` looks for freed memory in use.")
+
+    def was_destroyed(self, address: int) -> bool:
+        return any(address in found for found in self._candidates.values()) and not self._is_live(address)

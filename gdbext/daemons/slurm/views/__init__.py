@@ -1,0 +1,1 @@
+"""The slurm-* commands that show the controller's state."""

@@ -1,0 +1,40 @@
+"""slurm-bitmap"""
+
+from gdbext import damage, units
+from gdbext.daemons.slurm.cluster import Cluster
+from gdbext.errors import UsageError
+
+
+def show(cluster: Cluster, expression: str, as_hosts: bool) -> None:
+    report, controller = cluster.report, cluster.controller
+    address = _address(cluster, expression)
+    report.summary.update(address=hex(address), size=None, set_bits=0, ranges="", hosts=None)
+    with damage.surviving(report, expression):
+        bitmap = controller.bitmaps.read(address)
+        if bitmap is None:
+            report.say(f"{expression} is NULL")
+            return
+        slots = len(cluster.nodes.slots)
+        if as_hosts and bitmap.size != slots:
+            raise UsageError(
+                f"{expression} has {units.plural(bitmap.size, 'bit')}, but the node table has {slots:,} slots",
+                "It is no node bitmap; leave out --hosts.",
+            )
+        report.summary.update(size=bitmap.size, set_bits=bitmap.ones(), ranges=str(bitmap))
+        if bitmap.size == slots:
+            report.summary["hosts"] = cluster.nodes.hostlist(bitmap.bits)
+        report.say(f"{expression}: {bitmap.ones():,} of {units.plural(bitmap.size, 'bit')} set", "heading")
+        report.say(report.summary["hosts" if as_hosts else "ranges"])
+        if bitmap.bits and bitmap.size == slots and not as_hosts:
+            report.say(f"as nodes: {report.summary['hosts']}", "dim")
+
+
+def _address(cluster: Cluster, expression: str) -> int:
+    value = cluster.controller.evaluate(expression)
+    if value.type.kind == "array" or (value.type.name == "bitstr_t" and value.address):
+        return value.address
+    if (value.type.target if value.type.kind == "pointer" else value.type).kind not in ("integer", "void"):
+        raise UsageError(
+            f"{expression} is a {value.type.name}, not a bitmap", "Give a bitstr_t pointer or an address."
+        )
+    return value.number()

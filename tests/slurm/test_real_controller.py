@@ -1,0 +1,163 @@
+"""Our views of a real, loaded slurmctld against what its own clients say."""
+
+import json
+import re
+
+import pytest
+
+from gdbext.daemons.slurm import hostlist
+from tests.support.samples import gcore
+from tests.support.slurm_lab import STRIPPED, SlurmLab
+from tests.support.tools import wait_for
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with SlurmLab(tmp_path_factory.mktemp("lab")) as lab:
+        load(lab)
+        yield lab
+
+
+def load(lab):
+    """GPU jobs, arrays, steps, and suspended, finished and waiting jobs, in a state that stays put."""
+    lab.wait_until(lab.submit("-p", "live", "-J", "fails", script="exit 3"), "FAILED")
+    srun = f"{lab.build.clients}/srun"
+    lab.stepped = lab.submit("-p", "live", "-n2", "--gres=gpu:3", script=f"{srun} -n1 --gres=gpu:2 sleep 900")
+    suspended = lab.submit("-p", "live", "-n2", "--gres=gpu:1")
+    lab.submit("-N3", "-n7", "--gres=gpu:a100:2", "--mem=1500")
+    lab.submit("-w", "n[5,7]", "--exclusive")
+    lab.submit("-J", b"caf\xc3\xa9 \x1b[31m\xff", "-A", "physics", "-c3", "--gres=gpu:1")
+    lab.submit("--array=1-20%3", "--gres=gpu:1")
+    lab.submit("--hold", "-N2", "--gres=gpu:4")
+    lab.submit(f"--dependency=afterok:{suspended}")
+    lab.run("scancel", lab.submit("--begin=now+1day"))
+    lab.wait_until(suspended, "RUNNING")
+    wait_for(lambda: f"{lab.stepped}.0" in lab.run("squeue", "-s"), "the step")
+    wait_for(lambda: len(lab.run("squeue", "-h", "-t", "R,CF").splitlines()) == 8, "the jobs to start")
+    wait_for(lambda: "None" not in lab.run("squeue", "-h", "-t", "PD", "-o", "%r"), "the scheduler's reasons")
+    lab.run("scontrol", "suspend", suspended)
+    lab.run("scontrol", "update", "nodename=n16", "state=drain", "reason=bad fan")
+    lab.run("scontrol", "update", "nodename=n15", "state=down", "reason=dead")
+
+
+@pytest.fixture(scope="module")
+def core(lab):
+    path = gcore(lab.pid, lab.folder / "gcore")
+    yield path
+    path.unlink()
+
+
+def fields(text):
+    return [tuple(line.split("|")) for line in text.split("\n") if line]
+
+
+@pytest.mark.parametrize("way", ["snapshot", "attached", "core"])
+def test_jobs_match_squeue(gdbext, lab, core, way):
+    target = {"snapshot": ("-p", lab.pid), "attached": ("-p", lab.pid, "--attach"), "core": ("-c", core)}[way]
+    result = gdbext("slurm-jobs", *target)
+    keys = ("job_id", "shown_id", "shown_state", "partition", "name", "user", "node_count", "cpus", "nodes")
+    ours = [(*(str(row[key]) for key in keys), row["reason"] or "None") for row in result.tables["jobs"]]
+    theirs = fields(
+        re.sub(r"%\d+\]", "]", lab.run("squeue", "-h", "-t", "all", "-o", "%A|%i|%T|%P|%j|%u|%D|%C|%N|%r"))
+    )
+    assert sorted(ours) == sorted(theirs)
+    assert result.status == "clean"
+
+
+def test_nodes_match_sinfo_and_scontrol(gdbext, lab):
+    rows = gdbext("slurm-nodes", "-p", lab.pid).tables["nodes"]
+    ours = [(row["node"], *row["partitions"], row["shown_state"], row["reason"] or "none") for row in rows]
+    assert sorted(ours) == sorted(fields(lab.run("sinfo", "-hN", "-o", "%N|%R|%T|%E")))
+    for row, line in zip(rows, lab.run("scontrol", "-od", "show", "node").splitlines()):
+        said = dict(re.findall(r"(\w+)=(\S*)", line))
+        assert said["NodeName"] == row["node"]
+        assert set(said["State"].split("+")) == {row["state"], *row["flags"]}
+        assert (int(said["CPUAlloc"]), int(said["CPUTot"])) == (row["cpus_allocated"], row["cpus"])
+        assert (int(said["AllocMem"]), int(said["RealMemory"])) == (
+            row["memory_allocated_mb"],
+            row["memory_mb"],
+        )
+
+
+def test_cores_memory_gres_and_steps_match_scontrol(system_gdbext, lab, core):
+    active = fields(lab.run("squeue", "-h", "-t", "R,CF,S", "-o", "%A"))
+    done = system_gdbext.batch(
+        *(f"slurm-jobs {job} --json" for (job,) in active), target=(lab.build.controller, core)
+    )
+    records = [json.loads(line)["tables"] for line in done.stdout.splitlines() if line.startswith("{")]
+    assert len(records) == len(active) == 8
+    for (job,), tables in zip(active, records):
+        shares = re.findall(
+            r" Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+) GRES=(\S*)", lab.run("scontrol", "-d", "show", "job", job)
+        )
+        theirs = [
+            (node, *rest)
+            for nodes, *rest in shares
+            for node in lab.run("scontrol", "show", "hostnames", nodes).split()
+        ]
+        assert [
+            (r["node"], r["cpu_ids"], str(r["memory_mb"]), ",".join(r["gres"])) for r in tables["job_nodes"]
+        ] == theirs
+    steps = system_gdbext("slurm-jobs", lab.stepped, "-c", core).tables["steps"]
+    theirs = fields(lab.run("squeue", "-hs", "-j", lab.stepped, "-o", "%i|%j|%N"))
+    assert sorted((row["step_id"], row["name"], row["nodes"]) for row in steps) == sorted(theirs)
+
+
+def test_gres_matches_sinfo(gdbext, lab):
+    result = gdbext("slurm-gres", "-p", lab.pid)
+    ours = {
+        r["node"]: f"gpu:a100:{r['allocated']}(IDX:{r['devices'] or 'N/A'})"
+        for r in result.tables["node_gres"]
+    }
+    assert ours == dict(
+        line.split() for line in lab.run("sinfo", "-hN", "-O", "NodeHost:60,GresUsed:60").splitlines()
+    )
+    assert [(row["step_id"], row["count"]) for row in result.tables["step_gres"]] == [(f"{lab.stepped}.0", 2)]
+    assert result.status == "clean"
+
+
+def test_allocations_match_sinfo_and_squeue(system_gdbext, lab):
+    rows = system_gdbext("slurm-allocs", "-p", lab.pid).tables["allocations"]
+    theirs = {name: cpus.split("/") for name, cpus in fields(lab.run("sinfo", "-h", "-o", "%R|%C"))}
+    assert {row["partition"]: (row["cpus_allocated"], row["cpus"]) for row in rows} == {
+        name: (int(cpus[0]), int(cpus[3])) for name, cpus in theirs.items()
+    }
+    rows = system_gdbext("slurm-allocs", "--by", "job", "-p", lab.pid).tables["allocations"]
+    running = {(str(row["job_id"]), str(row["cpus_allocated"])) for row in rows if row["cpus_allocated"]}
+    assert running == set(fields(lab.run("squeue", "-h", "-t", "R,CF", "-o", "%A|%C")))
+
+
+@pytest.mark.parametrize("what", ["node_usage", "gres"])
+def test_no_gres_list_is_lost(gdbext, lab, what):
+    result = gdbext("leak-walk", what, "-p", lab.pid)
+    assert (result.status, result.summary["orphans"]) == ("clean", 0)
+    assert result.summary["lists"] >= 17
+
+
+def test_a_list_cut_from_its_node_is_found(system_gdbext, lab):
+    field = "node_record_table_ptr[3]->gres_list"
+    script = (
+        f"set $list = {field}",
+        f"set var {field} = 0",
+        "leak-walk node_usage",
+        f"set var {field} = $list",
+    )
+    assert "1 node gres list has no owner" in system_gdbext.batch(*script, target=("-p", lab.pid)).stdout
+
+
+@pytest.mark.parametrize("names", ["n9,n10,n11,n09,n010", "b2,a1,a2,a4,b,c1-1,c1-2", "r2n1,r10n1,r2n2"])
+def test_hostlists_are_spelled_as_slurm_does(lab, names):
+    theirs = lab.run("scontrol", "show", "hostlistsorted", names).strip()
+    assert hostlist.expand(theirs) == lab.run("scontrol", "show", "hostnames", theirs).split()
+    assert sorted(
+        lab.run("scontrol", "show", "hostnames", hostlist.compress(names.split(","))).split()
+    ) == sorted(names.split(","))
+
+
+def test_the_stripped_controller_says_what_to_install(gdbext, tmp_path):
+    with SlurmLab(tmp_path, STRIPPED, slurmd=False) as stripped:
+        result = gdbext("leak-walk", "node_usage", "-p", stripped.pid)
+        assert (result.code, result.summary["version"]) == (3, stripped.run("sinfo", "-V").split()[1])
+        assert result.record["target"]["build_id"] in result.unchecked[0]["message"]
+        assert "slurmctld-dbgsym" in result.unchecked[0]["advice"]
+        assert "UP" in stripped.run("scontrol", "ping")
