@@ -1,5 +1,6 @@
 """One value of a table, as people read it."""
 
+import time
 from typing import Any, Callable, Dict, List, Sequence, Tuple
 
 from gdbext import units
@@ -17,6 +18,13 @@ def _text(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
 
 
+def _time(epoch: float) -> str:
+    try:
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(epoch)) if epoch else ""
+    except (OverflowError, OSError, ValueError):  # damaged memory holds any number
+        return str(epoch)
+
+
 FORMATS: Dict[str, Callable[[Any], str]] = {
     "text": _text,
     "id": str,
@@ -25,13 +33,14 @@ FORMATS: Dict[str, Callable[[Any], str]] = {
     "bytes": units.size,
     "bytes-change": lambda count: ("+" if count > 0 else "") + units.size(count),
     "seconds": units.duration,
+    "time": _time,
     "share": "{:.1%}".format,  # of a fraction from 0 to 1
     "bar": lambda share: "#" * round(min(max(share, 0), 1) * BAR_WIDTH),
 }
 
 
 def is_numeric(column: Column) -> bool:
-    return column.kind not in ("text", "bar")
+    return column.kind not in ("text", "time", "bar")
 
 
 def cell(row: Row, column: Column) -> str:
