@@ -4,12 +4,14 @@ import contextlib
 import os
 from typing import Iterator, NamedTuple, Optional, Sequence
 
-from gdbext.cli import processes
-from gdbext.commands.declaration import Command, Options
+from gdbext import console
+from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
 from gdbext.report import Row
-from gdbext.target.corefile import DELETED, CoreFile
+from gdbext.target import compressed, processes, scratch
+from gdbext.target.corefile import CoreFile, undeleted
 from gdbext.target.elf import Elf
+from gdbext.target.snapshot import note, taking
 
 
 class Opened(NamedTuple):
@@ -40,22 +42,36 @@ def opened(command: Command, options: Options) -> Iterator[Opened]:
     if options.sysroot and not os.path.isdir(options.sysroot):
         raise UsageError(f"the sysroot {options.sysroot} is not a folder")
     if core:
-        yield open_core(core, options.exe, options.sysroot)
+        with compressed.unpacked(core) as plain, _core(CoreFile(plain, core), options) as target:
+            yield target._replace(description={"core": os.path.abspath(core)})
         return
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
-    yield Opened(None, pid, options.exe, options.sysroot, {})
+    if command.needs is not Needs.MEMORY or options.attach:
+        yield Opened(None, pid, options.exe, options.sysroot, {})
+        return
+    file, taken = taking.temporary(pid, options.max_pause)
+    if taken.method == "stream":
+        console.tell(taking.STREAMED)
+    with file, _core(CoreFile(scratch.path_of(file)), options) as target:
+        yield target
 
 
-def open_core(path: str, program: Optional[str], sysroot: Optional[str]) -> Opened:
-    core = CoreFile(path)
+@contextlib.contextmanager
+def _core(core: CoreFile, options: Options) -> Iterator[Opened]:
     if not core.threads:
+        state = "truncated" if core.missing_bytes else "damaged"
         raise UsageError(
-            f"{path} is {'truncated' if core.missing_bytes else 'damaged'}: the notes that list its threads are lost",
+            f"{core.name} is {state}: the notes that list its threads are lost",
             "Copy it again, or take another with `gdbext snapshot`.",
         )
-    named = core.executable
-    if program is None and named:
-        candidate = (sysroot or "") + (named[: -len(DELETED)] if named.endswith(DELETED) else named)
-        program = candidate if os.path.isfile(candidate) else None
-    return Opened(os.path.abspath(path), None, program, sysroot, {})
+    snapshot = note.read(core)
+    program, named = options.exe, undeleted(core.executable or "")
+    with contextlib.ExitStack() as files:
+        for carried in snapshot.files if snapshot and not program else ():
+            copy = note.extract(core, carried) if carried.path == named and carried.kind != "debug" else None
+            if copy:
+                program = scratch.path_of(files.enter_context(copy))
+        if program is None and named and os.path.isfile((options.sysroot or "") + named):
+            program = (options.sysroot or "") + named
+        yield Opened(os.path.abspath(core.path), None, program, options.sysroot, {})

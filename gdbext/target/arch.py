@@ -21,6 +21,7 @@ class Arch(NamedTuple):
     prpsinfo_pid: int  # offsets in NT_PRPSINFO
     prpsinfo_name: int
     system_call: Tuple[str, ...]  # the registers that hold its number and its arguments
+    register_notes: Tuple[int, ...]  # the types of notes that only this processor's threads have
 
     def unpack_registers(self, data: bytes, offset: int = 0) -> Dict[str, int]:
         values = struct.unpack_from(f"<{len(self.registers)}{self.word_format}", data, offset)
@@ -46,6 +47,7 @@ X86_64 = Arch(
     prpsinfo_pid=24,
     prpsinfo_name=40,
     system_call=("orig_rax", "rdi", "rsi", "rdx", "r10", "r8", "r9"),
+    register_notes=(),
 )
 
 I386 = Arch(
@@ -66,6 +68,7 @@ I386 = Arch(
     prpsinfo_pid=12,
     prpsinfo_name=28,
     system_call=("orig_eax", "ebx", "ecx", "edx", "esi", "edi", "ebp"),
+    register_notes=(0x46E62B7F, 0x200),  # NT_PRXFPREG, NT_386_TLS
 )
 
 

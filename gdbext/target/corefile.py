@@ -16,6 +16,11 @@ AT_PHDR = 3
 DELETED = " (deleted)"
 
 
+def undeleted(path: str) -> str:
+    """Without the kernel's mark for a file that was removed or replaced."""
+    return path[: -len(DELETED)] if path.endswith(DELETED) else path
+
+
 class CoreThread(NamedTuple):
     tid: int
     signal: int
@@ -32,11 +37,12 @@ class Extent(NamedTuple):
 
 
 class CoreFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, name: str = "") -> None:
         self.path = path
+        self.name = name or path  # for messages: the user's name for a core that we unpacked
         self.elf = elf.Elf.open(path)
         if self.elf.type != elf.ET_CORE:
-            raise UsageError(f"{path} is a program or library, not a core", "Give a program with -e.")
+            raise UsageError(f"{self.name} is a program or library, not a core", "Give a program with -e.")
         self.arch = for_elf_machine(self.elf.machine)
         self.notes = list(self.elf.notes())
         self._loads = [s for s in self.elf.segments if s.type == elf.PT_LOAD and s.memory_size]
@@ -112,6 +118,15 @@ class CoreFile:
         dumped = {region.start for region in regions}
         return regions + [file for file in files if file.start not in dumped]
 
+    def zero_tails(self) -> List[Tuple[int, int]]:
+        """The starts and ends of anonymous memory past the stored part of a segment, which ELF says is zero."""
+        files = {file.start for file in self._mapped_files()}
+        return [
+            (s.address + s.file_size, s.address + s.memory_size)
+            for s in self._loads
+            if 0 < s.file_size < s.memory_size and s.flags & elf.PF_W and s.address not in files
+        ]
+
     def extents(self) -> List[Extent]:
         available = len(self.elf.data)
         sizes = ((s, min(s.file_size, s.memory_size, available - s.offset)) for s in self._loads)
@@ -132,6 +147,7 @@ class CoreMemory(Memory):
         self.extents = core.extents()
         self.file_contents: Callable[[Region], Optional[elf.Buffer]] = lambda region: None
         self._extent_starts = [extent.start for extent in self.extents]
+        self._zero_tails = core.zero_tails()
         self._data = core.elf.data
         self._recent: Tuple[int, int, int] = (0, 0, 0)
 
@@ -154,6 +170,9 @@ class CoreMemory(Memory):
         region = self.region_at(address)
         if region is None or region.permissions == "---":
             raise Unreadable(address)
+        for start, end in self._zero_tails:
+            if start <= address < end:
+                return bytes(min(size, end - address))
         contents = self.file_contents(region) if "w" not in region.permissions else None
         offset = region.file_offset + address - region.start
         if contents is not None and offset < len(contents):

@@ -3,44 +3,14 @@
 import contextlib
 import os
 import re
-import stat
 import time
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from gdbext.errors import UsageError
-from gdbext.target import procfs
-from gdbext.target.corefile import DELETED
+from gdbext.target import open_files, procfs
+from gdbext.target.open_files import OpenFile, PipeEnd
 
 _TICKS = os.sysconf("SC_CLK_TCK")
-_KINDS = {
-    stat.S_IFREG: "file",
-    stat.S_IFDIR: "directory",
-    stat.S_IFIFO: "pipe",
-    stat.S_IFSOCK: "socket",
-    stat.S_IFCHR: "device",
-    stat.S_IFBLK: "device",
-}
-
-
-class FileStatus(NamedTuple):
-    device: int
-    inode: int
-    size_bytes: int
-    modified_at: float  # like every `_at`, in seconds since 1970
-
-
-class OpenFile(NamedTuple):
-    descriptor: int
-    path: str  # or the kernel's label, as in `pipe:[4711]`
-    kind: str  # "file", "directory", "pipe", "socket", "device" or "other"
-    device: int
-    inode: int
-    size_bytes: int
-    modified_at: float
-    offset: int
-    flags: int  # as given to open()
-    deleted: bool
-    at_path: Optional[FileStatus]  # what `path` names now; another inode after a rotation, None if nothing
 
 
 class Limit(NamedTuple):
@@ -49,13 +19,15 @@ class Limit(NamedTuple):
 
 
 class ThreadFacts(NamedTuple):
-    tid: int
+    tid: int  # as the target's threads have it: `host_tid` when attached, `inner_tid` in a snapshot
+    host_tid: int
     inner_tid: int  # as the process knows it, in mutex owners for one; differs only in a container
     name: str
     state: str  # the kernel's letter: R running, S asleep, D in uninterruptible I/O, T or t stopped
     cpu_seconds: float
     context_switches: int  # voluntary ones: it grows each time the thread goes to sleep
     waits_in: str  # the kernel function it sleeps in, if the kernel tells
+    system_call: List[int]  # the number and six arguments; empty unless it sleeps in one
 
 
 class Child(NamedTuple):
@@ -79,6 +51,11 @@ class ProcessFacts(NamedTuple):
     threads: List[ThreadFacts]
     children: List[Child]
     open_files: List[OpenFile]
+    pipe_ends: List[PipeEnd]  # who else holds its pipes; on a crowded host some may be missing
+
+    def seen_from_inside(self) -> "ProcessFacts":
+        """With thread ids as a core has them."""
+        return self._replace(threads=[thread._replace(tid=thread.inner_tid) for thread in self.threads])
 
     def is_same_run(self, other: "ProcessFacts") -> bool:
         return (self.pid, self.boot_id, self.start_ticks) == (other.pid, other.boot_id, other.start_ticks)
@@ -95,6 +72,8 @@ class ProcessFacts(NamedTuple):
 def read(pid: int) -> ProcessFacts:
     thread = procfs.live_thread(pid)
     process, status, now = procfs.stat(pid), procfs.status(thread), time.time()
+    threads, children, files = list(_threads(pid)), list(_children(pid)), open_files.read(thread)
+    strangers = set(procfs.process_ids()) - {pid, os.getpid()} - {child.pid for child in children}
     with open("/proc/uptime") as uptime:
         booted_at = now - float(uptime.read().split()[0])
     return ProcessFacts(
@@ -109,9 +88,12 @@ def read(pid: int) -> ProcessFacts:
         virtual_bytes=procfs.kilobytes(status.get("VmSize")),
         cpu_seconds=process.cpu_ticks / _TICKS,
         limits=_limits(thread),
-        threads=list(_threads(pid)),
-        children=list(_children(pid)),
-        open_files=open_files(thread),
+        threads=threads,
+        children=children,
+        open_files=files,
+        pipe_ends=open_files.pipe_ends(
+            files, [child.pid for child in children] + sorted(strangers, reverse=True)
+        ),
     )
 
 
@@ -137,18 +119,26 @@ def _threads(pid: int) -> Iterator[ThreadFacts]:
     for tid in procfs.thread_ids(pid):
         with contextlib.suppress(UsageError):  # it ended meanwhile
             thread, status = procfs.stat(pid, tid), procfs.status(tid)
-            waits_in = ""
-            with contextlib.suppress(UsageError):
-                waits_in = procfs.read(tid, "wchan").decode().lstrip("0")
             yield ThreadFacts(
                 tid=tid,
-                inner_tid=int(status.get("NSpid", str(tid)).split()[-1]),
+                host_tid=tid,
+                inner_tid=procfs.inner_id(status),
                 name=thread.name,
                 state=thread.state,
                 cpu_seconds=thread.cpu_ticks / _TICKS,
                 context_switches=int(status.get("voluntary_ctxt_switches", 0)),
-                waits_in=waits_in,
+                waits_in=_if_allowed(tid, "wchan").lstrip("0"),
+                system_call=[
+                    int(word, 0) for word in _if_allowed(tid, "syscall").split()[:-2] if word != "-1"
+                ],
             )
+
+
+def _if_allowed(tid: int, name: str) -> str:
+    try:
+        return procfs.read(tid, name).decode()
+    except UsageError:
+        return ""
 
 
 def _children(pid: int) -> Iterator[Child]:
@@ -157,43 +147,3 @@ def _children(pid: int) -> Iterator[Child]:
             process = procfs.stat(other)
             if process.parent == pid:
                 yield Child(other, process.name, process.state)
-
-
-def open_files(pid: int) -> List[OpenFile]:
-    found = []
-    for descriptor in procfs.numbered(pid, "fd"):
-        with contextlib.suppress(OSError, UsageError):  # it was closed meanwhile
-            found.append(_open_file(pid, descriptor))
-    return found
-
-
-def _open_file(pid: int, descriptor: int) -> OpenFile:
-    link = f"/proc/{pid}/fd/{descriptor}"
-    # The offset comes before the size, or a file that grows meanwhile would look truncated.
-    path, info, status = os.readlink(link), procfs.fields(pid, f"fdinfo/{descriptor}"), os.stat(link)
-    named = _file_status(f"/proc/{pid}/root{path}") if path.startswith("/") else None
-    deleted = path.endswith(DELETED) and (named is None or named.inode != status.st_ino)
-    if deleted:
-        path = path[: -len(DELETED)]
-        named = _file_status(f"/proc/{pid}/root{path}")
-    return OpenFile(
-        descriptor=descriptor,
-        path=path,
-        kind=_KINDS.get(stat.S_IFMT(status.st_mode), "other"),
-        device=status.st_dev,
-        inode=status.st_ino,
-        size_bytes=status.st_size,
-        modified_at=status.st_mtime,
-        offset=int(info["pos"]),
-        flags=int(info["flags"], 8),
-        deleted=deleted,
-        at_path=named,
-    )
-
-
-def _file_status(path: str) -> Optional[FileStatus]:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return FileStatus(status.st_dev, status.st_ino, status.st_size, status.st_mtime)

@@ -94,6 +94,11 @@ def live_thread(pid: int) -> int:
     raise exited(pid)
 
 
+def inner_id(status: Dict[str, str]) -> int:
+    """The pid or tid as the process knows it, which differs in a container."""
+    return int(status.get("NSpid", status["Pid"]).split()[-1])
+
+
 def tracer_of(pid: int) -> int:
     """The thread that traces the process, or 0."""
     return int(status(live_thread(pid))["TracerPid"])
@@ -103,14 +108,46 @@ def arch(pid: int) -> Arch:
     return for_elf_machine(int.from_bytes(read(pid, "exe", 20)[18:], "little"))
 
 
-def regions(pid: int) -> List[Region]:
+def root(pid: int) -> str:
+    """What to put before a path that /proc shows for the process, to reach that file from here."""
+    # Within our own mount namespace the paths are ours, even if the process is in a chroot.
+    is_inside = os.readlink(f"/proc/{pid}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
+    return f"/proc/{pid}/root" if is_inside else ""
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    permissions: str  # as in "rw-"
+    is_shared: bool
+    file_offset: int
+    inode: int
+    name: str  # a path, a label such as "[heap]", or ""
+
+    def link(self, pid: int) -> str:
+        """Opens the mapped file even if it is deleted, but only for root."""
+        return f"/proc/{pid}/map_files/{self.start:x}-{self.end:x}"
+
+
+def mappings(pid: int) -> List[Mapping]:
     found = []
     for line in read(pid, "maps").split(b"\n")[:-1]:
-        span, permissions, offset, _, _, *name = os.fsdecode(line).split(None, 5)
-        start, end = (int(edge, 16) for edge in span.split("-"))
-        path = name[0] if name and name[0].startswith("/") else ""
-        found.append(Region(start, end, permissions[:3], path, int(offset, 16)))
+        span, flags, offset, _, inode, *name = os.fsdecode(line).split(None, 5)
+        start, end = span.split("-")
+        path = name[0].replace("\\012", "\n") if name else ""
+        found.append(
+            Mapping(
+                int(start, 16), int(end, 16), flags[:3], flags[3] == "s", int(offset, 16), int(inode), path
+            )
+        )
     return found
+
+
+def regions(pid: int) -> List[Region]:
+    return [
+        Region(m.start, m.end, m.permissions, m.name if m.name.startswith("/") else "", m.file_offset)
+        for m in mappings(pid)
+    ]
 
 
 class ProcessMemory(Memory):

@@ -31,9 +31,9 @@ class Target:
         self.arch = memory.arch
         self.modules = modules
         self.debugger = debugger
-        self.pid = pid
         self.core = core  # None for a process that gdb is attached to
         self.snapshot = note.read(core) if core else None  # None unless the core is one of our snapshots
+        self.pid = self.snapshot.process.pid if self.snapshot else pid
         self._derived: Dict[object, Any] = {}
 
     def derived(self, make: Callable[["Target"], T]) -> T:
@@ -92,6 +92,7 @@ class Target:
             "executable": executable.path if executable else None,
             "build_id": executable.build_id if executable else None,
             "arch": self.arch.name,
+            "pause_seconds": self.snapshot.pause_seconds if self.snapshot else None,
         }
 
     def symbol(self, name: str, modules: Optional[Iterable[Module]] = None) -> Optional[Symbol]:

@@ -8,9 +8,11 @@ import gdb
 
 from gdbext.errors import UsageError
 from gdbext.target import procfs
-from gdbext.target.corefile import AT_PHDR, DELETED, CoreFile, CoreMemory, parse_auxv
+from gdbext.target.corefile import AT_PHDR, CoreFile, CoreMemory, parse_auxv, undeleted
 from gdbext.target.elf import Buffer
+from gdbext.target.gdbapi import snapshot_files
 from gdbext.target.gdbapi.debugger import GdbDebugger
+from gdbext.target.gdbapi.paths import exactly, file_of, for_this_python
 from gdbext.target.memory import Memory, Region
 from gdbext.target.modules import Modules
 from gdbext.target.target import Target
@@ -44,10 +46,10 @@ class Session:
         pid = gdb.selected_inferior().pid
         if not pid:
             raise UsageError("gdb has no process or core open", "Use `attach PID` or `core-file CORE` first.")
-        identity = (pid, self.core_path or _open_core_path())
+        identity = (pid, for_this_python(self.core_path or "") or _open_core_path())
         if self._target is None or identity != self._identity:
-            self._debugger = self._debugger or GdbDebugger()
-            self._target, self._identity = _open(*identity, self._debugger), identity
+            debugger = self._debugger or GdbDebugger()
+            self._target, self._identity, self._debugger = _open(*identity, debugger), identity, debugger
         return self._target
 
     def recent_target(self) -> Target:
@@ -58,27 +60,29 @@ class Session:
 
 
 def _open_core_path() -> Optional[str]:
-    files = gdb.execute("info files", to_string=True) or ""
+    files = exactly(lambda: gdb.execute("info files", to_string=True))
     if re.search(r"^(Extended r|R)emote ", files, re.MULTILINE):
         raise UsageError("gdbext cannot read a remote target", "Run it on the daemon's host, or on a core.")
     match = _CORE_PATH.search(files)
-    return match.group(1) if match else None
+    return snapshot_files.CORE_ALIASES.get(match.group(1), match.group(1)) if match else None
 
 
 def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
     core = CoreFile(core_path) if core_path else None
     memory: Memory = CoreMemory(core) if core else procfs.ProcessMemory(pid)
+    carried = snapshot_files.of(core) if core else None
     auxv = core.auxv if core else parse_auxv(procfs.read(pid, "auxv"), memory.arch)
     program_headers = auxv.get(AT_PHDR, 0)
-    space = gdb.current_progspace()
-    program = space.filename if space else None
-    sysroot = str(gdb.parameter("sysroot") or "").replace("target:", "", 1)
-    loaded = [_local(objfile.filename) for objfile in gdb.objfiles() if objfile.owner is None]
+    program = file_of(gdb.current_progspace())
+    sysroot = exactly(lambda: str(gdb.parameter("sysroot") or "")).replace("target:", "", 1)
+    loaded = [file_of(objfile) for objfile in gdb.objfiles() if objfile.owner is None]
 
     def locate(region: Region) -> List[str]:
+        own_copy = carried.path(region.start) if carried else []
         if program and region.start <= program_headers < region.end:
-            return [_local(program)]
-        path = region.path[: -len(DELETED)] if region.path.endswith(DELETED) else region.path
+            # In the user's gdb, the program on the command line may be what replaced the one that ran.
+            return [program, *own_copy]
+        path = undeleted(region.path)
         # gdb may have found it elsewhere, through solib-search-path.
         namesakes = [other for other in loaded if os.path.basename(other) == os.path.basename(path)]
         live = (
@@ -86,10 +90,12 @@ def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
             if core
             else [f"/proc/{pid}/root{path}", f"/proc/{pid}/map_files/{region.start:x}-{region.end:x}"]
         )
-        return [sysroot + path, *namesakes, *live]
+        return [*own_copy, sysroot + path, *namesakes, *live]
 
     modules = Modules(memory, program_headers, locate)
     _refuse_wrong_program(modules, bool(core))
+    if carried:
+        carried.load_into_gdb(modules)
     _adopt_debug_files(modules)
     if isinstance(memory, CoreMemory):
 
@@ -99,13 +105,6 @@ def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
 
         memory.file_contents = file_contents
     return Target(memory, modules, debugger, (core.pid or pid) if core else pid, core)
-
-
-def _local(filename: Optional[str]) -> str:
-    path = filename or ""
-    if path.startswith("target:"):
-        return f"/proc/{gdb.selected_inferior().pid}/root{path[len('target:') :]}"
-    return path
 
 
 def _refuse_wrong_program(modules: Modules, is_core: bool) -> None:
@@ -121,9 +120,9 @@ def _refuse_wrong_program(modules: Modules, is_core: bool) -> None:
 
 def _adopt_debug_files(modules: Modules) -> None:
     debug_files = {
-        os.path.realpath(_local(objfile.owner.filename)): _local(objfile.filename)
+        os.path.realpath(file_of(objfile.owner)): file_of(objfile)
         for objfile in gdb.objfiles()
-        if objfile.owner is not None and os.path.isfile(_local(objfile.filename))
+        if objfile.owner is not None and os.path.isfile(file_of(objfile))
     }
     for module in modules:
         if module.file and debug_files:

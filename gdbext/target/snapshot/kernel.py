@@ -1,6 +1,7 @@
 """The system calls that Python does not wrap."""
 
 import ctypes
+import errno
 import os
 import signal
 import struct
@@ -8,20 +9,24 @@ from typing import Optional, Sequence, Tuple
 
 Span = Tuple[int, int]  # an address and a length
 
+# Python lacks these when it was built against old headers.
+O_TMPFILE, SEEK_DATA, SEEK_HOLE = 0o20200000, 3, 4
 MOST_SPANS = 1024  # IOV_MAX
 _PTRACE_GETREGSET, _PTRACE_SEIZE, _PTRACE_INTERRUPT = 0x4204, 0x4206, 0x4207
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+MADV_DONTNEED, MADV_HUGEPAGE = 4, 14
+_RAM_FILE_SYSTEMS = (0x01021994, 0x858458F6)  # tmpfs and ramfs
 _CLOCK_MONOTONIC = 1
 # x86-64's numbers: glibc before 2.34 has the timers in another library, and before 2.27 no memfd_create.
 _SYS_TIMER_CREATE, _SYS_TIMER_SETTIME, _SYS_MEMFD_CREATE = 222, 223, 319
-_LARGEST_REGISTER_SET = 1 << 14
+LARGEST_REGISTER_SET = 1 << 14
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def _call(name: str, *arguments: object) -> int:
     function = getattr(_libc, name)
-    function.restype = ctypes.c_long if name != "prctl" else ctypes.c_int
+    function.restype = ctypes.c_int if name in ("prctl", "madvise", "fstatfs") else ctypes.c_long
     result: int = function(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
     if result == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -36,7 +41,7 @@ def seize(tid: int) -> None:
 
 def register_set(tid: int, note_type: int) -> Optional[bytes]:
     """None if the thread is not stopped, or has no such registers."""
-    buffer = ctypes.create_string_buffer(_LARGEST_REGISTER_SET)
+    buffer = ctypes.create_string_buffer(LARGEST_REGISTER_SET)
     vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
     try:
         _call("ptrace", _PTRACE_GETREGSET, tid, note_type, vector)
@@ -49,7 +54,22 @@ def read_spans(pid: int, spans: Sequence[Span], destination: int) -> int:
     """Copy up to MOST_SPANS, back to back, to an address of ours. Returns how many bytes came before a fault."""
     remote = struct.pack(f"{2 * len(spans)}Q", *(number for span in spans for number in span))
     local = struct.pack("2Q", destination, sum(length for _, length in spans))
-    return _call("process_vm_readv", pid, local, 1, remote, len(spans), 0)
+    try:
+        return _call("process_vm_readv", pid, local, 1, remote, len(spans), 0)
+    except OSError as error:
+        if error.errno != errno.EFAULT:
+            raise
+        return 0
+
+
+def advise(address: int, size: int, advice: int) -> None:
+    _call("madvise", address, size, advice)
+
+
+def is_in_ram(file: int) -> bool:
+    status = (ctypes.c_long * 32)()
+    _call("fstatfs", file, status)
+    return status[0] in _RAM_FILE_SYSTEMS
 
 
 def die_with_parent() -> None:

@@ -1,15 +1,27 @@
-"""The note that makes a core a snapshot. docs/snapshots.md gives the format."""
+"""The note that makes a core a snapshot. docs/snapshot-format.md gives the format."""
 
 import json
-from typing import List, NamedTuple, Optional
+from typing import BinaryIO, List, NamedTuple, Optional
 
 from gdbext.errors import UsageError
 from gdbext.plain import from_plain, to_plain
 from gdbext.target.corefile import CoreFile
 from gdbext.target.facts import ProcessFacts
 
-OWNER, TYPE = b"GDBEXT", 0x47584E31
+OWNER = b"GDBEXT"
+# gdb goes by a note's type whatever its owner, so these are far from any that it knows.
+FACTS, MORE_REGISTERS = 0x47584E31, 0x47584E32
 FORMAT = 1
+
+
+class CarriedFile(NamedTuple):
+    path: str
+    kind: (
+        str  # "original"; "rebuilt" from the process's memory; or "debug", the separate debug info of `path`
+    )
+    address: int  # where the process has it mapped
+    offset: int  # in the snapshot
+    size_bytes: int
 
 
 class SnapshotNote(NamedTuple):
@@ -18,7 +30,8 @@ class SnapshotNote(NamedTuple):
     temporary: bool  # taken for one command, and gone when that ends
     pause_seconds: float
     process: ProcessFacts
-    unstopped_threads: List[int]  # stuck in the kernel, so that only their pc, sp and arguments are known
+    stuck_threads: List[int]  # in the kernel, so that only their pc, sp and system call are known
+    files: List[CarriedFile]
 
 
 def encode(note: SnapshotNote) -> bytes:
@@ -28,12 +41,27 @@ def encode(note: SnapshotNote) -> bytes:
 def read(core: CoreFile) -> Optional[SnapshotNote]:
     """None for a plain core. A snapshot whose note is damaged is as good as one."""
     try:
-        plain = json.loads(core.note(TYPE, OWNER).decode("ascii"))
+        plain = json.loads(core.note(FACTS, OWNER).decode("ascii"))
         if plain["format"] > FORMAT:
             raise UsageError(
-                f"{core.path} is a snapshot in format {plain['format']}, and this gdbext reads up to {FORMAT}",
+                f"{core.name} is a snapshot in format {plain['format']}, and this gdbext reads up to {FORMAT}",
                 "Upgrade gdbext.",
             )
         return from_plain(SnapshotNote, plain)
     except (ValueError, TypeError, KeyError, RecursionError):
         return None
+
+
+def extract(core: CoreFile, carried: CarriedFile) -> Optional[BinaryIO]:
+    """A copy with no name, for gdb to open. None if a truncated snapshot has lost it."""
+    from gdbext.target import scratch
+
+    start, end = carried.offset, carried.offset + carried.size_bytes
+    if not 0 <= start < end <= len(core.elf.data):
+        return None
+    file = scratch.unnamed_file(carried.size_bytes, carried.size_bytes)
+    try:
+        scratch.write_all(file.fileno(), memoryview(core.elf.data)[start:end], 0)
+    except OSError as error:
+        raise UsageError(f"cannot extract {carried.path} from the snapshot: {error.strerror}") from None
+    return file

@@ -26,7 +26,6 @@ from gdbext.target.snapshot import kernel
 
 T = TypeVar("T")
 
-DEFAULT_MAX_PAUSE = 3.0
 _STUCK_AFTER = 0.05  # seconds that a thread in uninterruptible sleep gets to come out of it
 _TURN_WAIT = 10.0  # seconds to wait for another gdbext's pause to end
 _ATTEMPTS = 20
@@ -40,6 +39,7 @@ class PauseTooLong(UsageError):
 
 class StoppedThread(NamedTuple):
     tid: int
+    inner_tid: int  # as the process knows it
     registers: bytes  # as in NT_PRSTATUS
     stuck: bool  # in the kernel: it cannot run, but only its pc, sp and system call are known
 
@@ -52,6 +52,7 @@ class Tracer:
         self.max_pause = max_pause
         self._pipe = pipe
         self._arch = procfs.arch(procfs.live_thread(pid))
+        self._is_contained = procfs.inner_id(procfs.status(pid)) != pid
         self._timer = kernel.KillTimer()
 
     def pause(self, work: Callable[[List[StoppedThread]], T]) -> Tuple[T, float]:
@@ -62,13 +63,20 @@ class Tracer:
                 return self._pause_once(work)
         raise procfs.cannot_open(self.pid, PermissionError())
 
+    def _with_inner_ids(self, threads: List[StoppedThread]) -> List[StoppedThread]:
+        if not self._is_contained:
+            return threads
+        return [thread._replace(inner_tid=procfs.inner_id(procfs.status(thread.tid))) for thread in threads]
+
     def _pause_once(self, work: Callable[[List[StoppedThread]], T]) -> Tuple[T, float]:
         results: List[T] = []
         failures: List[BaseException] = []
+        tracers: List[str] = []
 
         def trace() -> None:
             try:
-                results.append(work(_stop_threads(self.pid, self._arch)))
+                tracers.append(os.readlink("/proc/thread-self"))
+                results.append(work(self._with_inner_ids(_stop_threads(self.pid, self._arch))))
             except BaseException as failure:
                 failures.append(failure)
 
@@ -79,7 +87,7 @@ class Tracer:
         thread.start()
         thread.join()
         # join() returns a moment before the kernel sees the thread end.
-        while len(os.listdir("/proc/self/task")) > 1:
+        while any(os.path.exists(f"/proc/{tracer}") for tracer in tracers):
             time.sleep(0.0001)
         self._timer.set(0)
         seconds = time.monotonic() - started
@@ -195,7 +203,7 @@ def _stop_threads(pid: int, arch: Arch) -> List[StoppedThread]:
             stuck = registers is None and time.monotonic() > patience
             registers = _registers_in_kernel(tid, arch) if stuck else registers
             if registers:
-                stopped[tid] = StoppedThread(tid, registers, stuck)
+                stopped[tid] = StoppedThread(tid, tid, registers, stuck)
         if not stopped.keys() >= set(awaited):
             time.sleep(0.0001)
     if not stopped:

@@ -44,7 +44,7 @@ def current_facts(earlier: ProcessFacts) -> ProcessFacts:
     with contextlib.suppress(UsageError):
         now = facts.read(earlier.pid)
         if now.is_same_run(earlier):
-            return now
+            return now.seen_from_inside()
     raise NotSampled(
         f"process {earlier.pid} exited after the snapshot", "If it crashed, open its core with -c."
     )
@@ -68,7 +68,7 @@ def sample(earlier: ProcessFacts, spans: Sequence[Span] = ()) -> Sample:
 def _copy(threads: List[StoppedThread], spans: Sequence[Span]) -> Tuple[Dict[int, Dict[str, int]], Memory]:
     memory = procfs.ProcessMemory(threads[0].tid)
     arch = memory.arch
-    registers = {thread.tid: arch.unpack_registers(thread.registers) for thread in threads}
+    registers = {thread.inner_tid: arch.unpack_registers(thread.registers) for thread in threads}
     wanted = [(start, start + length) for start, length in spans]
     for values in registers.values():
         stack = memory.region_at(values[arch.sp])
