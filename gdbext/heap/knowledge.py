@@ -1,5 +1,147 @@
-"""What a daemon's folder can tell the heap analysis."""
+"""What a daemon's folder can tell the heap analysis.
+
+Every answer is optional. One that raises `Incomplete`, as `Target.type` does on a stripped build, counts as
+no answer.
+"""
+
+from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence, Tuple
+
+from gdbext.target.types import Type
+
+if TYPE_CHECKING:
+    from gdbext.heap.blocks import Blocks
+
+# What a pointer means for the owner of its target.
+OWNS = "owns"
+BORROWS = "borrows"  # followed only once every owning pointer has been
+LINK = "link"  # a container's plumbing, such as `head` or `next`; it adds no step to an owner's path
+ELEMENT = "element"  # from a container's plumbing to its contents; written `[*]`
+
+
+class Header(NamedTuple):
+    """Two integers that a malloc wrapper puts before the payload: a constant, and the size asked for."""
+
+    magic: int
+    integer_size: int
+
+
+class Magic(NamedTuple):
+    """A 32-bit constant at a fixed offset of a payload. The offset is a multiple of 4."""
+
+    offset: int
+    value: int
+
+
+class Signs(NamedTuple):
+    """What a block shows of itself. Blocks with equal signs are judged together."""
+
+    size: int  # of the payload; rounded down above 16 KiB
+    size_is_exact: bool  # it is the size asked for, known from a header or a pool
+    magic: Optional[Magic]
+    code: int  # its first pointer to a function, or a first word that points into an object file; else 0
+    code_offset: int
+    is_text: bool
+    pool: str  # the name of the pool that it is a slot of, or ""
+
+
+class Chain(NamedTuple):
+    """Nodes that live inside other blocks. Only those on the chain count. All three are offsets."""
+
+    head: int  # in the container
+    data: int  # in a node
+    next: int
+
+
+class Identity(NamedTuple):
+    """What a block is. `opaque(name)` serves as the type where only a name is known."""
+
+    type: Type
+    evidence: str  # such as "magic 0xf0b7392c"
+    guess: bool = False
+    live_bytes: int = 0  # if given, words past this many bytes are stale and keep nothing alive
+    chain: Optional[Chain] = None  # its elements are asked about as the field "[*]"
+
+
+class Pointer(NamedTuple):
+    """What a pointer really points at."""
+
+    target: Optional[Type] = None  # None keeps the declared type
+    role: str = OWNS
+    interior: bool = False  # it lands inside a `target` that starts its block, as in an intrusive list
+
+
+class Pool(NamedTuple):
+    """Blocks that the daemon carves into slots. Each slot is then judged like a block of its own."""
+
+    name: str
+    slot_size: int
+    slots: int  # in each block
+    first_slots: Sequence[int]  # one address for each block
+    free_slots: Iterable[int]
+
+
+class Spare(NamedTuple):
+    """Blocks in a cache of the daemon's own: never leaks, and their stale contents keep nothing alive."""
+
+    name: str
+    addresses: Iterable[int]
+
+
+class Anchor(NamedTuple):
+    """An object that is alive and of a known type, though no typed global leads to it."""
+
+    name: str
+    type: Type
+    address: int
 
 
 class Knowledge:
     """The default knows nothing, which suits any program."""
+
+    def header(self) -> Optional[Header]:
+        return None
+
+    def magics(self) -> Sequence[Magic]:
+        """Those that `identify` wants to see in `Signs.magic`."""
+        return ()
+
+    def pools(self, blocks: "Blocks") -> Iterable[Pool]:
+        return ()
+
+    def spares(self, blocks: "Blocks") -> Iterable[Spare]:
+        return ()
+
+    def anchors(self, blocks: "Blocks") -> Iterable[Anchor]:
+        return ()
+
+    def false_roots(self) -> Iterable[Tuple[int, int]]:
+        """The start and end of memory outside the heap whose pointers are stale."""
+        return ()
+
+    def first_owners(self) -> Sequence[str]:
+        """Globals that claim all they reach, one after the other, before any other root is followed."""
+        return ()
+
+    def pointer(self, owner: Optional[Type], field: str) -> Optional[Pointer]:
+        """For `void *`, containers and back pointers.
+
+        `field` is a dotted path in `owner`, with `[*]` for any index, as in `ji_wattr[*].at_val.at_str`.
+        For a global, `owner` is None and the path starts with its name, as in `svr_alljobs.ll_next`.
+        """
+        return None
+
+    def identify(self, signs: Signs, expected: Optional[Type]) -> Optional[Identity]:
+        """Name a block by its signs. `expected` is what the pointer to it says, if there is one."""
+        return None
+
+    def inspect(self, address: int, size: int) -> Optional[Identity]:
+        """Name a lost payload that nothing else names, by reading it.
+
+        It is asked about one block for all that have the same signs, and pointers in the same words.
+        """
+        return None
+
+
+def opaque(name: str) -> Type:
+    """A type of which only the name is known."""
+    return Type("struct", name, 0)

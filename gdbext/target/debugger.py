@@ -3,6 +3,7 @@
 import abc
 from typing import List, NamedTuple, Optional
 
+from gdbext.target.declarations import Declarations
 from gdbext.target.types import Type
 
 MOST_FRAMES = 256
@@ -59,6 +60,8 @@ class Thread(abc.ABC):
 
 
 class Debugger(abc.ABC):
+    declarations = Declarations()
+
     @abc.abstractmethod
     def find_type(self, name: str) -> Optional[Type]:
         """By a name of our own code, such as `struct job_record`; never by text from the target."""

@@ -32,6 +32,7 @@ class Segment(NamedTuple):
     address: int
     file_size: int
     memory_size: int
+    alignment: int = 0
 
 
 class Section(NamedTuple):
@@ -97,10 +98,10 @@ class Elf:
         if count == PN_XNUM:
             count = next((section.info for section in self.sections()), count)
         if self.is_64_bit:
-            rows = struct.iter_unpack("<IIQQ8xQQ8x", self._table("56x", offset, count))
+            rows = struct.iter_unpack("<IIQQ8xQQQ", self._table("56x", offset, count))
             return [Segment(*row) for row in rows]
-        rows = struct.iter_unpack("<III4xIII4x", self._table("32x", offset, count))
-        return [Segment(row[0], row[5], *row[1:5]) for row in rows]
+        rows = struct.iter_unpack("<III4xIIII", self._table("32x", offset, count))
+        return [Segment(row[0], row[5], *row[1:5])._replace(alignment=row[6]) for row in rows]
 
     def sections(self) -> List[Section]:
         layout = "<II8xQQQII16x" if self.is_64_bit else "<II4xIIIII8x"

@@ -8,6 +8,7 @@ import os
 from typing import Callable, Dict, Iterator, List, Optional
 
 from gdbext.errors import Unreadable
+from gdbext.lazy import lazy
 from gdbext.target.corefile import DELETED
 from gdbext.target.elf import PT_LOAD, BadElf, Elf, Symbol
 from gdbext.target.memory import Memory, Region
@@ -46,7 +47,7 @@ class Module:
     def _richest_file(self) -> Optional[Elf]:
         return (_open(self.debug_path) if self.debug_path and self.file else None) or self.file
 
-    @property
+    @lazy
     def has_dwarf(self) -> bool:
         file = self._richest_file()
         return file is not None and file.has_dwarf()

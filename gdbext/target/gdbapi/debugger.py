@@ -8,6 +8,7 @@ import gdb
 
 from gdbext.errors import UsageError
 from gdbext.target.debugger import Debugger, Frame, Thread, Value
+from gdbext.target.gdbapi.declarations import GdbDeclarations
 from gdbext.target.gdbapi.settings import read_only
 from gdbext.target.gdbapi.stacks import GdbFrame, GdbThread
 from gdbext.target.gdbapi.types import TypeConverter
@@ -21,6 +22,7 @@ _CALL = re.compile(r"(?:\b(?!sizeof\b)[A-Za-z_]\w*|['\]])\s*\(|\(\s*\*[^()]*\)\s
 class GdbDebugger(Debugger):
     def __init__(self) -> None:
         self.types = TypeConverter()
+        self.declarations = GdbDeclarations(self.types)
         self._found: Dict[str, Optional[Type]] = {}
 
     def find_type(self, name: str) -> Optional[Type]:

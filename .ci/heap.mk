@@ -1,0 +1,7 @@
+# The heap kernel. It links to nothing, so the same file works on any x86-64 Linux.
+KERNEL := gdbext/heap/kernel
+
+all: $(KERNEL)/libscan.so
+
+$(KERNEL)/libscan.so: $(KERNEL)/scan.c $(KERNEL)/scan.h
+	$(CC) -O2 -std=gnu99 -Wall -Wextra -fPIC -shared -nostdlib -ffreestanding -fno-stack-protector -fvisibility=hidden -o $@.$$$$ $< && mv $@.$$$$ $@

@@ -1,0 +1,16 @@
+"""The heap of a target, read with what its daemon's folder knows."""
+
+from gdbext.daemons import recognise
+from gdbext.heap.analysis import Heap
+from gdbext.heap.knowledge import Knowledge
+from gdbext.target.target import Target
+
+
+def _analyse(target: Target) -> Heap:
+    daemon = recognise(target)
+    return Heap(target, daemon.heap_knowledge() if daemon else Knowledge())
+
+
+def heap_of(target: Target) -> Heap:
+    """Shared by every command until the process runs again. Raises Incomplete if there is no glibc heap."""
+    return target.derived(_analyse)

@@ -1,0 +1,246 @@
+"""One heap, as every command sees it. The chunk walk is done at once, and the rest when first asked for."""
+
+import collections
+import signal
+from typing import Counter, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple, Union
+
+from gdbext import console, damage, units
+from gdbext.errors import Incomplete
+from gdbext.heap import ranges
+from gdbext.heap.blocks import Block, Blocks
+from gdbext.heap.chunks import Damage
+from gdbext.heap.knowledge import Anchor, Knowledge
+from gdbext.heap.marking import Marking, Tally
+from gdbext.heap.nodes import Cell, Path
+from gdbext.lazy import lazy
+from gdbext.report import ERROR, Report, Row
+from gdbext.target.target import Target
+from gdbext.target.types import Type
+
+_MOST_SAMPLES = 5
+_MOST_IN_FLUX = 2  # chunks that one call of malloc or free leaves inconsistent for a moment
+_FATAL_SIGNALS = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)
+
+Counted = Tuple[Cell, Tally]
+
+
+class Group(NamedTuple):
+    name: str
+    blocks: int
+    bytes: int
+    evidence: str
+    guess: bool
+    holder: str  # its type, or for blocks with none that of the nearest typed object above them
+
+
+class Leak(NamedTuple):
+    """Lost blocks that nothing points at, and all that only they keep."""
+
+    name: str
+    blocks: int
+    bytes: int
+    direct_blocks: int
+    direct_bytes: int
+    evidence: str
+    guess: bool
+    sizes: List[int]  # usable, of the direct blocks; commonest first
+    samples: List[int]
+    holds: List[Group]
+
+
+class Owner(NamedTuple):
+    path: str
+    blocks: int  # with all below it
+    bytes: int
+    own_blocks: int
+    own_bytes: int
+    name: str  # of most of its own bytes
+    children: List["Owner"]  # largest first
+
+
+class Description(NamedTuple):
+    name: str
+    evidence: str
+    guess: bool
+    owner: str  # its path; for a lost block, from the leak's name
+    leaked: bool
+    type: Optional[Type]
+
+
+class RootsMissing(Incomplete):
+    code = "roots-missing"
+
+
+class Heap:
+    def __init__(self, target: Target, knowledge: Knowledge, anchors: Sequence[Anchor] = ()) -> None:
+        self.target = target
+        self.knowledge = knowledge
+        self._anchors = anchors
+        self._is_marking = False
+        try:
+            self.blocks = Blocks(target)
+        finally:
+            console.progress(None)
+        self.totals = self.blocks.totals
+
+    @lazy
+    def marking(self) -> Marking:
+        if self._is_marking:  # the last try was interrupted, and left its labels behind
+            self.blocks = Blocks(self.target)
+        self._is_marking = True
+        return Marking(self.blocks, self.knowledge, self._anchors)
+
+    def counted(self) -> List[Counted]:
+        return [(self.marking.cells[number], tally) for number, tally in self.marking.tallies.items()]
+
+    def groups(self) -> List[Group]:
+        """All blocks in use by name, largest first. Each slot of a pool counts as a block."""
+        headers = [
+            Group(f"headers of the {name} pool", 0, size, "the daemon's own allocator", False, "")
+            for name, size in self.marking.pool_overhead.items()
+            if size
+        ]
+        return sorted(grouped(self.counted()) + headers, key=_largest_first)
+
+    def leaks(self) -> List[Leak]:
+        self.require_roots()
+        by_leak: Dict[Path, List[Counted]] = collections.defaultdict(list)
+        for cell, tally in self.counted():
+            if cell.node.is_lost:
+                by_leak[cell.node.path.root].append((cell, tally))
+        return sorted(
+            (self._leak(path.step, counted) for path, counted in by_leak.items()), key=_largest_first
+        )
+
+    def require_roots(self) -> None:
+        missing = ranges.total(ranges.merged(self.blocks.image.missing + self.blocks.absent))
+        if missing or self.blocks.plan.unlocated_bytes:
+            what = f"{units.size(missing)} of the daemon's memory are not in the core"
+            raise RootsMissing(
+                f"{what if missing else 'part of the heap was not found'}, so no block can be called lost",
+                "Run it on the live daemon, or on a complete core.",
+            )
+
+    def _leak(self, name: str, counted: List[Counted]) -> Leak:
+        direct = sorted((pair for pair in counted if pair[0].leads_leak), key=lambda pair: -pair[1].blocks)
+        sizes: Counter[int] = collections.Counter()
+        for _, tally in direct:
+            sizes.update(_sizes(tally))
+        kind = (direct or counted)[0][0].node.kind
+        samples = [self.blocks.tables.starts[index] for _, tally in direct for index in tally.samples]
+        return Leak(
+            name,
+            *_sums(counted),
+            *_sums(direct),
+            kind.evidence,
+            kind.guess,
+            [size for size, _ in sizes.most_common()],
+            samples[:_MOST_SAMPLES],
+            grouped(pair for pair in counted if not pair[0].leads_leak),
+        )
+
+    def owners(self) -> Owner:
+        """The reachable blocks. Each is charged to one path."""
+        by_path: Dict[Path, List[Counted]] = collections.defaultdict(list)
+        for cell, tally in self.counted():
+            by_path[cell.node.path].append((cell, tally))
+
+        def owner(path: Path) -> Owner:
+            children = [child for child in map(owner, path.children.values()) if child.blocks]
+            own, (blocks, size) = grouped(by_path[path]), _sums(by_path[path])
+            return Owner(
+                path.text,
+                blocks + sum(child.blocks for child in children),
+                size + sum(child.bytes for child in children),
+                *(blocks, size, own[0].name if own else ""),
+                sorted(children, key=_largest_first),
+            )
+
+        return owner(self.marking.reachable)
+
+    def describe(self, address: int) -> Optional[Description]:
+        """None unless `address` is in a block that malloc counts as used."""
+        marking = self.marking
+        index = self.blocks.index_of(address)
+        if index is None or marking.cell_of(index) is marking.cells[0]:
+            return None
+        node = marking.cell_of(index).node
+        return Description(*node.kind[:3], node.path.text, node.is_lost, node.kind.type)
+
+    def is_leaked(self, address: int) -> bool:
+        description = self.describe(address)
+        return description is not None and description.leaked
+
+    @property
+    def is_busy(self) -> bool:
+        """A thread may be halfway through malloc or free, in a process that has not crashed."""
+        core = self.target.core
+        if core and any(thread.signal in _FATAL_SIGNALS for thread in core.threads):
+            return False
+        locked = any(arena.is_locked for arena in self.blocks.arenas)
+        return locked or any(thread.is_in_libc for thread in self.blocks.threads)
+
+    def report_problems(self, report: Report) -> None:
+        """Damage as findings, and what could not be read as gaps."""
+        blocks = self.blocks
+        for gap in blocks.gaps:
+            report.gap(*gap)
+        if blocks.damage and blocks.image.missing:
+            return  # links into the missing part look broken
+        if self.is_busy and 0 < len(blocks.damage) <= _MOST_IN_FLUX * len(blocks.arenas):
+            message = (
+                f"the chunk at {blocks.damage[0].address:#x} is inconsistent, but a thread may be changing it"
+            )
+            report.gap(
+                "heap-busy", message, "Run the command again. If the address is the same, it is corrupt."
+            )
+            return
+        for each in blocks.damage:
+            self._report_damage(each, report)
+        if blocks.unread:
+            message = f"damage hides {units.size(ranges.total(blocks.unread))} of the heap"
+            report.gap("heap-partly-read", message, "The figures leave that part out.")
+
+    def _report_damage(self, found: Damage, report: Report) -> None:
+        before, after = map(self._neighbour, self.blocks.neighbours(found.address))
+        message = f"the chunk at {found.address:#x} is corrupt: {found.problem}"
+        if before:
+            what = f"{before['name']}, " if before["name"] else ""
+            message += f"; the block before it is {before['address']} ({what}{before['size_bytes']:,} bytes)"
+        resumed = hex(found.resumed_at) if found.resumed_at else None
+        details = {"address": hex(found.address), "before": before, "after": after, "resumed_at": resumed}
+        report.find("heap-corrupt", ERROR, message, damage.ADVICE, **details)
+
+    def _neighbour(self, block: Optional[Block]) -> Optional[Row]:
+        if block is None:
+            return None
+        description = self.describe(block.address)
+        name = description.name if description else None
+        return {"address": hex(block.address), "size_bytes": block.size, "state": block.state, "name": name}
+
+
+def _largest_first(row: Union[Group, Leak, Owner]) -> Tuple[int, str]:
+    return -row.bytes, row[0]
+
+
+def _sums(counted: Sequence[Counted]) -> Tuple[int, int]:
+    return sum(tally.blocks for _, tally in counted), sum(tally.bytes for _, tally in counted)
+
+
+def _sizes(tally: Tally) -> Dict[int, int]:
+    """The blocks of one cell are nearly of a size: how many have the least, and how many the most."""
+    if tally.smallest == tally.largest:
+        return {tally.smallest: tally.blocks}
+    large = (tally.bytes - tally.smallest * tally.blocks) // (tally.largest - tally.smallest)
+    return {tally.smallest: tally.blocks - large, tally.largest: large}
+
+
+def grouped(counted: Iterable[Counted]) -> List[Group]:
+    by_name: Dict[str, List[Counted]] = collections.defaultdict(list)
+    for cell, tally in counted:
+        by_name[cell.node.kind.name].append((cell, tally))
+    groups = []
+    for name, alike in by_name.items():
+        kind = max(alike, key=lambda pair: pair[1].bytes)[0].node.kind
+        groups.append(Group(name, *_sums(alike), kind.evidence, kind.guess, kind.holder))
+    return sorted(groups, key=_largest_first)

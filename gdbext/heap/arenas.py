@@ -1,0 +1,172 @@
+"""Finding glibc's arenas, with no symbols and no version: every layout is inferred from the bytes."""
+
+import contextlib
+from typing import Iterator, List, NamedTuple, Optional, Tuple
+
+from gdbext.errors import Incomplete, Unreadable
+from gdbext.heap import ranges
+from gdbext.heap.ranges import Range
+from gdbext.heap.threads import is_libc
+from gdbext.target.elf import PF_W, PT_LOAD
+from gdbext.target.memory import Memory
+from gdbext.target.modules import Module
+from gdbext.target.target import Target
+
+# By word size: where `top` lies in an arena, with the number of fastbins before it and the chunk alignment.
+_TOP_OFFSETS = {
+    8: {96: (10, 16), 88: (10, 16), 8: (0, 16)},
+    4: {56: (11, 16), 52: (11, 16), 48: (10, 8), 8: (0, 16)},
+}
+# Thread heaps start on a multiple of the first, or of four huge pages.
+_HEAP_ALIGNMENTS = {8: (64 << 20, 8 << 20, 4 << 30), 4: (1 << 20, 8 << 20)}
+_MOST_ARENAS = 1 << 16
+_LARGEST_DATA = 1 << 24
+_NOT_CONTIGUOUS = 2
+
+_OTHER_ALLOCATORS = {
+    "jemalloc": ("libjemalloc", "mallctl"),
+    "tcmalloc": ("libtcmalloc", "tc_malloc"),
+    "mimalloc": ("libmimalloc", "mi_malloc"),
+    "TBB's malloc": ("libtbbmalloc_proxy", "scalable_malloc"),
+    "AddressSanitizer": ("libasan", "__asan_get_current_fake_stack"),
+    "musl": ("ld-musl", "__malloc_replaced"),
+}
+
+
+class NoHeap(Incomplete):
+    code = "no-heap"
+
+
+class OtherAllocator(Incomplete):
+    code = "other-allocator"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"this process allocates with {name}, and gdbext reads only glibc's malloc",
+            f"Use the heap profiler of {name}, or run the daemon without it (see LD_PRELOAD in its unit file).",
+        )
+
+
+class Layout(NamedTuple):
+    word: int
+    alignment: int
+    top: int  # offsets in an arena
+    next: int
+    system_memory: int
+    size: int
+    fastbins: int  # how many
+
+    def first_chunk(self, address: int) -> int:
+        """The first at or after `address`. It is the payload that is aligned."""
+        return ranges.round_up(address + 2 * self.word, self.alignment) - 2 * self.word
+
+
+class Arena(NamedTuple):
+    address: int
+    top: int
+    system_memory: int
+    is_locked: bool
+    is_contiguous: bool
+    fastbins: Tuple[int, ...]
+
+
+class ThreadHeap(NamedTuple):
+    start: int
+    first_chunk: int
+    end: int
+    reserved_end: int
+
+
+def other_allocator(target: Target) -> Optional[str]:
+    program = target.modules.executable
+    for name, (library, symbol) in _OTHER_ALLOCATORS.items():
+        if target.modules.named(library) or (program and program.symbol(symbol) and program.symbol("malloc")):
+            return name
+    return None
+
+
+def writable_data(module: Module) -> List[Range]:
+    loads = [segment for segment in module.segments if segment.type == PT_LOAD and segment.flags & PF_W]
+    return [(module.bias + load.address, module.bias + load.address + load.memory_size) for load in loads]
+
+
+def find(target: Target) -> Tuple[Layout, List[Arena]]:
+    """The main arena comes first."""
+    memory, word = target.memory, target.arch.word
+    for start, end in _homes(target):
+        start = ranges.round_up(start, word)
+        with contextlib.suppress(Unreadable):
+            words = memory.words(start, min(end - start, _LARGEST_DATA) // word)
+            # The last bin is never used, and an empty bin points twice at two words before itself.
+            for index, value in enumerate(words[:-1]):
+                if value == start + (index - 2) * word and words[index + 1] == value:
+                    found = _ring(memory, value - 252 * word)
+                    if found:
+                        return found
+    if target.core and target.core.missing_bytes:
+        raise NoHeap("malloc's own records are in the missing part of the core", "Take a complete core.")
+    raise NoHeap(
+        "no glibc heap was found",
+        "The process has not allocated yet, has an allocator of its own, or has overwritten malloc's records.",
+    )
+
+
+def _homes(target: Target) -> Iterator[Range]:
+    """libc's data; a static program's; or, in a core without file headers, any that follows a file."""
+    libcs = [module for module in target.modules if is_libc(module.name)]
+    for module in libcs or filter(None, [target.modules.executable]):
+        yield from writable_data(module)
+    for region in target.memory.regions:
+        if "w" in region.permissions and is_libc(region.path.rpartition("/")[2]):
+            yield region.start, region.end
+
+
+def _ring(memory: Memory, top_field: int) -> Optional[Tuple[Layout, List[Arena]]]:
+    word = memory.arch.word
+    for top, (fastbins, alignment) in _TOP_OFFSETS[word].items():
+        following = top + 256 * word + 16
+        with contextlib.suppress(Unreadable):
+            # `attached_threads`, a small number, came before `system_mem` in 2.23.
+            has_count = memory.word(top_field - top + following + 2 * word) < memory.arch.page
+            system_memory = following + (3 if has_count else 2) * word
+            layout = Layout(
+                word, alignment, top, following, system_memory, system_memory + 2 * word, fastbins
+            )
+            addresses = [top_field - top]
+            while len(addresses) < _MOST_ARENAS:
+                address = memory.word(addresses[-1] + following)
+                if address == addresses[0]:
+                    return layout, [_arena(memory, layout, address) for address in addresses]
+                if memory.word(address // memory.arch.page * memory.arch.page) != address:
+                    break
+                addresses.append(address)
+    return None
+
+
+def _arena(memory: Memory, layout: Layout, address: int) -> Arena:
+    mutex, flags = memory.integers(address, 4, 2)
+    return Arena(
+        address,
+        memory.word(address + layout.top),
+        memory.word(address + layout.system_memory),
+        bool(mutex),
+        not flags & _NOT_CONTIGUOUS,
+        memory.words(address + layout.top - layout.fastbins * layout.word, layout.fastbins),
+    )
+
+
+def thread_heaps(memory: Memory, layout: Layout, arena: Arena) -> Iterator[ThreadHeap]:
+    """Newest first. It stops at a header that is damaged; the sizes then fall short of `system_memory`."""
+    header = arena.address % memory.arch.page
+    for alignment in _HEAP_ALIGNMENTS[layout.word]:
+        start, seen = arena.top // alignment * alignment, set()
+        while start not in seen and not start % alignment and memory.is_readable(start, header):
+            owner, previous, size = memory.words(start, 3)
+            if owner != arena.address or not header < size <= alignment:
+                break
+            seen.add(start)
+            first = layout.first_chunk(start + header + (layout.size if start + header == owner else 0))
+            yield ThreadHeap(start, first, start + size, start + alignment)
+            start = previous
+        if seen:
+            return

@@ -1,0 +1,237 @@
+"""Every block of the heap, found by walking it once."""
+
+import array
+import os
+from typing import Dict, Iterator, List, NamedTuple, Optional
+
+from gdbext import console, units
+from gdbext.errors import Incomplete
+from gdbext.heap import arenas, chunks, image, ranges, threads
+from gdbext.heap.caches import Caches
+from gdbext.heap.chunks import BUDGET, Damage
+from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables
+from gdbext.heap.kernel.twin import Kernel
+from gdbext.heap.knowledge import Pool
+from gdbext.report import Gap
+from gdbext.target.target import Target
+
+USED, FREE = "used", "free"
+MOST_ROOTS = 1 << 22
+_SMALLEST_REAL_HEAP = 1 << 20  # beside another allocator, glibc's may hold only what start-up code asked for
+_SLOW_FROM_BYTES = 20_000_000
+
+
+class Block(NamedTuple):
+    address: int  # as malloc returned it
+    size: int  # usable, so a little more than was asked for
+    state: str
+
+
+class Holder(NamedTuple):
+    block: Block
+    address: int
+    value: int
+
+
+class Totals(NamedTuple):
+    used_blocks: int
+    used_bytes: int
+    free_bytes: int  # the cached included
+    overhead_bytes: int
+    heap_bytes: int  # the three above, and what damage hides
+    cached_blocks: int
+    cached_bytes: int
+    mmapped_blocks: int  # of the used
+    mmapped_bytes: int
+    arenas: int
+
+
+def _load_kernel(tables: Tables) -> Kernel:
+    if os.environ.get("GDBEXT_KERNEL") != "python":
+        try:
+            from gdbext.heap.kernel.native import NativeKernel
+
+            return NativeKernel(tables)
+        except (ImportError, OSError, AttributeError):
+            pass
+    return Kernel(tables)
+
+
+class Blocks:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.gaps: List[Gap] = []
+        other = arenas.other_allocator(target)
+        try:
+            self.layout, self.arenas = arenas.find(target)
+        except arenas.NoHeap:
+            if other:
+                raise arenas.OtherAllocator(other) from None
+            raise
+        if other:
+            failure = arenas.OtherAllocator(other)
+            if sum(arena.system_memory for arena in self.arenas) < _SMALLEST_REAL_HEAP:
+                raise failure
+            self.gaps.append(Gap(failure.code, failure.message, failure.advice))
+        self.image = image.take(target)
+        self.threads = threads.states(target)
+        pointers = [thread.pointer for thread in self.threads]
+        self.plan = chunks.plan(target.memory, self.image, self.layout, self.arenas, pointers)
+        self.areas = sorted([(run.first, run.end) for run in self.plan.runs] + self.plan.mmapped)
+        # Room for pools of two-word slots. Only what is used costs memory.
+        capacity = ranges.total(run[:2] for run in self.plan.runs) // (2 * self.layout.word)
+        capacity = min(capacity + len(self.plan.mmapped) + MOST_ROOTS, MOST_WORDS)
+        self.tables = Tables(self.layout.word, self.layout.alignment, capacity)
+        self.tables.spans = list(self.image.spans)
+        self.kernel = _load_kernel(self.tables)
+        self.kernel.attach()
+        self._walk()
+
+    def _walk(self) -> None:
+        tables, word = self.tables, self.layout.word
+        heap_bytes = ranges.total(self.areas) + 2 * word * len(self.plan.mmapped)
+        if self.kernel.name == Kernel.name and heap_bytes > _SLOW_FROM_BYTES:
+            console.tell(
+                "using the Python heap walker, which is many times slower than the compiled one. "
+                "Run `make` in gdbext's folder, or install gdbext where there is a C compiler."
+            )
+        walker = chunks.Walker(self.kernel, self.layout, self.target.arch.page)
+        walker.walk(self.plan)
+        if walker.absent and not tables.count:
+            raise Incomplete("the heap is not in the core", _advice_on_absence(self.target))
+        self._index()
+        caches = Caches(self.kernel, self.layout)
+        caches.release(self.arenas)
+        self.tcaches = caches.tcaches
+        self.damage: List[Damage] = walker.damage + caches.damage
+        self.unread, self.foreign, self.absent = walker.unread, walker.foreign, walker.absent
+        cached_blocks, cached_bytes = tables.found, tables.found_bytes + tables.found * word
+        used_blocks = tables.count - cached_blocks
+        used_bytes = self.kernel.used_words() * word
+        free_bytes = walker.free_bytes + cached_bytes
+        heap_bytes -= ranges.total(self.foreign)
+        overhead = heap_bytes - used_bytes - free_bytes - ranges.total(self.unread + self.absent)
+        self.totals = Totals(
+            *(used_blocks, used_bytes, free_bytes, max(0, overhead), heap_bytes, cached_blocks, cached_bytes),
+            *(len(self.plan.mmapped), ranges.total(self.plan.mmapped), len(self.arenas)),
+        )
+        if self.absent:
+            message = f"{units.size(ranges.total(self.absent))} of the heap are not in the core"
+            self.gaps.append(Gap("heap-not-captured", message, _advice_on_absence(self.target)))
+        if self.plan.unlocated_bytes:
+            message = f"malloc counts {units.size(self.plan.unlocated_bytes)} of heap that could not be found"
+            advice = "Its records may be damaged. If the daemon is healthy, please report its glibc version."
+            self.gaps.append(Gap("heap-not-found", message, advice))
+
+    def _index(self) -> None:
+        self.tables.lay_out_areas(self.areas)
+        self.kernel.attach()
+        self.kernel.index()
+
+    def block(self, index: int) -> Block:
+        tables = self.tables
+        state = FREE if tables.labels[index] & IDLE else USED
+        return Block(tables.starts[index], tables.words[index] * self.layout.word, state)
+
+    def index_of(self, address: int) -> Optional[int]:
+        index = self.kernel.find(address) if 0 <= address < NONE else NONE
+        return None if index == NONE else index
+
+    def at(self, address: int) -> Optional[Block]:
+        """The block or free chunk that holds `address`. None outside the heap, and in a chunk's size field."""
+        index = self.index_of(address)
+        if index is not None:
+            return self.block(index)
+        run = ranges.holding(self.areas, address)
+        if run is None or any(
+            start <= address < end for start, end in self.unread + self.foreign + self.absent
+        ):
+            return None
+        # Free chunks never touch, so the gap between two blocks is one chunk.
+        word, after = self.layout.word, self.tables.after(address)
+        start, end = run[0] + 2 * word, run[1]
+        if after and self.tables.starts[after - 1] >= run[0]:
+            start = sum(self.block(after - 1)[:2]) + word
+        if after < self.tables.count:
+            end = min(end, self.tables.starts[after] - word)
+        return Block(start, end - start, FREE) if start <= address < end and end - start >= 3 * word else None
+
+    def neighbours(self, address: int) -> List[Optional[Block]]:
+        """The blocks before and after the one that starts at `address`, in the same heap."""
+        start, end = ranges.holding(self.areas, address) or (0, 0)
+        indices = (self.tables.after(address - 1) - 1, self.tables.after(address))
+        found = [self.block(index) if 0 <= index < self.tables.count else None for index in indices]
+        return [block if block and start <= block.address < end else None for block in found]
+
+    def select(
+        self, least: int = 0, most: int = NONE, first_word: int = NONE, by_cell: bool = False
+    ) -> memoryview:
+        """The indices of the used blocks whose usable size is in this range. Valid until the next search."""
+        word = self.layout.word
+        return self.tables.queue[: self.kernel.select(-(-least // word), most // word, first_word, by_cell)]
+
+    def of_size(self, usable: int) -> List[Block]:
+        return [self.block(index) for index in self.select(usable, usable)]
+
+    def fitting(self, requested: int) -> List[Block]:
+        """Those that `malloc(requested)` could have returned. It keeps a remainder too small for a chunk."""
+        word, page = self.layout.word, self.target.arch.page
+        slack = self.layout.alignment + 4 * word - 1
+        found = [self.block(index) for index in self.select(requested, requested + page + slack)]
+        mapped = self.plan.mmapped
+        return [b for b in found if b.size - requested < slack or ranges.holding(mapped, b.address)]
+
+    def starting_with(self, word: int) -> List[Block]:
+        return [self.block(index) for index in self.select(first_word=word)]
+
+    def holders(self, start: int, end: int) -> List[Holder]:
+        """The words in used blocks whose values are from `start` up to `end`."""
+        return list(self.each_holder(start, end, 0, self.tables.count))
+
+    def each_holder(self, start: int, end: int, first: int, last: int) -> Iterator[Holder]:
+        """The tables' `sweep` is the index of each holder when it is yielded."""
+        tables = self.tables
+        tables.sweep, tables.position = first, 0
+        try:
+            for stop in [*range(first + BUDGET, last, BUDGET), last]:
+                for address in iter(lambda stop=stop: self.kernel.next_holder(stop, start, end), NONE):  # type: ignore[misc]
+                    yield Holder(self.block(tables.sweep), address, self.kernel.read_word(address))
+        finally:
+            tables.position = 0
+
+    def split(self, pools: List[Pool]) -> Dict[int, int]:
+        """Replace the blocks of pools with their slots. Returns the bytes left over, by pool number."""
+        tables, word, carved = self.tables, self.layout.word, {}
+        left_over = dict.fromkeys(range(1, len(pools) + 1), 0)
+        for number, pool in enumerate(pools, 1):
+            for first in pool.first_slots:
+                index, length = self.index_of(first), pool.slots * pool.slot_size
+                if index is not None and index not in carved and pool.slot_size >= 2 * word:
+                    address, size, state = self.block(index)
+                    if (
+                        state == USED
+                        and first + length <= address + size
+                        and not (first | pool.slot_size) % word
+                    ):
+                        carved[index] = number, pool, first
+                        left_over[number] += size - length
+        end = tables.count
+        tables.count = to = end + sum(pool.slots - 1 for _, pool, _ in carved.values())
+        rows = tables.blocks.cast("Q")
+        for index in sorted(carved, reverse=True):
+            number, pool, first = carved[index]
+            to -= end - index - 1
+            rows[2 * to : 2 * (to + end - index - 1)] = rows[2 * (index + 1) : 2 * end]
+            to, end = to - pool.slots, index
+            slots = array.array("Q", [pool.slot_size // word | number << 32]) * (2 * pool.slots)
+            slots[::2] = array.array("Q", range(first, first + pool.slots * pool.slot_size, pool.slot_size))
+            rows[2 * to : 2 * (to + pool.slots)] = slots
+        if carved:
+            self._index()
+        return left_over
+
+
+def _advice_on_absence(target: Target) -> str:
+    if target.core and target.core.missing_bytes:
+        return "Raise the core size limit and free some disk."
+    return "Set /proc/PID/coredump_filter to 0x37 for the next core."

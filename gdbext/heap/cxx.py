@@ -1,0 +1,128 @@
+"""C++: classes by their vtables, and the node types that libstdc++ hides behind base pointers."""
+
+import contextlib
+import re
+from typing import Dict, List, Optional, Sequence
+
+from gdbext.errors import Unreadable
+from gdbext.heap import ranges
+from gdbext.heap.knowledge import ELEMENT, LINK, Identity, Pointer, opaque
+from gdbext.heap.layouts import Member, display_name
+from gdbext.target.target import Target
+from gdbext.target.types import Field, Type
+
+_PLUMBING = re.compile(r"(\.|->)_M_\w+")
+_LENGTH = re.compile(r"L?(\d{1,4})")
+_VTABLE = "vtable for "
+# The base of each kind of node; the container around a pointer to it, and which of its arguments is the value.
+_CONTAINERS = {
+    "std::_Rb_tree_node_base": ("std::_Rb_tree<", 1, "std::map or set"),
+    "std::__detail::_List_node_base": ("std::__cxx11::list<", 0, "std::list"),
+    "std::__detail::_Hash_node_base": ("std::_Hashtable<", 1, "std::unordered_map or set"),
+}
+
+
+def tidy(step: str) -> str:
+    """Without the library's own members: `->name._M_dataplus._M_p` is `->name`."""
+    return _PLUMBING.sub("", step)
+
+
+def demangled_class(mangled: str) -> str:
+    """Enough for a stripped program, whose classes gdb cannot name. Template arguments are left out."""
+    position, parts = int(mangled.startswith("N")), []
+    if mangled.startswith("St", position):
+        position, parts = position + 2, ["std"]
+    match = _LENGTH.match(mangled, position)
+    while match:
+        position = match.end() + int(match.group(1))
+        parts.append(mangled[match.end() : position].replace("_GLOBAL__N_1", "(anonymous namespace)"))
+        match = _LENGTH.match(mangled, position)
+    return "::".join(parts) + ("<...>" if mangled.startswith("I", position) else "") if parts else ""
+
+
+def template_arguments(name: str) -> List[str]:
+    arguments, depth, start = [], 0, name.find("<") + 1
+    for position, letter in enumerate(name[start:], start):
+        if not depth and letter in ",>":
+            arguments.append(name[start:position].strip())
+            start = position + 1
+        depth += (letter in "<(") - (letter in ">)")
+    return arguments
+
+
+class Classes:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._by_vtable: Dict[int, Optional[Identity]] = {}
+        self._nodes: Dict[str, Type] = {}
+
+    def by_vtable(self, address: int) -> Optional[Identity]:
+        """`address` is an object's first word."""
+        if address not in self._by_vtable:
+            name = self._class_name(address)
+            type_ = self._find(name) or opaque(name)
+            self._by_vtable[address] = Identity(type_, "vtable") if name else None
+        return self._by_vtable[address]
+
+    def _class_name(self, address: int) -> str:
+        target, word = self._target, self._target.arch.word
+        symbol = target.modules.symbol_at(address)
+        if symbol and not symbol.name.startswith("_ZTV"):
+            return ""
+        if symbol:
+            name = target.debugger.declarations.name_at(symbol.address)
+            return name[len(_VTABLE) :] if name.startswith(_VTABLE) else demangled_class(symbol.name[4:])
+        with contextlib.suppress(Unreadable):
+            offset_to_top, type_info = target.memory.words(address - 2 * word, 2)
+            text = target.memory.word(type_info + word) if target.modules.at(type_info) else 0
+            region = target.memory.region_at(text)
+            if not offset_to_top and region and region.path and "w" not in region.permissions:
+                mangled = target.memory.text(text, 1024).lstrip("*")
+                return demangled_class(mangled) if re.fullmatch(r"\w+", mangled, re.ASCII) else ""
+        return ""
+
+    def _find(self, name: str) -> Optional[Type]:
+        if not re.fullmatch(r"[\w:<>,*&() ]+", name, re.ASCII):
+            return None
+        if name.endswith("*"):
+            inner = self._find(name[:-1].strip()) or Type("void", "void", 0)
+            return Type("pointer", name, self._target.arch.word, target=lambda: inner)
+        # In a frame of C code, gdb finds a class only as a struct.
+        found = (self._target.debugger.find_type(prefix + name) for prefix in ("", "struct "))
+        return next((type_ for type_ in found if type_ and type_.size), None)
+
+    def pointer(self, owner: Optional[Type], member: Member) -> Optional[Pointer]:
+        """Leads from a container, or one of its nodes, to a node with a typed value."""
+        if member.type.kind != "pointer" or "._M_" not in member.path:
+            return None
+        base = member.type.target
+        if base.canonical_name not in _CONTAINERS:
+            return None
+        if owner and self._nodes.get(owner.canonical_name) is owner and len(member.parents) == 1:
+            return Pointer(owner, LINK)
+        prefix, index, kind = _CONTAINERS[base.canonical_name]
+        names = [
+            parent.canonical_name for parent in member.parents if parent.canonical_name.startswith(prefix)
+        ]
+        arguments: Sequence[str] = template_arguments(names[-1]) if names else ()
+        return Pointer(self._node(base, kind, arguments[index]), ELEMENT) if len(arguments) > index else None
+
+    def _node(self, base: Type, kind: str, value_name: str) -> Type:
+        value = self._find(value_name)
+        name = f"{kind} node of {short(display_name(value) if value else value_name)}"
+        if name not in self._nodes:
+            offset = ranges.round_up(base.size, self._target.arch.word)
+            fields = [*base.fields, *([Field("_M_value", offset, value)] if value else [])]
+            size = offset + (value.size if value else 0)
+            self._nodes[name] = Type("struct", base.name, size, fields=lambda: fields, canonical_name=name)
+        return self._nodes[name]
+
+
+def short(name: str) -> str:
+    """As people write it."""
+    if "std::" not in name:
+        return name
+    name = name.replace("::__cxx11", "").replace(" >", ">").replace(" >", ">")
+    return name.replace(
+        "std::basic_string<char, std::char_traits<char>, std::allocator<char>>", "std::string"
+    )

@@ -1,0 +1,560 @@
+/*
+ * The hot loops of the heap analysis. twin.py does the same in Python, and documents each entry point.
+ *
+ * It uses neither libc nor Python, so one build serves any gdb. Python's tables are trusted; no byte of the
+ * target is. Long work returns PAUSED after `budget` blocks, and goes on when it is called again.
+ */
+#include "scan.h"
+
+#define EXPORT __attribute__((visibility("default"))) u64
+#define INLINE static inline __attribute__((always_inline))
+
+/* A block's bytes, with how much of them to scan. */
+struct view { const u8 *bytes; u64 words; const struct cell *cell; };
+
+static const struct cell whole_block;
+
+INLINE u64 integer(const u8 *bytes, u64 size)
+{
+	u64 wide;
+	u32 narrow;
+
+	if (size == 8)
+		return __builtin_memcpy(&wide, bytes, 8), wide;
+	return __builtin_memcpy(&narrow, bytes, 4), narrow;
+}
+
+INLINE u64 word_at(const struct heap *h, const u8 *bytes, u64 index)
+{
+	return integer(bytes + index * h->word, h->word);
+}
+
+/* In a sorted table whose rows start with their first and last address, the row that holds `address`. */
+INLINE const void *row_at(const void *table, u64 count, u64 size, u64 address)
+{
+	const u8 *row = table;
+
+	if (!count || address < *(const u64 *)row)
+		return 0;
+	for (; count > 1; count -= count / 2)
+		if (*(const u64 *)(row + count / 2 * size) <= address)
+			row += count / 2 * size;
+	return address < ((const u64 *)row)[1] ? row : 0;
+}
+
+INLINE const u8 *bytes_at(const struct heap *h, u64 address, u64 size)
+{
+	const struct span *span = row_at(h->spans, h->span_count, sizeof(*span), address);
+
+	return span && size <= span->end - address ? span->bytes + (address - span->start) : 0;
+}
+
+INLINE u64 read_word(const struct heap *h, u64 address)
+{
+	const u8 *bytes = bytes_at(h, address, h->word);
+
+	return bytes ? integer(bytes, h->word) : 0;
+}
+
+INLINE const u32 *bucket_at(const struct heap *h, u64 address)
+{
+	const struct area *area = row_at(h->areas, h->area_count, sizeof(*area), address);
+
+	return area ? h->buckets + area->first_bucket + ((address - area->start) >> area->shift) : 0;
+}
+
+INLINE u64 block_at(const struct heap *h, u64 address)
+{
+	const u32 *bucket = bucket_at(h, address);
+	u64 low, high;
+
+	if (!bucket)
+		return NONE;
+	for (low = bucket[0], high = bucket[1]; low < high;) {
+		u64 middle = (low + high) / 2;
+
+		if (h->blocks[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && address - h->blocks[low - 1].start < h->blocks[low - 1].words * h->word ? low - 1 : NONE;
+}
+
+EXPORT scan_version(void)
+{
+	return VERSION << 16 | sizeof(struct heap);
+}
+
+EXPORT scan_walk(struct heap *h, u64 end, u64 arena_bit, u64 budget)
+{
+	u64 word = h->word, start = h->address, chunk = start;
+	const u8 *bytes = start <= end ? bytes_at(h, start, end - start + 2 * word) : 0;
+
+	if (!bytes)
+		return BAD_SIZE;
+	for (; chunk < end; h->address = chunk) {
+		const u8 *header = bytes + (chunk - start);
+		u64 field = word_at(h, header, 1), size = field & ~7ull;
+
+		if (!budget--)
+			return PAUSED;
+		if (size < 4 * word || size & (h->alignment - 1) || size > end - chunk || field & 2 || size >> 34)
+			return BAD_SIZE;
+		__builtin_prefetch(header + 1024);
+		if (word_at(h, header + size, 1) & 1) {
+			if ((field & 4) != arena_bit)
+				return BAD_SIZE;
+			h->blocks[h->count++] = (struct block){ chunk + 2 * word, size / word - 1, 0 };
+		} else if (word_at(h, header + size, 0) != size) {
+			return BAD_FOOTER;
+		} else if (read_word(h, word_at(h, header, 2) + 3 * word) != chunk ||
+			   read_word(h, word_at(h, header, 3) + 2 * word) != chunk) {
+			return BAD_LINK;
+		} else {
+			h->found++;
+			h->found_bytes += size;
+		}
+		chunk += size;
+	}
+	return DONE;
+}
+
+EXPORT scan_index(struct heap *h)
+{
+	u64 next = 0;
+
+	for (const struct area *area = h->areas; area < h->areas + h->area_count; area++)
+		for (u64 bucket = 0; bucket <= ((area->end - area->start) >> area->shift) + 1; bucket++) {
+			u64 edge = area->start + (bucket << area->shift);
+
+			while (next < h->count && h->blocks[next].start < edge && h->blocks[next].start < area->end)
+				next++;
+			h->buckets[area->first_bucket + bucket] = next;
+		}
+	return DONE;
+}
+
+EXPORT scan_find(struct heap *h, u64 address)
+{
+	return block_at(h, address);
+}
+
+EXPORT scan_release(struct heap *h, u64 offset, u64 words, u64 masked)
+{
+	while (h->address) {
+		u64 start = h->address + offset, index = block_at(h, start);
+		struct block *block = index == NONE ? 0 : h->blocks + index;
+
+		if (!block || block->start != start || block->label & IDLE || (words && block->words != words))
+			return BAD_LINK;
+		block->label = REACHED | IDLE;
+		h->found++;
+		h->found_bytes += block->words * h->word;
+		h->target = start;
+		h->address = read_word(h, start) ^ (masked ? start >> 12 : 0);
+	}
+	return DONE;
+}
+
+INLINE u64 top_bit(u64 value)
+{
+	return 63 - __builtin_clzll(value | 1);
+}
+
+INLINE int is_text(const struct heap *h, const u8 *bytes, u64 size, int exact)
+{
+	u64 length = 0, most = size < 128 ? size : 128;
+
+	for (; length < most && bytes[length]; length++)
+		if (bytes[length] < 32 ? bytes[length] < 9 || bytes[length] > 13 : bytes[length] > 126 && length < 8)
+			return 0;
+	if (length == size || (length < 3 && !(exact && length && size == length + 1)))
+		return 0;
+	if (length < 128 && size > 2 * length + 64)
+		return 0;
+	return size < h->word || !bytes_at(h, word_at(h, bytes, 0), 1);
+}
+
+INLINE struct shape shape_of(const struct heap *h, const struct block *block, u64 fine)
+{
+	u64 usable = block->words * h->word, header = 2 * h->header_integer, words;
+	const u8 *bytes = bytes_at(h, block->start, usable);
+	struct shape shape = { usable, 0, h->shapes[block->label & NUMBER].traits & 0xff };
+
+	if (!bytes)
+		return shape;
+	if (shape.traits) {
+		shape.traits |= IS_EXACT;
+	} else if (header && header <= usable && integer(bytes, header / 2) == h->header_magic) {
+		u64 asked = integer(bytes + header / 2, header / 2);
+
+		if (asked <= usable - header && usable - header - asked < (usable < 4000 ? 64 : 8192)) {
+			shape = (struct shape){ asked, 0, HAS_HEADER | IS_EXACT };
+			bytes += header;
+		}
+	}
+	for (u64 i = 0; i < h->magic_count && !(shape.traits & 0xff00); i++)
+		if (h->magics[i].offset + 4 <= shape.size && integer(bytes + h->magics[i].offset, 4) == h->magics[i].value)
+			shape.traits |= (i + 1) << 8;
+	words = shape.size < SIGN_WORDS * h->word ? (u32)shape.size / (u32)h->word : SIGN_WORDS;
+	for (u64 i = 0; i < words; i++) {
+		u64 value = word_at(h, bytes, i), index;
+		const struct code *code = shape.code ? 0 : row_at(h->codes, h->code_count, sizeof(*code), value);
+
+		if (code && (!i || code->executable)) {
+			shape.code = value;
+			shape.traits |= i << 16;
+		} else if (fine && (index = block_at(h, value)) != NONE && !(h->blocks[index].label & IDLE)) {
+			shape.traits |= 1ull << (32 + i);
+		}
+	}
+	if (!(shape.traits & 0xffff) && !shape.code && is_text(h, bytes, shape.size, shape.traits & IS_EXACT)) {
+		shape.size = usable - (shape.traits & HAS_HEADER ? header : 0);
+		shape.traits = (shape.traits & ~(u64)IS_EXACT) | IS_TEXT;
+	}
+	if (shape.size > 16384) {
+		shape.size &= ~0ull << (top_bit(shape.size) - 2);
+		shape.traits &= ~(u64)IS_EXACT;
+	}
+	return shape;
+}
+
+INLINE u64 scatter(u64 value)
+{
+	return value * 0x9e3779b97f4a7c15 >> 40;
+}
+
+INLINE u32 *slot_of(const struct heap *h, struct shape shape)
+{
+	for (u64 slot = scatter(shape.size ^ shape.code << 13 ^ shape.traits << 7 ^ shape.traits >> 29);; slot++) {
+		u32 *number = h->shape_slots + slot % SHAPE_SLOTS;
+		const struct shape *known = h->shapes + *number;
+
+		if (!*number || (known->size == shape.size && known->code == shape.code && known->traits == shape.traits))
+			return number;
+	}
+}
+
+EXPORT scan_classify(struct heap *h, u64 first, u64 last, u64 fine)
+{
+	for (struct block *block = h->blocks + first; block < h->blocks + last; block++) {
+		struct shape shape;
+		u32 *number;
+
+		if (block->label & REACHED)
+			continue;
+		shape = shape_of(h, block, fine);
+		number = slot_of(h, shape);
+		if (!*number && h->shape_count >= MOST_FINE_SHAPES) {
+			shape = (struct shape){ 1ull << top_bit(shape.size) >> !shape.size, 0, shape.traits & (HAS_HEADER | 0xff) };
+			number = slot_of(h, shape);
+		}
+		if (!*number)
+			h->shapes[*number = h->shape_count++] = shape;
+		block->label = *number;
+	}
+	return DONE;
+}
+
+INLINE struct view view_of(const struct heap *h, const struct block *block)
+{
+	struct view view = { bytes_at(h, block->start, block->words * h->word), block->words, &whole_block };
+
+	if (!view.bytes)
+		return (struct view){ 0, 0, &whole_block };
+	if (block->label & REACHED)
+		view.cell = h->cells + (block->label & NUMBER);
+	if (view.cell->header && view.cell->header <= view.words) {
+		u64 asked = integer(view.bytes + h->header_integer, h->header_integer) >> (h->word == 8 ? 3 : 2);
+
+		view.bytes += view.cell->header * h->word;
+		view.words -= view.cell->header;
+		view.words = asked < view.words ? asked : view.words;
+	}
+	if (view.cell->live && view.cell->live < view.words)
+		view.words = view.cell->live;
+	return view;
+}
+
+/* The word under the cursor: those of the block come first, then the elements of its chain. */
+INLINE int fetch(const struct heap *h, const struct view *view, struct cursor *at, u64 *value)
+{
+	const struct cell *cell = view->cell;
+
+	if (at->position < view->words)
+		return *value = word_at(h, view->bytes, at->position), 1;
+	if (!cell->chain_head || cell->chain_head > view->words)
+		return 0;
+	if (at->position == view->words)
+		at->link = word_at(h, view->bytes, cell->chain_head - 1);
+	*value = read_word(h, at->link + cell->chain_data * h->word);
+	return at->link && at->link != at->mark;
+}
+
+INLINE void advance(const struct heap *h, const struct view *view, struct cursor *at)
+{
+	if (at->position++ >= view->words) {
+		u64 steps = at->position - view->words;
+
+		if (!(steps & (steps - 1))) /* Brent's test for a cycle */
+			at->mark = at->link;
+		at->link = read_word(h, at->link + view->cell->chain_next * h->word);
+	}
+}
+
+INLINE u64 slot_at(const struct view *view, u64 position)
+{
+	const struct cell *cell = view->cell;
+
+	if (position >= view->words)
+		return cell->span + 1;
+	if (cell->stride && position >= cell->fold_start && position < cell->fold_end)
+		position = cell->fold_start + (u32)(position - cell->fold_start) % cell->stride;
+	return position < cell->span ? position : cell->span;
+}
+
+INLINE struct edge *edge_of(const struct heap *h, u64 key)
+{
+	u64 slot = scatter(key ^ key >> 31);
+
+	while (h->edges[slot % EDGE_SLOTS].key && h->edges[slot % EDGE_SLOTS].key != key)
+		slot++;
+	return h->edges + slot % EDGE_SLOTS;
+}
+
+EXPORT scan_learn(struct heap *h, u64 key, u64 cell, u64 level)
+{
+	*edge_of(h, key) = (struct edge){ key, cell << 2 | level };
+	return DONE;
+}
+
+/* Each step from a queue entry to the labels of its targets is a likely cache miss, so start them early. */
+INLINE void look_ahead(const struct heap *h)
+{
+	if (h->head + 24 >= h->tail)
+		return;
+	__builtin_prefetch(h->blocks + h->queue[h->head + 24]);
+	for (u64 ahead = 16; ahead >= 4; ahead /= 2) {
+		const struct block *block = h->blocks + h->queue[h->head + ahead];
+		u64 words = block->words < 8 ? block->words : 8;
+		const u8 *bytes = bytes_at(h, block->start, words * h->word);
+		const u32 *bucket;
+
+		if (bytes && ahead == 16) {
+			__builtin_prefetch(bytes);
+			__builtin_prefetch(bytes + 64);
+		} else if (bytes) {
+			while (words--)
+				if ((bucket = bucket_at(h, word_at(h, bytes, words))))
+					__builtin_prefetch(ahead == 8 ? (const void *)bucket : h->blocks + *bucket);
+		}
+	}
+}
+
+EXPORT scan_spread(struct heap *h, u64 level, u64 budget)
+{
+	for (; h->head < h->tail; h->head++, h->cursor = (struct cursor){ 0 }) {
+		struct block *block = h->blocks + h->queue[h->head];
+		struct view view = view_of(h, block);
+		u64 value, index;
+
+		if (!budget--)
+			return PAUSED;
+		look_ahead(h);
+		for (struct cursor at = h->cursor; fetch(h, &view, &at, &value); advance(h, &view, &at)) {
+			struct block *target;
+			const struct edge *edge;
+			u64 key, payload;
+
+			if ((index = block_at(h, value)) == NONE || (target = h->blocks + index)->label & REACHED)
+				continue;
+			payload = target->start + (h->shapes[target->label & NUMBER].traits & HAS_HEADER ? 2 * h->header_integer : 0);
+			key = (u64)view.cell->node << 44 | slot_at(&view, at.position) << 17 | (target->label & NUMBER) << 1 | (value != payload);
+			if (!(edge = edge_of(h, key))->key) {
+				h->cursor = at, h->key = key, h->target = index;
+				return UNKNOWN_EDGE;
+			}
+			if ((edge->cell_and_level & 3) > level) {
+				block->label |= FLAGGED;
+			} else {
+				target->label = REACHED | edge->cell_and_level >> 2;
+				h->queue[h->tail++] = index;
+			}
+		}
+	}
+	return DONE;
+}
+
+EXPORT scan_requeue(struct heap *h)
+{
+	h->head = h->tail = 0;
+	for (u64 index = 0; index < h->total; index++)
+		if ((h->blocks[index].label & (REACHED | FLAGGED)) == (REACHED | FLAGGED)) {
+			h->blocks[index].label &= ~FLAGGED;
+			h->queue[h->tail++] = index;
+		}
+	return DONE;
+}
+
+static u64 flood(struct heap *h, u64 barrier, u64 *budget)
+{
+	for (; h->head < h->tail; h->head++) {
+		struct view view = view_of(h, h->blocks + h->queue[h->head]);
+		u64 value, index;
+
+		if (!*budget)
+			return PAUSED;
+		--*budget;
+		look_ahead(h);
+		for (struct cursor at = { 0 }; fetch(h, &view, &at, &value); advance(h, &view, &at)) {
+			struct block *target;
+
+			if ((index = block_at(h, value)) == NONE || (target = h->blocks + index)->label & barrier)
+				continue;
+			if (index != h->leader)
+				target->label &= ~FLAGGED;
+			if (target->label & VISITED)
+				continue;
+			target->label |= VISITED;
+			h->found++;
+			h->found_bytes += target->words * h->word;
+			if (h->parents)
+				h->parents[index] = h->queue[h->head];
+			h->queue[h->tail++] = index;
+		}
+	}
+	return DONE;
+}
+
+EXPORT scan_flood(struct heap *h, u64 budget)
+{
+	return flood(h, IDLE, &budget);
+}
+
+EXPORT scan_forget_visits(struct heap *h)
+{
+	for (u64 index = 0; index < h->total; index++)
+		h->blocks[index].label &= ~VISITED;
+	return DONE;
+}
+
+EXPORT scan_find_leaders(struct heap *h, u64 budget)
+{
+	while (flood(h, REACHED, &budget) == DONE) {
+		struct block *block;
+		u64 rank;
+
+		if (h->sweep == h->count) {
+			if (!(h->ranks &= ~(1ull << h->rank)))
+				return DONE;
+			h->rank = top_bit(h->ranks);
+			h->sweep = 0;
+		}
+		while (h->sweep + 1 < h->count && h->blocks[h->sweep].label & (REACHED | VISITED))
+			h->sweep++;
+		if ((block = h->blocks + h->sweep++)->label & (REACHED | VISITED))
+			continue;
+		rank = top_bit(block->words) + (h->shapes[block->label & NUMBER].traits & 0xff00 ? 32 : 0);
+		h->ranks |= 1ull << rank;
+		if (rank == h->rank) {
+			block->label |= VISITED | FLAGGED;
+			h->queue[0] = h->leader = h->sweep - 1;
+			h->head = 0, h->tail = 1;
+		}
+	}
+	return PAUSED;
+}
+
+EXPORT scan_adopt_leaders(struct heap *h)
+{
+	for (; h->sweep < h->count; h->sweep++) {
+		struct block *block = h->blocks + h->sweep;
+		const struct edge *edge;
+
+		if ((block->label & (REACHED | FLAGGED)) != FLAGGED) {
+			block->label &= ~VISITED;
+		} else if ((edge = edge_of(h, h->key = (block->label & NUMBER) << 1))->key) {
+			block->label = REACHED | edge->cell_and_level >> 2;
+			h->queue[h->tail++] = h->sweep;
+		} else {
+			h->target = h->sweep;
+			return UNKNOWN_EDGE;
+		}
+	}
+	return DONE;
+}
+
+EXPORT scan_tally(struct heap *h, u64 required)
+{
+	u64 unreached = 0;
+
+	for (u64 index = 0; index < h->count; index++) {
+		const struct block *block = h->blocks + index;
+		struct tally *tally;
+
+		unreached += !(block->label & REACHED);
+		if ((block->label & (required | REACHED)) != (required | REACHED))
+			continue;
+		tally = h->tallies + (block->label & NUMBER);
+		if (tally->blocks < SAMPLES)
+			tally->samples[tally->blocks] = index;
+		if (!tally->blocks++ || block->words < tally->least_words)
+			tally->least_words = block->words;
+		if (block->words > tally->most_words)
+			tally->most_words = block->words;
+		tally->words += block->words;
+	}
+	return unreached;
+}
+
+EXPORT scan_used_words(struct heap *h)
+{
+	u64 words = 0;
+
+	for (u64 index = 0; index < h->count; index++)
+		words += h->blocks[index].label & IDLE ? 0 : h->blocks[index].words;
+	return words;
+}
+
+EXPORT scan_select(struct heap *h, u64 least_words, u64 most_words, u64 first_word, u64 by_cell)
+{
+	u64 found = 0;
+
+	for (u64 index = 0; index < h->count; index++) {
+		const struct block *block = h->blocks + index;
+
+		if (block->label & IDLE || block->words < least_words || block->words > most_words)
+			continue;
+		if (by_cell && !(block->label & REACHED && h->cells[block->label & NUMBER].selected))
+			continue;
+		if (first_word == NONE || read_word(h, block->start) == first_word)
+			h->queue[found++] = index;
+	}
+	return found;
+}
+
+EXPORT scan_next_holder(struct heap *h, u64 last, u64 start, u64 end)
+{
+	for (; h->sweep < last; h->sweep++, h->cursor.position = 0) {
+		const struct block *block = h->blocks + h->sweep;
+		const u8 *bytes = block->label & IDLE ? 0 : bytes_at(h, block->start, block->words * h->word);
+
+		for (u64 position = h->cursor.position; bytes && position < block->words; position++)
+			if (word_at(h, bytes, position) - start < end - start) {
+				h->cursor.position = position + 1;
+				return block->start + position * h->word;
+			}
+	}
+	return NONE;
+}
+
+EXPORT scan_next_pointer(struct heap *h, u64 start, u64 end)
+{
+	const u8 *bytes = start < end ? bytes_at(h, start, end - start) : 0;
+
+	for (u64 offset = 0, index; bytes && offset + h->word <= end - start; offset += h->word)
+		if ((index = block_at(h, integer(bytes + offset, h->word))) != NONE && !(h->blocks[index].label & REACHED))
+			return start + offset;
+	return NONE;
+}

@@ -1,0 +1,103 @@
+"""What a C type holds at a given offset."""
+
+from typing import Iterator, List, NamedTuple, Optional, Tuple
+
+from gdbext.heap.kernel.tables import MOST_SLOTS, Scan
+from gdbext.target.types import Type
+
+_DEEPEST = 24
+_WORTH_FOLDING = 512
+_LARGEST_UNTYPED_RECORD = 256  # bigger blocks of no known type are taken for arrays
+_LONGEST_TAIL = 32  # words past the end of a type that still get a step of their own
+
+
+class Member(NamedTuple):
+    path: str  # as in `.attributes[*].value`; "" for the object itself
+    type: Type
+    parents: Tuple[Type, ...]  # outermost first
+
+
+def members_at(type_: Type, offset: int, exact: bool = False) -> List[Member]:
+    """The scalars that start at `offset`: several in a union, none in padding. `exact` spells indices out."""
+    return list(_members(type_, offset, exact, "", ()))
+
+
+def _members(type_: Type, offset: int, exact: bool, path: str, parents: Tuple[Type, ...]) -> Iterator[Member]:
+    if len(parents) > _DEEPEST:
+        return
+    if type_.kind == "array":
+        element = type_.target
+        if element.size == 1:
+            yield Member(path, type_, parents)
+        elif element.size:
+            index, offset = divmod(offset, element.size)
+            yield from _members(element, offset, exact, f"{path}[{index if exact else '*'}]", parents)
+    elif is_record(type_):
+        for field in type_.fields:
+            is_open_ended = field is type_.fields[-1] and _is_flexible(field.type)
+            if field.offset <= offset and (offset < field.offset + field.type.size or is_open_ended):
+                inner = f"{path}.{field.name}"
+                yield from _members(field.type, offset - field.offset, exact, inner, (*parents, type_))
+    elif not offset:
+        yield Member(path, type_, parents)
+
+
+def _is_flexible(type_: Type) -> bool:
+    return type_.kind == "array" and type_.length <= 1
+
+
+def is_record(type_: Type) -> bool:
+    return type_.kind in ("struct", "union")
+
+
+def is_character(type_: Type) -> bool:
+    return type_.kind == "integer" and type_.size == 1
+
+
+def is_open_ended(type_: Type) -> bool:
+    return type_.kind == "struct" and bool(type_.fields) and _is_flexible(type_.fields[-1].type)
+
+
+def display_name(type_: Type) -> str:
+    """One name for a struct, whichever typedef led to it."""
+    return type_.canonical_name if is_record(type_) else type_.name
+
+
+def pointer_to(type_: Type, word: int) -> Type:
+    return Type("pointer", f"{type_.name} *", word, target=lambda: type_)
+
+
+def scan_for(type_: Optional[Type], is_array: bool, size: int, word: int) -> Scan:
+    """How positions reduce to slots, so that all elements of an array share their paths."""
+    if type_ is None or not type_.size:
+        if size > (_LARGEST_UNTYPED_RECORD if type_ is None else 16 * _LARGEST_UNTYPED_RECORD):
+            return Scan(fold_end=MOST_SLOTS << 4, stride=1, span=1)
+        return Scan(span=size // word)
+    if is_array:
+        if type_.size % word or type_.kind in ("integer", "float"):
+            return Scan()
+        stride = min(type_.size // word, MOST_SLOTS)
+        return Scan(fold_end=MOST_SLOTS << 4, stride=stride, span=stride)
+    span = min(type_.size // word + _LONGEST_TAIL, MOST_SLOTS)
+    start, length, stride = max(_arrays(type_, 0, word, 0), key=lambda found: found[1], default=(0, 0, 0))
+    if is_open_ended(type_) and length < _WORTH_FOLDING:
+        tail = type_.fields[-1]
+        start, length, stride = tail.offset, MOST_SLOTS * word << 3, max(tail.type.target.size, word)
+    if not length or (start | stride) % word or start + stride > span * word:
+        return Scan(span=span)
+    end = min((start + length) // word, MOST_SLOTS << 4)
+    return Scan(fold_start=start // word, fold_end=end, stride=stride // word, span=span)
+
+
+def _arrays(type_: Type, offset: int, word: int, depth: int) -> Iterator[Tuple[int, int, int]]:
+    """The offset, length and stride of each large array in it."""
+    if type_.size < _WORTH_FOLDING or depth > _DEEPEST:
+        return
+    if type_.kind == "array":
+        element = type_.target
+        while element.kind == "array":
+            element = element.target
+        yield offset, type_.size, max(element.size, word)
+    elif type_.kind == "struct":
+        for field in type_.fields:
+            yield from _arrays(field.type, offset + field.offset, word, depth + 1)

@@ -1,0 +1,289 @@
+"""Giving every block a cell: from the roots for those that are reachable, and then leak by leak.
+
+The kernel follows the pointers. It comes back here only for a kind of pointer that it has not met before.
+"""
+
+from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+
+from gdbext import console, units
+from gdbext.errors import Incomplete
+from gdbext.heap import layouts, naming
+from gdbext.heap.blocks import Blocks
+from gdbext.heap.chunks import BUDGET
+from gdbext.heap.kernel import tables as layout
+from gdbext.heap.kernel.tables import DONE, IDLE, NONE, NUMBER, REACHED, UNKNOWN_EDGE, Scan, Span, reserve
+from gdbext.heap.knowledge import Anchor, Knowledge, Spare
+from gdbext.heap.likeness import Likeness
+from gdbext.heap.naming import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
+from gdbext.heap.nodes import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
+from gdbext.heap.roots import Root, Roots
+from gdbext.heap.threads import is_libc
+from gdbext.target.elf import PF_X, PT_LOAD
+
+OFF_MEMORY = 1 << 63  # where registers are given an address
+UNSORTED = "(too varied to sort)"
+_OFF_MEMORY_BYTES = 1 << 28
+# After this many kinds of pointer, paths are no longer told apart. That bounds our time and tables.
+_MOST_EDGES, _MOST_LOST_EDGES = 60_000, 30_000
+_MOST_ROOT_CELLS = 100_000
+
+
+class Tally(NamedTuple):
+    blocks: int
+    bytes: int
+    smallest: int
+    largest: int
+    samples: Sequence[int]  # indices
+
+
+class Marking:
+    def __init__(self, blocks: Blocks, knowledge: Knowledge, anchors: Sequence[Anchor] = ()) -> None:
+        self.blocks = blocks
+        self._knowledge = knowledge
+        self._tables, self._kernel = blocks.tables, blocks.kernel
+        self._namer = Namer(blocks.target, knowledge)
+        self.reachable, self.lost = Path(None, ""), Path(None, "")
+        self.roots: List[Root] = []  # those of the table, in its order
+        self.root_tiers: List[int] = []  # where in the table the globals end, then the locals, then the rest
+        self.pool_overhead: Dict[str, int] = {}
+        self.is_sorted = True
+        self._nodes: List[Node] = [Node(self.lost, Kind("free", ""), Scan(), None, False)]
+        self.cells: List[Cell] = [Cell(self._nodes[0], None)]
+        self._node_numbers: Dict[object, int] = {}
+        self._cell_numbers: Dict[Tuple[int, Optional[Shape], bool], int] = {}
+        self._shapes: Dict[int, Shape] = {}
+        self._pool_names: Dict[int, str] = {}
+        self._edges_left = _MOST_EDGES
+        self._catch_all: Optional[Node] = None
+        self._likeness: Optional[Likeness] = None
+        self._off_memory, self._off_memory_used = reserve(_OFF_MEMORY_BYTES), 0
+        try:
+            self._prepare()
+            self._mark_reachable(anchors)
+            self._mark_lost()
+        finally:
+            console.progress(None)
+
+    def _prepare(self) -> None:
+        blocks, tables, knowledge = self.blocks, self._tables, self._knowledge
+        header = asked(knowledge.header)
+        if header and not 2 * header.integer_size % tables.word:
+            tables.header_magic, tables.header_integer = header
+        tables.magics = [(offset, value) for offset, value in listed(knowledge.magics)][:255]
+        tables.codes = sorted(
+            (module.bias + load.address, module.bias + load.address + load.memory_size, load.flags & PF_X)
+            for module in blocks.target.modules
+            for load in module.segments
+            # A reused block may still point at the bins in libc's data.
+            if load.type == PT_LOAD and (load.flags & PF_X or not is_libc(module.name))
+        )
+        tables.spans.append(Span(OFF_MEMORY, OFF_MEMORY + _OFF_MEMORY_BYTES, self._off_memory))
+        self._kernel.attach()
+        pools = listed(lambda: knowledge.pools(blocks))[: layout.MOST_POOLS]
+        spares = [Spare(f"free slot of the {pool.name} pool", list(pool.free_slots)) for pool in pools]
+        spares += listed(lambda: (Spare(name, list(found)) for name, found in knowledge.spares(blocks)))
+        self._anchors = listed(lambda: knowledge.anchors(blocks))
+        self._pool_names = {number: pool.name for number, pool in enumerate(pools, 1)}
+        self.pool_overhead = {self._pool_names[number]: size for number, size in blocks.split(pools).items()}
+        for name, addresses in spares:
+            path, kind = (
+                self.reachable.child(f"({name})"),
+                Kind(name, "on the daemon's own free list", holder=name),
+            )
+            label = REACHED | IDLE | self._cell(self._node(path, kind, Scan(), None, False), None)
+            for index in map(blocks.index_of, addresses):
+                if index is not None and not tables.labels[index] & IDLE:
+                    tables.labels[index] = label
+        self._classify(fine=False)
+
+    def _classify(self, fine: bool) -> None:
+        count = self._tables.count
+        for first in range(0, count, BUDGET):
+            console.progress(f"sorting blocks: {first / count:.0%}")
+            self._kernel.classify(first, min(count, first + BUDGET), fine)
+
+    def _mark_reachable(self, anchors: Sequence[Anchor]) -> None:
+        roots = Roots(self.blocks, self._knowledge)
+        console.progress("reading the types of globals")
+        variables = list(roots.globals())
+        first_owners = listed(self._knowledge.first_owners)
+        for name in first_owners:
+            self._spread_from((root for root in variables if root.name == name), TYPED)
+        variables = [root for root in variables if root.name not in first_owners]
+        self._spread_from(
+            [*variables, *(root for each in self._anchors for root in roots.anchor(each))], TYPED
+        )
+        self._spread_from((root for anchor in anchors for root in roots.anchor(anchor)), TYPED)
+        self._spread_again(UNTYPED)
+        self.root_tiers.append(self._tables.total)
+        console.progress("reading the types of local variables")
+        self._spread_from(list(roots.locals()), TYPED)
+        self._spread_again(UNTYPED)
+        self._spread_again(DOUBTFUL)
+        self.root_tiers.append(self._tables.total)
+        self._spread_from(list(roots.rest()), UNTYPED)
+        self._spread_again(DOUBTFUL)
+        self.root_tiers.append(self._tables.total)
+
+    def _mark_lost(self) -> None:
+        tables = self._tables
+        self.tallies, lost = self.tally()
+        if not lost:
+            return
+        reachable = ((self.cells[number], tally.blocks) for number, tally in self.tallies.items())
+        self._likeness = Likeness(self.blocks, reachable, lost)
+        self._edges_left, self._catch_all = _MOST_LOST_EDGES, None
+        self._classify(fine=True)
+        # Another round is for the blocks that only stale words of lost containers point at.
+        while lost:
+            tables.head = tables.tail = tables.sweep = tables.ranks = 0
+            tables.rank, tables.leader = 63, NONE
+            self._run(lambda: self._kernel.find_leaders(BUDGET), "grouping lost blocks")
+            tables.head = tables.tail = tables.sweep = 0
+            self._run(self._kernel.adopt_leaders, "naming lost blocks")
+            self._run(lambda: self._kernel.spread(TYPED, BUDGET), "naming lost blocks")
+            self._spread_again(UNTYPED)
+            self._spread_again(DOUBTFUL)
+            self.tallies, lost = self.tally()
+
+    def tally(self, required: int = 0) -> Tuple[Dict[int, Tally], int]:
+        """By cell, the blocks whose labels have these bits; and how many blocks have no cell."""
+        tables, word, width = self._tables, self._tables.word, layout.TALLY_FIELDS
+        tables.tallies = reserve(8 * width * len(self.cells)).cast("Q")
+        self._kernel.attach()
+        unlabelled, found = self._kernel.tally(required), {}
+        for number in range(1, len(self.cells)):
+            blocks, words, least, most, *samples = tables.tallies[number * width : (number + 1) * width]
+            if blocks:
+                found[number] = Tally(blocks, words * word, least * word, most * word, samples[:blocks])
+        return found, unlabelled
+
+    def cell_of(self, index: int) -> Cell:
+        return self.cells[self._tables.labels[index] & NUMBER]
+
+    def add_root(self, root: Root) -> Optional[int]:
+        """Its index in the table; None if it holds no word."""
+        tables, start, end = self._tables, root.start, root.end
+        if root.data is not None:
+            used, size = self._off_memory_used, len(root.data)
+            self._off_memory[used : used + size] = root.data
+            start, end, self._off_memory_used = OFF_MEMORY + used, OFF_MEMORY + used + size, used + size
+        spans = self.blocks.image.spans_within(start, start + 1)
+        words = (min(end, spans[0].end if spans else end) - start) // tables.word
+        if words <= 0:
+            return None
+        if tables.total == tables.capacity:
+            raise Incomplete("the process has too many separate stretches of memory to scan")
+        if len(self.cells) > _MOST_ROOT_CELLS:
+            root = Root(UNSORTED, start, end, is_variable=False)
+        scan = layouts.scan_for(root.type, False, end - start, tables.word) if root.is_variable else Scan()
+        place = root.name if root.is_variable else ""
+        kind = Kind(root.name, "", type=root.type, place=place)
+        node = self._node(self.reachable.child(root.name), kind, scan, None, False, is_root=True)
+        index, tables.total = tables.total, tables.total + 1
+        tables.starts[index], tables.words[index] = start, min(words, layout.MOST_WORDS)
+        tables.labels[index] = REACHED | self._cell(node, None)
+        self.roots.append(root)
+        return index
+
+    def _spread_from(self, roots: Iterable[Root], level: int) -> None:
+        tables = self._tables
+        tables.head = tables.tail = 0
+        for index in map(self.add_root, roots):
+            if index is not None:
+                tables.queue[tables.tail] = index
+                tables.tail += 1
+        self._run(lambda: self._kernel.spread(level, BUDGET), "following pointers")
+
+    def _spread_again(self, level: int) -> None:
+        self._kernel.requeue()
+        self._run(lambda: self._kernel.spread(level, BUDGET), "following pointers")
+
+    def _run(self, step: Callable[[], int], doing: str) -> None:
+        for outcome in iter(step, DONE):
+            if outcome == UNKNOWN_EDGE:
+                self._learn(self._tables.key, self._tables.target)
+            else:
+                done = max(self._tables.head, self._tables.sweep)
+                console.progress(f"{doing}: {done:,} of {units.plural(self._tables.count, 'block')}")
+
+    def _learn(self, key: int, example: int) -> None:
+        node_number, slot, shape_number, interior = layout.edge_parts(key)
+        if shape_number not in self._shapes:
+            self._shapes[shape_number] = read_shape(self._tables, shape_number, self._pool_names)
+        shape, is_lost = self._shapes[shape_number], self._likeness is not None
+        above = self._nodes[node_number] if node_number else None
+        self._edges_left -= 1
+        if self._edges_left == 0:
+            self._stop_sorting(is_lost)
+        if self._catch_all:
+            identity = self._namer.identify(shape.signs, None)
+            kind = naming.kind_of(identity) if identity else naming.untyped(shape, "", "")
+            verdict = Verdict(self._catch_all.path, kind, self._namer.scan(kind, shape, identity), TYPED)
+        elif above:
+            verdict = self._namer.follow(above, slot, shape, interior)
+        else:
+            verdict = self._lead(shape, self._tables.starts[example] + shape.header)
+        path, kind, scan, level = verdict
+        node = self._node(path, kind, scan, above, is_lost, shape.signs.size if kind.type is None else 0)
+        self._kernel.learn(key, self._cell(node, shape, leads_leak=above is None), level)
+
+    def _lead(self, shape: Shape, address: int) -> Verdict:
+        assert self._likeness is not None
+        identity = (
+            self._namer.identify(shape.signs, None)
+            or asked(lambda: self._knowledge.inspect(address, shape.signs.size))
+            or self._likeness.guess(shape, address)
+        )
+        kind = naming.kind_of(identity) if identity else naming.untyped(shape, "", "")
+        if identity is None:
+            kind = kind._replace(evidence=self._likeness.hint(shape) or kind.evidence)
+        return Verdict(self.lost.child(kind.name), kind, self._namer.scan(kind, shape, identity), TYPED)
+
+    def _stop_sorting(self, is_lost: bool) -> None:
+        path = (self.lost if is_lost else self.reachable).child(UNSORTED)
+        self._catch_all = self._node(path, Kind(UNSORTED, ""), Scan(), None, is_lost)
+        self.is_sorted = False
+        for number in range(1, len(self.cells)):
+            self._write_cell(number)
+
+    def _node(
+        self,
+        path: Path,
+        kind: Kind,
+        scan: Scan,
+        parent: Optional[Node],
+        is_lost: bool,
+        size: int = 0,
+        is_root: bool = False,
+    ) -> Node:
+        key = (
+            path,
+            kind.name,
+            kind.type and (kind.type.canonical_name, kind.type.size),
+            kind.guess,
+            scan,
+            size,
+            is_root,
+        )
+        if parent is None and is_lost:
+            key = (*key, kind.evidence)  # type: ignore[assignment]
+        if key not in self._node_numbers:
+            number = self._node_numbers[key] = len(self._nodes)
+            self._nodes.append(Node(path, kind, scan._replace(node=number), parent, is_lost, is_root, size))
+        return self._nodes[self._node_numbers[key]]
+
+    def _cell(self, node: Node, shape: Optional[Shape], leads_leak: bool = False) -> int:
+        key = node.scan.node, shape, leads_leak
+        if key not in self._cell_numbers:
+            self._cell_numbers[key] = len(self.cells)
+            self.cells.append(Cell(node, shape, leads_leak))
+            self._write_cell(len(self.cells) - 1)
+        return self._cell_numbers[key]
+
+    def _write_cell(self, number: int) -> None:
+        node, shape, _ = self.cells[number]
+        scan = node.scan._replace(selected=bool(shape and shape.signs.is_text))
+        if self._catch_all:
+            scan = scan._replace(node=self._catch_all.scan.node, stride=0, span=0)
+        self._tables.set_cell(number, scan)

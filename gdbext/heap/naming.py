@@ -1,0 +1,219 @@
+"""Deciding what the target of a pointer is, from the pointer's type and the target's signs."""
+
+from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
+
+from gdbext.heap import cxx, layouts
+from gdbext.heap.kernel.tables import Scan
+from gdbext.heap.knowledge import BORROWS, ELEMENT, LINK, OWNS, Identity, Knowledge, Pointer, Signs
+from gdbext.heap.layouts import Member, display_name, is_character, is_record
+from gdbext.heap.nodes import Kind, Node, Path, Shape, asked
+from gdbext.target.target import Target
+from gdbext.target.types import Type
+
+# Pointers are followed level by level, so that the surest claim to a block comes first.
+TYPED, UNTYPED, DOUBTFUL = range(3)
+_MOST_UNTYPED_STEPS = 4
+_ROUNDED_FROM = 16384
+
+
+class Claim(NamedTuple):
+    """What one word says of the block that it points into."""
+
+    step: str
+    place: str  # the field or global; "" for a word with no type
+    expected: Optional[Type]
+    level: int
+    role: str = OWNS
+
+
+class Verdict(NamedTuple):
+    path: Path
+    kind: Kind
+    scan: Scan
+    level: int
+
+
+def fits(type_: Type, signs: Signs) -> bool:
+    return type_.size <= (signs.size if signs.size < _ROUNDED_FROM else signs.size * 5 // 4)
+
+
+def slack(signs: Signs, word: int) -> int:
+    """How far the size asked for may lie below the size shown."""
+    return 0 if signs.size_is_exact else 15 if signs.size > 3 * word else signs.size
+
+
+class Namer:
+    def __init__(self, target: Target, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
+        self._word = target.arch.word
+        self._classes = cxx.Classes(target)
+        self._pointers: Dict[Tuple[int, int], List[Tuple[Claim, bool]]] = {}
+        self._scans: Dict[Tuple[Optional[Type], bool, int], Scan] = {}
+
+    def follow(self, node: Node, slot: int, shape: Shape, interior: bool) -> Verdict:
+        claim = self._best_claim(node, slot, shape.signs, interior)
+        identity = self.identify(shape.signs, claim.expected)
+        if identity:
+            kind = kind_of(identity)
+        elif claim.expected:
+            kind = self._typed(claim.expected, claim.place, shape.signs, node.kind)
+        else:
+            place = claim.place or node.kind.place or ("" if node.is_root else node.kind.holder)
+            kind = untyped(shape, place, node.kind.holder)
+        is_sure = identity and not identity.guess and claim.level == UNTYPED and claim.place
+        path = self._path(node, claim, kind, shape.signs.size)
+        return Verdict(path, kind, self.scan(kind, shape, identity), TYPED if is_sure else claim.level)
+
+    def identify(self, signs: Signs, expected: Optional[Type]) -> Optional[Identity]:
+        identity = asked(lambda: self._knowledge.identify(signs, expected))
+        if identity is None and signs.code and not signs.code_offset:
+            identity = self._classes.by_vtable(signs.code)
+            # An object whose first member has the vtable is larger than that member's class.
+            if identity and expected and is_record(expected) and expected.size > identity.type.size > 0:
+                return None
+        return identity
+
+    def scan(self, kind: Kind, shape: Shape, identity: Optional[Identity]) -> Scan:
+        word = self._word
+        key = kind.type, kind.is_array, 0 if kind.type and kind.type.size else shape.signs.size
+        if key not in self._scans:
+            self._scans[key] = layouts.scan_for(*key, word)
+        scan = self._scans[key]._replace(header=shape.header // word)
+        if identity and identity.chain:
+            head, data, following = (offset // word for offset in identity.chain)
+            scan = scan._replace(chain_head=head + 1, chain_data=data, chain_next=following)
+        return scan._replace(live=identity.live_bytes // word) if identity else scan
+
+    def _best_claim(self, node: Node, slot: int, signs: Signs, interior: bool) -> Claim:
+        key = node.scan.node, slot
+        if key not in self._pointers:
+            self._pointers[key] = self._claims(node, slot)
+        best, best_rank = None, -1
+        for claim, may_be_interior in self._pointers[key]:
+            expected = claim.expected
+            if interior and not may_be_interior:
+                claim, rank = claim._replace(expected=None, level=DOUBTFUL), 0
+            elif expected is None or not fits(expected, signs):
+                claim, rank = (
+                    claim._replace(expected=None, level=max(claim.level, UNTYPED)),
+                    DOUBTFUL - claim.level,
+                )
+            elif is_character(expected):
+                rank = 6 if signs.is_text else 3
+            else:
+                rank = 5 if signs.size - expected.size <= slack(signs, self._word) else 4
+            if rank > best_rank:
+                best, best_rank = claim, rank
+        assert best is not None
+        return best
+
+    def _claims(self, node: Node, slot: int) -> List[Tuple[Claim, bool]]:
+        """Several in a union. With each, whether it may point inside its target."""
+        type_, scan, offset = node.kind.type, node.scan, slot * self._word
+        if slot > scan.span:
+            told = asked(lambda: self._knowledge.pointer(type_, "[*]"))
+            return [self._claim("[*]", node.kind.name, None, told or Pointer())]
+        members = layouts.members_at(type_, offset) if type_ and type_.size and slot < scan.span else []
+        if members and (
+            node.kind.is_array or type_ is None or offset < type_.size or layouts.is_open_ended(type_)
+        ):
+            return [self._member_claim(node, member) for member in members]
+        if slot == scan.span or (node.is_root and scan.span == 1 and not scan.stride):
+            step = ""
+        else:
+            step = "[*]" if scan.stride else f"{'' if node.is_root else '->'}+{offset:#x}"
+        told = None
+        if node.is_root and not step:
+            told = asked(lambda: self._knowledge.pointer(None, node.path.text))
+        if told:
+            return [self._claim(step, node.path.text, None, told)]
+        holds_numbers = type_ is not None and type_.kind in ("integer", "float")
+        return [(Claim(step, "", None, DOUBTFUL if holds_numbers else UNTYPED), False)]
+
+    def _member_claim(self, node: Node, member: Member) -> Tuple[Claim, bool]:
+        type_, field = node.kind.type, member.path.lstrip(".")
+        assert type_ is not None
+        if node.is_root:
+            step = member.path
+            owner, field, place = None, node.path.text + step, node.path.text + step
+        else:
+            step = f"[*]{member.path}" if node.kind.is_array else f"->{field}"
+            owner, place = (
+                type_,
+                f"{node.kind.holder}.{field}" if is_record(type_) else f"{node.kind.place}[*]",
+            )
+        told = asked(lambda: self._knowledge.pointer(owner, field)) or self._classes.pointer(owner, member)
+        if member.type.kind != "pointer" and not told:
+            return Claim(cxx.tidy(step), cxx.tidy(place), None, DOUBTFUL), False
+        if told and told.role in (LINK, ELEMENT) and "_M_" not in step:
+            step = step[: max(step.rfind("."), step.rfind("->"), 0)]
+        step = cxx.tidy(step) + ("[*]" if told and told.role == ELEMENT else "")
+        declared = member.type.target if member.type.kind == "pointer" else None
+        return self._claim(step, cxx.tidy(place), declared, told or Pointer())
+
+    def _claim(self, step: str, place: str, declared: Optional[Type], told: Pointer) -> Tuple[Claim, bool]:
+        expected = told.target or declared
+        if expected and expected.kind in ("void", "function", "other"):
+            expected = None
+        level = DOUBTFUL if told.role == BORROWS else TYPED if expected else UNTYPED
+        return Claim(step, place, expected, level, told.role), told.interior
+
+    def _typed(self, type_: Type, place: str, signs: Signs, above: Kind) -> Kind:
+        name, evidence = cxx.short(display_name(type_)), f"type of {place}"
+        if is_record(type_):
+            is_array = self._holds_several(type_, signs)
+            return Kind(name + "[]" * is_array, evidence, above.guess, type_, is_array, name)
+        if name == "char" and (signs.is_text or signs.size <= 64):
+            name = "string"
+        elif type_.kind != "array":
+            name += "[]"
+        return Kind(f"{name} in {place}", evidence, above.guess, type_, True, above.holder, place)
+
+    def _holds_several(self, type_: Type, signs: Signs) -> bool:
+        if not type_.size or signs.size < 2 * type_.size or layouts.is_open_ended(type_):
+            return False
+        if signs.size >= _ROUNDED_FROM:
+            return True
+        spare = slack(signs, self._word)
+        return signs.size % type_.size <= spare and signs.size - spare > type_.size
+
+    def _path(self, node: Node, claim: Claim, kind: Kind, size: int) -> Path:
+        """A list or a tree is one path, however long it is."""
+        if claim.role == LINK or not claim.step:
+            return node.path.child(claim.step)
+        is_like: Callable[[Node], bool]
+        if kind.type is None:
+            is_like = lambda other: other.kind.type is None and other.size == size  # noqa: E731
+        else:
+            is_like = lambda other: is_record(kind.type) and other.kind.name == kind.name  # type: ignore[arg-type]  # noqa: E731
+        above: Optional[Node] = node
+        untyped_steps = 0
+        while above and not above.is_root:
+            if is_like(above):
+                return above.path
+            untyped_steps += above.kind.type is None
+            above = above.parent
+        return (
+            node.path
+            if kind.type is None and untyped_steps >= _MOST_UNTYPED_STEPS
+            else node.path.child(claim.step)
+        )
+
+
+def kind_of(identity: Identity) -> Kind:
+    name = cxx.short(display_name(identity.type))
+    return Kind(
+        name, identity.evidence, identity.guess, identity.type, not is_record(identity.type), name, ""
+    )
+
+
+def untyped(shape: Shape, place: str, holder: str) -> Kind:
+    signs = shape.signs
+    is_string = signs.is_text and not shape.pointers
+    if place:
+        name = f"{'string' if is_string else 'data'} in {place}"
+        return Kind(name, "no type; named after its owner", holder=holder, place=place)
+    if is_string:
+        return Kind("string", "it holds text")
+    about = "about " if signs.size >= _ROUNDED_FROM else ""
+    return Kind(f"{signs.pool} slot" if signs.pool else f"block of {about}{signs.size:,} bytes", "size only")

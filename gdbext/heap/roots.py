@@ -1,0 +1,214 @@
+"""The memory outside the heap that keeps blocks alive, with its names and types."""
+
+import re
+from typing import Iterable, Iterator, List, NamedTuple, Optional
+
+from gdbext.heap import arenas, layouts, ranges, threads
+from gdbext.heap.blocks import Blocks
+from gdbext.heap.kernel.tables import NONE, REACHED
+from gdbext.heap.knowledge import Anchor, Knowledge
+from gdbext.heap.nodes import listed
+from gdbext.heap.ranges import Range
+from gdbext.lazy import lazy
+from gdbext.target.elf import PT_TLS, Symbol
+from gdbext.target.modules import Module
+from gdbext.target.types import Type
+
+STACKS, THREAD_DATA = "(thread stacks and registers)", "(thread-local storage)"
+OTHER_MEMORY, DAMAGED = "(memory outside malloc)", "(damaged parts of the heap)"
+
+_MOST_NAMED = 4000  # in one object file; the rest of its data is one root
+_MOST_FRAMES = 64
+_MOST_THREADS_UNWOUND = 64
+_LARGEST_PIECE = 1 << 26
+_MALLOC_FRAMES = 512  # bytes of stack
+_COMPILER_SUFFIX = re.compile(r"\.(lto_priv\.|llvm\.)?\d+$")
+
+
+class Root(NamedTuple):
+    name: str
+    start: int
+    end: int
+    type: Optional[Type] = None
+    is_variable: bool = True  # else a stretch of memory that the name only describes
+    data: Optional[bytes] = None  # for what is not in memory
+
+
+class Roots:
+    def __init__(self, blocks: Blocks, knowledge: Knowledge) -> None:
+        self._blocks = blocks
+        self._target = target = blocks.target
+        self._word = target.arch.word
+        image, main = blocks.image, blocks.arenas[0].address
+        # Its bins point at chunk headers, which lie inside the blocks before them.
+        self._false = [(main, main + blocks.layout.size), *listed(knowledge.false_roots)]
+        self._data = {module: arenas.writable_data(module) for module in target.modules}
+        taken = [*blocks.plan.claimed, *(part for parts in self._data.values() for part in parts)]
+        anonymous = ranges.without(((r.start, r.end) for r in image.regions if not r.path), taken)
+        self.stacks = threads.find_stacks(target, blocks.threads, anonymous)
+        taken += [*self._false, *self.stacks.stale, *self.stacks.alive]
+        self._other = ranges.without(((region.start, region.end) for region in image.regions), taken)
+
+    def _next_pointer(self, start: int, end: int) -> Optional[int]:
+        """Into a block that is not yet reached."""
+        for low, high in self._blocks.image.parts(start, end):
+            found = self._blocks.kernel.next_pointer(ranges.round_up(low, self._word), high)
+            if found != NONE:
+                return found
+        return None
+
+    def anchor(self, anchor: Anchor) -> Iterator[Root]:
+        name, type_, address = anchor
+        block = self._blocks.at(address)
+        if block is None or address - block.address > 2 * self._word:
+            yield Root(name, address, address + type_.size, type_)
+        yield Root(
+            name, 0, 0, layouts.pointer_to(type_, self._word), data=address.to_bytes(self._word, "little")
+        )
+
+    def globals(self) -> Iterator[Root]:
+        """Only those that point into the heap."""
+        for module, data in self._data.items():
+            named = 0
+            for start, end in ranges.without(data, self._false):
+                address = self._next_pointer(start, end)
+                while address is not None:
+                    named += 1
+                    if named > _MOST_NAMED:
+                        root = Root(f"(data of {module.name})", address, end, is_variable=False)
+                    else:
+                        root = self._global_at(module, address, start, end)
+                    yield root
+                    address = self._next_pointer(max(root.end, address + self._word), end)
+        yield from self._thread_variables()
+
+    def _global_at(self, module: Module, address: int, start: int, end: int) -> Root:
+        symbol = module.symbol_at(address)
+        if (
+            symbol is None
+            or symbol.kind != "object"
+            or not start <= symbol.address <= address <= end - self._word
+        ):
+            last = address + self._word
+            while (
+                last + self._word <= end
+                and self._blocks.index_of(self._blocks.kernel.read_word(last)) is not None
+            ):
+                last += self._word
+            return Root(f"{module.name}+{address - module.bias:#x}", address, last)
+        name = self._name(symbol)
+        type_ = self._type_of(module, symbol, name)
+        first = symbol.address if type_ else ranges.round_up(symbol.address, self._word)
+        return Root(name, first, min(end, max(symbol.address + symbol.size, address + self._word)), type_)
+
+    def _name(self, symbol: Symbol) -> str:
+        name = (
+            self._target.debugger.declarations.name_at(symbol.address) if symbol.name.startswith("_Z") else ""
+        )
+        return _COMPILER_SUFFIX.sub("", name or symbol.name).replace("[abi:cxx11]", "")
+
+    def _type_of(self, module: Module, symbol: Symbol, name: str) -> Optional[Type]:
+        debugger, type_ = self._target.debugger, None
+        if module.has_dwarf and not symbol.address % self._word:
+            type_ = debugger.declarations.type_at(name, symbol.address)
+        # gdb may know it only at the address of a dead copy, in a library or plugin.
+        if type_ is None and module.has_dwarf and symbol.is_global and not symbol.address % self._word:
+            type_ = debugger.global_type(name)
+        return type_ if type_ and (type_.size == symbol.size or type_.kind == "array") else None
+
+    def _thread_variables(self) -> Iterator[Root]:
+        """The program's own lie just below each thread's descriptor."""
+        program = self._target.modules.executable
+        segment = next((s for s in program.segments if s.type == PT_TLS), None) if program else None
+        if program is None or segment is None:
+            return
+        for symbol in (symbol for symbol in program.symbols if symbol.kind == "tls"):
+            offset = symbol.address - ranges.round_up(segment.memory_size, segment.alignment or 1)
+            starts = [thread.pointer + offset for thread in self._blocks.threads if thread.pointer]
+            starts = [start for start in starts if self._next_pointer(start, start + symbol.size) is not None]
+            type_ = self._target.debugger.global_type(symbol.name) if starts and program.has_dwarf else None
+            for start in starts:
+                is_right = type_ and type_.size == symbol.size and not start % self._word
+                yield Root(symbol.name, start, start + symbol.size, type_ if is_right else None)
+
+    def locals(self) -> Iterator[Root]:
+        """Of the threads that hold what no global does."""
+        if not any(module.has_dwarf for module in self._target.modules):
+            return
+        holding = set()
+        for state in self._blocks.threads:
+            stack = ranges.holding(sorted(self.stacks.alive), state.sp)
+            if (
+                stack
+                and self._next_pointer(state.sp, min(stack[1], self._below_thread_data(state))) is not None
+            ) or any(self._is_unreached(value) for value in self._words(state.registers)):
+                holding.add(state.tid)
+        unwound = [thread for thread in self._target.debugger.threads() if thread.tid in holding]
+        for thread in unwound[:_MOST_THREADS_UNWOUND]:
+            for frame in thread.frames(_MOST_FRAMES):
+                for name, (type_, address, data), _ in frame.variables():
+                    root = Root(f"{frame.function}::{name}", address, address + type_.size, type_, data=data)
+                    if (
+                        data
+                        and type_.kind == "pointer"
+                        and self._is_unreached(int.from_bytes(data, "little"))
+                    ):
+                        yield root
+                    elif address and type_.kind not in ("integer", "float") and not address % self._word:
+                        on_stack = any(
+                            start <= address and root.end <= end for start, end in self.stacks.alive
+                        )
+                        if on_stack and self._next_pointer(address, root.end) is not None:
+                            yield root
+
+    def _words(self, data: bytes) -> List[int]:
+        return [
+            int.from_bytes(data[at : at + self._word], "little") for at in range(0, len(data), self._word)
+        ]
+
+    def _is_unreached(self, address: int) -> bool:
+        index = self._blocks.index_of(address)
+        return index is not None and not self._blocks.tables.labels[index] & REACHED
+
+    @lazy
+    def _thread_data_size(self) -> int:
+        sizes = (
+            s.memory_size for module in self._target.modules for s in module.segments if s.type == PT_TLS
+        )
+        return sum(ranges.round_up(size, 16) for size in sizes)
+
+    def _below_thread_data(self, state: threads.ThreadState) -> int:
+        return state.pointer - self._thread_data_size if state.pointer > state.sp else NONE
+
+    def rest(self) -> Iterator[Root]:
+        """Everything else that may hold a pointer."""
+        stale = self.stacks.stale + self._false
+        thread_data = [(start - self._thread_data_size, end) for start, end in self.stacks.descriptors]
+        yield from self._stretches(
+            THREAD_DATA, ranges.without(thread_data, stale + self._blocks.plan.claimed)
+        )
+        yield from self._stretches(STACKS, ranges.without(self.stacks.alive, self._false + thread_data))
+        for state in self._blocks.threads:
+            yield Root(STACKS, 0, 0, is_variable=False, data=state.registers + self._chunks_in_hand(state))
+        yield from self._stretches(OTHER_MEMORY, self._other + self._blocks.foreign)
+        yield from self._stretches(DAMAGED, self._blocks.unread)
+
+    def _chunks_in_hand(self, state: threads.ThreadState) -> bytes:
+        """Inside malloc and free, a block may be known only by the address of its header."""
+        if not state.is_in_libc:
+            return b""
+        stack = self._blocks.kernel.bytes_at(state.sp, _MALLOC_FRAMES) or b""
+        blocks = (value + 2 * self._word for value in self._words(state.registers + bytes(stack)))
+        return b"".join(block.to_bytes(self._word, "little") for block in blocks if self._is_unreached(block))
+
+    def _stretches(self, name: str, stretches: Iterable[Range]) -> Iterator[Root]:
+        for stretch in stretches:
+            parts = self._blocks.image.parts(*stretch)
+            if len(parts) > _MOST_NAMED:  # so scattered that reading the holes costs less
+                parts = [
+                    (max(stretch[0], s.start), min(stretch[1], s.end))
+                    for s in self._blocks.image.spans_within(*stretch)
+                ]
+            for start, end in parts:
+                for piece in range(ranges.round_up(start, self._word), end, _LARGEST_PIECE):
+                    yield Root(name, piece, min(end, piece + _LARGEST_PIECE), is_variable=False)
