@@ -1,17 +1,21 @@
 """Running gdb on one request, with its own chatter kept from the user."""
 
+import contextlib
+import fcntl
 import importlib.util
-import json
 import os
+import re
 import shutil
-import subprocess
+import signal
 import tempfile
-from typing import Dict, List, Optional
+from typing import BinaryIO, Dict, List, Optional
 
 import gdbext
-from gdbext import console
+from gdbext import console, units
+from gdbext.cli.gdb_child import PATIENCE_VARIABLE, GdbChild, Outcome
 from gdbext.cli.opening import Opened
-from gdbext.commands.declaration import Options
+from gdbext.commands import catalogue
+from gdbext.commands.declaration import Needs, Options
 from gdbext.commands.launched import REQUEST_VARIABLE, Request
 from gdbext.errors import UsageError
 from gdbext.render import optional
@@ -25,7 +29,17 @@ _SETTINGS = (
     "set print thread-events off",
     # gdb would otherwise unwind and print the first frame's arguments for nobody to read.
     "set print frame-arguments none",
+    "set pagination off",
+    # Unasked, gdb would give up at a mere warning, and write a core that holds the daemon's secrets.
+    "maint set internal-warning quit no",
+    "maint set internal-warning corefile no",
+    "maint set internal-error quit yes",
+    "maint set internal-error corefile no",
 )
+_MOST_CHATTER = 1 << 20
+_LONGEST_QUOTE = 300
+_NOISE = ("warning:", "BFD:")
+_FATAL = re.compile("internal-error:|Fatal signal:|terminate called|virtual memory exhausted")
 
 
 def find_gdb(chosen: Optional[str]) -> str:
@@ -38,43 +52,69 @@ def find_gdb(chosen: Optional[str]) -> str:
 
 def run(arguments: List[str], options: Options, target: Opened, stdout: int = 1) -> int:
     """Run the command that `arguments` spell, with its result written to `stdout`; return its exit code."""
-    command_line = _command_line(options, target)
-    exit_code_read, exit_code_write = os.pipe()
-    inherited = (os.dup(stdout), os.dup(2), exit_code_write)
-    request = Request(arguments, target.core, target.description, *inherited)
-    with tempfile.TemporaryFile() as log, open(exit_code_read, "rb") as exit_code:
+    controls = catalogue.commands()[arguments[0]].needs is Needs.CONTROL
+    has_terminal = controls and not options.json and _is_at_terminal(stdout)
+    command_line = _command_line(options, target, controls, has_terminal)
+    with contextlib.ExitStack() as stack:
+        # Before any file is opened, which could take the number of a closed stream.
+        streams = [_duplicate(descriptor) for descriptor in (0, stdout, 2)]
+        progress, progress_end = os.pipe()
+        stack.callback(os.close, progress)
+        inherited = [*streams, _moved_up(progress_end)]
+        log = stack.enter_context(_log())
+        request = Request(
+            arguments, target.core, target.pid, target.description, os.getpid(), has_terminal, *inherited
+        )
         try:
-            process = subprocess.Popen(
-                command_line,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=inherited,
-                env=_environment(request, options),
+            gdb = GdbChild(
+                command_line, _environment(request, options), log, inherited, bool(target.core), controls
             )
-        except OSError as error:
-            raise UsageError(f"cannot run {command_line[0]}: {error.strerror}") from None
         finally:
             for descriptor in inherited:
                 os.close(descriptor)
-        try:
-            process.wait()
-        except BaseException:
-            # On SIGTERM gdb detaches. From a core there is nothing to detach.
-            process.kill() if target.core else process.terminate()
-            process.wait()
-            raise
-        answer = exit_code.read(1)
-        log.seek(0)
+        outcome = gdb.wait(progress)
+        log.seek(max(log.seek(0, os.SEEK_END) - _MOST_CHATTER, 0))
         chatter = log.read().decode("utf-8", "backslashreplace")
     if os.environ.get("GDBEXT_DEBUG") == "gdb":
         console.ERR.write(chatter)
-    if not answer:
-        raise _explain(chatter, process.returncode)
-    return answer[0]
+    if outcome.exit_code is None:
+        raise _explain(chatter, outcome, target, controls)
+    return outcome.exit_code
 
 
-def _command_line(options: Options, target: Opened) -> List[str]:
+def _is_at_terminal(stdout: int) -> bool:
+    """In the foreground, too: a prompt in the background would take the shell's input."""
+    try:
+        return os.isatty(stdout) and os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _duplicate(descriptor: int) -> int:
+    """Clear of gdb's own three streams. A closed stream becomes /dev/null."""
+    try:
+        return int(fcntl.fcntl(descriptor, fcntl.F_DUPFD, 3))
+    except OSError:
+        return _moved_up(os.open(os.devnull, os.O_RDWR))
+
+
+def _moved_up(descriptor: int) -> int:
+    moved = _duplicate(descriptor)
+    os.close(descriptor)
+    return moved
+
+
+def _log() -> BinaryIO:
+    """In RAM if no folder can be written to: a full disk is a common reason to be here."""
+    try:
+        return tempfile.TemporaryFile()
+    except OSError:
+        from gdbext.target.snapshot import kernel
+
+        return open(kernel.memory_file("gdb.log"), "w+b")
+
+
+def _command_line(options: Options, target: Opened, controls: bool, has_terminal: bool) -> List[str]:
     settings = list(_SETTINGS)
     if options.debuginfod:
         settings.append("set debuginfod enabled on")
@@ -82,12 +122,15 @@ def _command_line(options: Options, target: Opened) -> List[str]:
         if "\n" in target.sysroot:
             raise UsageError("gdb cannot take a sysroot with a line break in its name")
         settings.append(f"set sysroot {os.path.abspath(target.sysroot)}")
-    line = [find_gdb(options.gdb), "-nx", "-batch"]
+    # Without -batch, gdb still quits at the end of its empty input, unless it has been given the terminal.
+    line = [find_gdb(options.gdb), "-nx", "-q" if has_terminal else "-batch"]
     for setting in settings:
         line += ["-iex", setting]
-    if target.program:
-        line.append(f"--se={os.path.abspath(target.program)}")
-    line.append(f"--core={target.core}" if target.core else f"--pid={target.pid}")
+    program = target.program or (_program_to_control(target) if controls else None)
+    if program:
+        line.append(f"--se={os.path.abspath(program)}")
+    if not controls:
+        line.append(f"--core={target.core}" if target.core else f"--pid={target.pid}")
     return [
         *line,
         "-x",
@@ -97,12 +140,25 @@ def _command_line(options: Options, target: Opened) -> List[str]:
     ]
 
 
+def _program_to_control(target: Opened) -> str:
+    """gdb reads its symbols before it stops the daemon."""
+    if target.start:
+        from gdbext.target import spawning
+
+        return spawning.find_program(target.start[0])
+    link = f"/proc/{target.pid}/exe"
+    with contextlib.suppress(OSError):
+        if os.path.samefile(os.readlink(link), link):
+            return os.readlink(link)
+    return link  # replaced by an upgrade, or in a container
+
+
 def _environment(request: Request, options: Options) -> Dict[str, str]:
     # These are meant for the user's Python, and would break gdb's.
     environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONHOME", "PYTHONPATH")}
     if not options.debuginfod:
         environment.pop("DEBUGINFOD_URLS", None)
-    environment[REQUEST_VARIABLE] = json.dumps(request)
+    environment[REQUEST_VARIABLE] = request.encode()
     environment[optional.FOLDERS_VARIABLE] = os.pathsep.join(filter(None, map(_folder_of, optional.PACKAGES)))
     return environment
 
@@ -115,11 +171,13 @@ def _folder_of(package: str) -> Optional[str]:
     return os.path.dirname(folder) if spec.submodule_search_locations else folder
 
 
-def _explain(chatter: str, returncode: int) -> UsageError:
-    lines = [
-        line for line in chatter.splitlines() if line.strip() and not line.startswith(("warning:", "BFD:"))
-    ]
-    if "Operation not permitted" in chatter:
+def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> UsageError:
+    lines = [line for line in chatter.splitlines() if line.strip() and not line.startswith(_NOISE)]
+    fatal = [line for line in lines if _FATAL.search(line)]
+    said = (fatal[:1] or lines[-1:] or ["it gave no reason"])[0].rstrip(".")[:_LONGEST_QUOTE]
+    another = "Try another gdb with --gdb; GDBEXT_DEBUG=gdb shows all it said."
+    damaged = f"The core may be damaged. {another}" if target.core else another
+    if "Operation not permitted" in chatter and not outcome.has_opened:
         return UsageError(
             "gdb is not allowed to trace the process", "`gdbext doctor -p PID` says what to change."
         )
@@ -127,13 +185,26 @@ def _explain(chatter: str, returncode: int) -> UsageError:
         return UsageError(
             "this gdb was built without Python", "Install the full gdb package, or give --gdb PATH."
         )
-    said = lines[-1].rstrip(".") if lines else "it gave no reason"
-    if returncode < 0:
+    if outcome.stuck_seconds:
         return UsageError(
-            f"gdb died of signal {-returncode}: {said}",
-            "The core may be damaged; try a newer gdb with --gdb.",
+            f"gdb was stuck for {units.duration(outcome.stuck_seconds)} "
+            f"{'reading' if outcome.has_opened else 'opening'} the target, and was ended",
+            f"{damaged} To wait longer, set {PATIENCE_VARIABLE}, as in 30m.",
         )
+    if outcome.returncode == -signal.SIGKILL:
+        check = "Its breakpoints were taken out, but check that the daemon still runs."
+        return UsageError(
+            "gdb was killed", check if controls else "If the kernel did it, memory ran out: see `dmesg`."
+        )
+    if outcome.returncode < 0 or fatal:
+        return UsageError(f"gdb crashed: {said if fatal else _signal_name(-outcome.returncode)}", damaged)
+    if outcome.has_opened:
+        return UsageError(f"gdb ended before the command did: {said}", another)
     return UsageError(
         f"gdb could not open the target: {said}",
         "`gdbext doctor` checks gdb; GDBEXT_DEBUG=gdb shows all it said.",
     )
+
+
+def _signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")

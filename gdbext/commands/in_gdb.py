@@ -6,14 +6,19 @@ from typing import List, Union
 import gdb
 
 from gdbext import __version__, console
-from gdbext.commands import catalogue, parsing, running
-from gdbext.commands.declaration import Command, Needs
+from gdbext.commands import catalogue, parsing, printers, running
+from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
-from gdbext.report import EXIT_USAGE
+from gdbext.report import EXIT_USAGE, Report
 from gdbext.target.gdbapi.session import SESSION
 
 STATUS_VARIABLE = "_gdbext_status"
 _COMPLETERS = {"expression": gdb.COMPLETE_EXPRESSION, "file": gdb.COMPLETE_FILENAME}
+
+
+def _show(report: Report, options: Options) -> None:
+    gdb.set_convenience_variable(STATUS_VARIABLE, report.exit_code)
+    console.OUT.write(running.render(report, options, console.OUT.descriptor))
 
 
 class _Command(gdb.Command):
@@ -29,19 +34,28 @@ class _Command(gdb.Command):
         self.dont_repeat()
         gdb.set_convenience_variable(STATUS_VARIABLE, EXIT_USAGE)
         try:
-            options = self._parser.parse_args(gdb.string_to_argv(argument))
-            report = running.run_on_target(self._command, options, SESSION.target())
+            self._run(self._parser.parse_args(gdb.string_to_argv(argument)))
         except parsing.HelpWanted as wanted:
             console.OUT.write(str(wanted))
             gdb.set_convenience_variable(STATUS_VARIABLE, 0)
-            return
         except UsageError as error:
             message = console.printable(f"{self._command.name}: {error}")
             raise gdb.GdbError(message.encode("ascii", "backslashreplace").decode()) from None
         except KeyboardInterrupt:
             raise gdb.GdbError(f"{self._command.name}: interrupted") from None
-        gdb.set_convenience_variable(STATUS_VARIABLE, report.exit_code)
-        console.OUT.write(running.render(report, options, console.OUT.descriptor))
+
+    def _run(self, options: Options) -> None:
+        if self._command.needs is not Needs.CONTROL:
+            _show(running.run_on_target(self._command, options, SESSION.target()), options)
+            return
+        from gdbext.commands.launched import run_controlling
+        from gdbext.target.gdbapi.control import GdbControl
+
+        control = GdbControl()
+        try:
+            _show(run_controlling(self._command, options, control), options)
+        finally:
+            control.pass_ending_on()
 
     def complete(self, text: str, word: str) -> Union[int, List[str]]:
         *before, typed = text.split(" ")
@@ -83,3 +97,4 @@ def register() -> None:
     for command in commands:
         _Command(command)
     _Overview(commands)
+    printers.register()

@@ -1,60 +1,159 @@
 """The half of a launcher run that happens inside gdb."""
 
+import contextlib
 import json
 import os
+import signal
 import traceback
-from typing import List, NamedTuple, Optional
+from typing import TYPE_CHECKING, Any, List, NamedTuple, Optional
 
 from gdbext import console
 from gdbext.commands import catalogue, parsing, running
+from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
-from gdbext.report import EXIT_CODES, EXIT_USAGE, Row
+from gdbext.report import EXIT_CODES, EXIT_USAGE, Report, Row
+
+if TYPE_CHECKING:
+    from gdbext.target.control import Control
 
 REQUEST_VARIABLE = "GDBEXT_REQUEST"
 EXIT_INTERRUPTED, EXIT_CLOSED_PIPE = 130, 141
+# On the progress pipe: any number of these, then the exit code in decimal.
+ALIVE = b"."
+_ALIVE_EVERY_CPU_SECONDS = 0.5
 
 
 class Request(NamedTuple):
-    """Travels as JSON in the environment, so that no path or argument is ever parsed by gdb."""
+    """Travels in the environment, so that no path or argument is ever parsed by gdb."""
 
     arguments: List[str]  # the launcher's own, the command's name first
     core: Optional[str]
+    pid: Optional[int]
     target: Row  # overrides for the report's description of the target
-    stdout: int  # inherited descriptors
+    launcher: int  # its pid
+    has_terminal: bool
+    stdin: int  # inherited descriptors
+    stdout: int
     stderr: int
-    exit_code: int  # a pipe; gdb's own exit code cannot tell a finding from a failure
+    progress: int  # a pipe; gdb's own exit code cannot tell a finding from a failure
+
+    def encode(self) -> str:
+        """Text goes as its bytes, since the two Pythons may disagree on the locale's encoding."""
+        return json.dumps(_respelled(self, lambda text: os.fsencode(text).decode("latin-1")))
+
+    @classmethod
+    def decode(cls, encoded: str) -> "Request":
+        return cls(*_respelled(json.loads(encoded), lambda text: os.fsdecode(text.encode("latin-1"))))
+
+
+def _respelled(value: Any, respell: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _respelled(item, respell) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_respelled(item, respell) for item in value]
+    return respell(value) if isinstance(value, str) else value
+
+
+def run_controlling(command: Command, options: Options, control: "Control") -> Report:
+    report = Report(command.name)
+    with running.guarded(report):
+        command.run(control, options, report)
+    return report
 
 
 def serve() -> None:
     from gdbext.target.gdbapi.session import SESSION
 
-    request = Request(*json.loads(os.environ.pop(REQUEST_VARIABLE)))
+    request = Request.decode(os.environ.pop(REQUEST_VARIABLE))
     console.OUT.redirect(request.stdout)
     console.ERR.redirect(request.stderr)
-    for descriptor in (request.stdout, request.stderr, request.exit_code):
+    for descriptor in (request.stdin, request.stdout, request.stderr, request.progress):
         os.set_inheritable(descriptor, False)
     SESSION.core_path = request.core
-    if not SESSION.is_open():
+    command = catalogue.commands()[request.arguments[0]]
+    if command.needs is not Needs.CONTROL and not SESSION.is_open():
         return  # the launcher explains, from gdb's log
+    _show_signs_of_life(request.progress, repeatedly=command.needs is not Needs.CONTROL)
+    exit_code = _exit_code_of(command, request)
+    with contextlib.suppress(BrokenPipeError):
+        os.write(request.progress, str(exit_code).encode())
+    if request.core:
+        os._exit(0)  # there is nothing to detach from, and freeing gdb's tables takes time
+
+
+def _show_signs_of_life(progress: int, repeatedly: bool) -> None:
+    """Python runs a handler only between its own steps, so these cease when gdb's own code loops."""
+
+    def show(*_: object) -> None:
+        with contextlib.suppress(OSError):
+            os.write(progress, ALIVE)
+
+    show()
+    if repeatedly:
+        signal.signal(signal.SIGVTALRM, show)
+        signal.siginterrupt(signal.SIGVTALRM, False)
+        signal.setitimer(signal.ITIMER_VIRTUAL, _ALIVE_EVERY_CPU_SECONDS, _ALIVE_EVERY_CPU_SECONDS)
+
+
+def _exit_code_of(command: Command, request: Request) -> int:
     try:
-        command = catalogue.commands()[request.arguments[0]]
         options = parsing.parser_for(command, in_launcher=True).parse_args(request.arguments[1:])
-        report = running.run_on_target(command, options, SESSION.target())
-        report.target.update(request.target)
-        console.OUT.write(running.render(report, options, request.stdout))
-        exit_code = report.exit_code
+        answer = _control if command.needs is Needs.CONTROL else _read
+        return answer(command, options, request).exit_code
     except UsageError as error:
-        console.tell(str(error))
-        exit_code = EXIT_USAGE
+        with contextlib.suppress(OSError):
+            console.tell(str(error))
+        return EXIT_USAGE
     except KeyboardInterrupt:
-        exit_code = EXIT_INTERRUPTED
+        return EXIT_INTERRUPTED
     except BrokenPipeError:
-        exit_code = EXIT_CLOSED_PIPE
+        return EXIT_CLOSED_PIPE
     except Exception:
         if not os.environ.get("GDBEXT_DEBUG"):
             raise
         console.ERR.write(traceback.format_exc())
-        exit_code = EXIT_CODES["incomplete"]
-    os.write(request.exit_code, bytes([exit_code]))
-    if request.core:
-        os._exit(0)  # there is nothing to detach from, and freeing gdb's tables takes time
+        return EXIT_CODES["incomplete"]
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _read(command: Command, options: Options, request: Request) -> Report:
+    from gdbext.target.gdbapi.session import SESSION
+
+    report = running.run_on_target(command, options, SESSION.target())
+    if not request.core:
+        from gdbext.target.gdbapi.control import detach
+
+        detach()  # first, as a pager may keep the result waiting
+    _write(report, options, request)
+    return report
+
+
+def _control(command: Command, options: Options, request: Request) -> Report:
+    from gdbext.target import procfs
+    from gdbext.target.gdbapi import control as gdb_control
+    from gdbext.target.spawning import Heritage
+
+    variables = (entry.partition(b"=") for entry in procfs.read(request.launcher, "environ").split(b"\0"))
+    heritage = Heritage({name: value for name, _, value in variables if name}, request.stdin, request.stderr)
+    control = gdb_control.LaunchedControl(request.pid, heritage, request.has_terminal)
+    try:
+        report = run_controlling(command, options, control)
+    finally:
+        if not control.keeps_daemon:
+            gdb_control.detach()
+    _write(report, options, request)
+    if control.keeps_daemon:
+        console.OUT.write("\n")
+        gdb_control.open_prompt(request.stdin, request.stdout, request.stderr)
+    return report
+
+
+def _write(report: Report, options: Options, request: Request) -> None:
+    report.target.update(request.target)
+    try:
+        console.OUT.write(running.render(report, options, request.stdout))
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UsageError(f"cannot write the result: {error.strerror}") from None

@@ -1,0 +1,153 @@
+"""Supervising gdb: it never outlives the launcher, never hangs it, and is never killed with breakpoints in."""
+
+import argparse
+import contextlib
+import ctypes
+import os
+import resource
+import select
+import signal
+import subprocess
+import time
+from typing import BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequence
+
+from gdbext.commands import declaration
+from gdbext.commands.launched import ALIVE
+from gdbext.errors import UsageError
+from gdbext.target import endings, procfs
+
+PATIENCE_VARIABLE = "GDBEXT_GDB_TIMEOUT"
+_PATIENCE = "2m"
+_GRACE_SECONDS = 30  # for gdb to let the daemon go, once told to end
+_POLL_SECONDS = 0.2
+_PR_SET_PDEATHSIG = 1
+
+
+class Outcome(NamedTuple):
+    exit_code: Optional[int]  # the command's; None if it never finished
+    returncode: int  # gdb's
+    has_opened: bool
+    stuck_seconds: float  # 0 unless gdb was ended for that
+
+
+class GdbChild:
+    def __init__(
+        self,
+        command_line: List[str],
+        environment: Dict[str, str],
+        log: BinaryIO,
+        inherited: Sequence[int],
+        reads_core: bool,
+        controls: bool,
+    ) -> None:
+        self._reads_core, self._controls = reads_core, controls
+        self._patience = _patience()
+        self._heard = b""
+        self._told_to_end: Dict[int, float] = {}  # when each signal was first passed on
+        prctl = ctypes.CDLL(None).prctl
+
+        def prepare() -> None:
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL if reads_core else signal.SIGTERM, 0, 0, 0)
+            if controls:
+                endings.block()  # they wait for the command, which knows when it is safe to end
+            else:
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+        try:
+            self._process = subprocess.Popen(
+                command_line,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=inherited,
+                env=environment,
+                preexec_fn=prepare,
+                # Ctrl-Z, or a SIGKILL for our process group, must not reach a gdb that holds a daemon.
+                start_new_session=not reads_core,
+            )
+        except OSError as error:
+            raise UsageError(f"cannot run {command_line[0]}: {error.strerror}") from None
+
+    def wait(self, progress: int) -> Outcome:
+        try:
+            with self._signals_passed_on():
+                stuck_seconds = self._listen(progress)
+        except BaseException:
+            self._end()
+            raise
+        answer = self._heard.strip(ALIVE)
+        exit_code = int(answer) if answer.isdigit() else None
+        if exit_code is None and self._told_to_end:
+            exit_code = 128 + min(self._told_to_end, key=self._told_to_end.__getitem__)
+        return Outcome(exit_code, self._process.wait(), bool(self._heard), stuck_seconds)
+
+    def _listen(self, progress: int) -> float:
+        """Until gdb has ended. Returns how long it was stuck, if we ended it for that."""
+        mark = self._clock()
+        while True:
+            if select.select([progress], [], [], _POLL_SECONDS)[0]:
+                said = os.read(progress, 4096)
+                if not said:
+                    self._process.wait()
+                    return 0
+                self._heard = self._heard.lstrip(ALIVE) + said
+                mark = self._clock()
+            elif self._process.poll() is not None:  # a child of gdb's keeps the pipe open
+                if not select.select([progress], [], [], 0)[0]:
+                    return 0
+            elif self._is_overdue():
+                self._process.kill()
+            elif self._clock() - mark > self._patience and not (self._controls and self._heard):
+                self._end()
+                return self._patience
+
+    def _clock(self) -> float:
+        """Once the target is open, only gdb's CPU time counts: a command may sleep, or wait for a pager."""
+        if not self._heard:
+            return time.monotonic()
+        try:
+            fields = procfs.read(self._process.pid, "stat").rpartition(b") ")[2].split()
+        except UsageError:
+            return 0
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def _is_overdue(self) -> bool:
+        if not self._heard:
+            return bool(self._told_to_end)  # it has not touched the daemon yet
+        now = time.monotonic()
+        # After a Ctrl-C the command may go on to report, or the user may be at the prompt.
+        return any(
+            now - at > _GRACE_SECONDS for number, at in self._told_to_end.items() if number != signal.SIGINT
+        )
+
+    def _end(self) -> None:
+        if not self._reads_core:
+            self._process.terminate()  # it detaches
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(min(_GRACE_SECONDS, self._patience))
+        self._process.kill()
+        self._process.wait()
+
+    @contextlib.contextmanager
+    def _signals_passed_on(self) -> Iterator[None]:
+        def pass_on(number: int, _frame: object) -> None:
+            if number == signal.SIGTSTP:
+                return
+            if number != signal.SIGWINCH:
+                self._told_to_end.setdefault(number, time.monotonic())
+            self._process.send_signal(signal.SIGTERM if number == signal.SIGQUIT else number)
+
+        numbers = (*endings.SIGNALS, signal.SIGWINCH) if self._controls else ()
+        before = {n: signal.signal(n, pass_on) for n in numbers if signal.getsignal(n) is not signal.SIG_IGN}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+def _patience() -> float:
+    try:
+        return declaration.seconds(os.environ.get(PATIENCE_VARIABLE) or _PATIENCE)
+    except argparse.ArgumentTypeError as error:
+        raise UsageError(f"{PATIENCE_VARIABLE}: {error}") from None

@@ -1,0 +1,37 @@
+from typing import TYPE_CHECKING
+
+from gdbext.commands.declaration import Needs, Options, argument, command, seconds
+from gdbext.report import Report
+
+if TYPE_CHECKING:
+    from gdbext.target.control import Control
+
+
+@command(
+    "slurm-guard",
+    "Slurm",
+    "slurm-guard --repair",
+    [
+        argument(
+            "--repair", action="store_true", help="change the record, log it and go on, instead of stopping"
+        ),
+        argument(
+            "--for", dest="duration", type=seconds, metavar="TIME", help="end after this long, such as 2h"
+        ),
+        argument("--force", action="store_true", help="watch a release that is not known to crash"),
+        argument("start", nargs="*", metavar="COMMAND", help="after `--`, a daemon to start: slurmctld -D"),
+    ],
+    Needs.CONTROL,
+)
+def slurm_guard(control: "Control", options: Options, report: Report) -> None:
+    """Stop slurmctld before it crashes on a NULL gres array, or repair the job.
+
+    For Slurm 14.03.5 and 14.03.6. Copy the state folder first; the cure is 14.03.7 or later.
+    To get a controller out of a crash loop:  gdbext slurm-guard --repair -- slurmctld -D
+
+    It uses breakpoints, and --repair writes to the daemon. Ctrl-C ends the guard and leaves the daemon
+    running. Do not kill -9 gdb meanwhile: that can end the daemon.
+    """
+    from gdbext.daemons.slurm.guard import guard
+
+    guard(control, report, options.start, options.repair, options.duration, options.force)

@@ -1,0 +1,276 @@
+"""Running the daemon under gdb's breakpoints, so that it keeps its signals and we can always leave."""
+
+import contextlib
+import os
+import re
+import signal
+import time
+from typing import Dict, Iterator, List, Optional
+
+import gdb
+
+from gdbext.errors import Incomplete, UsageError
+from gdbext.target import control, procfs
+from gdbext.target.control import Breakpoints, Handler, Stop
+from gdbext.target.elf import BadElf, Elf
+from gdbext.target.endings import Endings
+from gdbext.target.gdbapi import settings
+from gdbext.target.gdbapi.hits import GdbHit, RunningMemory
+from gdbext.target.keeper import Keeper
+from gdbext.target.modules import Module
+from gdbext.target.target import Target
+
+# These stop gdb, so that we can see who sent them. Every other signal goes straight to the daemon.
+_EXAMINED = ("SIGSTOP", "SIGINT", "SIGTRAP")
+_SI_USER = 0  # codes above it are the kernel's
+_DRAIN_SECONDS = 0.01
+_INTERNAL_BREAKPOINT = re.compile(r"^-\d[\d.]*\s.*?\sy\s+0x([0-9a-f]+)", re.MULTILINE)
+
+
+def _execute(command: str) -> str:
+    return gdb.execute(command, to_string=True) or ""
+
+
+class _Trap(gdb.Breakpoint):
+    def __init__(self, address: int, owner: "GdbBreakpoints") -> None:
+        super().__init__(f"*{address:#x}", internal=True)
+        self.silent = True
+        self._address, self._owner = address, owner
+
+    def stop(self) -> bool:
+        return self._owner.on_trap(self._address)
+
+
+class GdbBreakpoints(Breakpoints):
+    hit: Optional[GdbHit]
+
+    def __init__(self, stopped: Target, memory: int, keeper: Keeper, endings: Endings) -> None:
+        running = RunningMemory(stopped.memory, memory)
+        self.target = Target(running, stopped.modules, stopped.debugger, stopped.pid)
+        self.handlers: Dict[int, Handler] = {}
+        self.hit = None
+        self._memory, self._keeper, self._endings = memory, keeper, endings
+        self._traps: Dict[int, _Trap] = {}
+        self._last: Optional[Stop] = None
+        self._failure: Optional[BaseException] = None
+        self._is_to_stay_stopped = False
+        self._signal = ""  # that gdb last stopped for
+        self._waiting: List[GdbHit] = []  # threads that a handler has stopped, and `run` has yet to return
+        own = [
+            int(address, 16) for address in _INTERNAL_BREAKPOINT.findall(_execute("maint info breakpoints"))
+        ]
+        _refuse_misplaced(stopped, own)
+        # The keeper tells by any one of these whether the daemon is still there.
+        for address in (next(iter(stopped.modules)).start, *own):
+            self._tell_keeper(address)
+
+    def write(self, address: int, data: bytes) -> None:
+        gdb.selected_inferior().write_memory(address, data)
+
+    def busy_seconds(self) -> float:
+        with contextlib.suppress(OSError), open("/proc/self/schedstat", "rb") as file:
+            return time.process_time() + int(file.read().split()[1]) / 1e9  # with its waits for a CPU
+        return time.process_time()
+
+    def run(self, seconds: Optional[float] = None) -> Stop:
+        deadline = None if seconds is None else time.monotonic() + seconds
+        self._place_traps()
+        if self._last is None:
+            # gdb would step over a breakpoint that the selected thread is already at.
+            self.on_trap(GdbHit(self.target.memory).register(self.target.arch.pc))
+        self.hit, stop = None, None
+        while stop is None:
+            stop = self._reason_to_return(deadline) or self._run_once(deadline)
+        self._last = stop
+        return stop
+
+    def on_trap(self, address: int) -> bool:
+        handler = self.handlers.get(address)
+        if handler is None:
+            return False
+        try:
+            hit = GdbHit(self.target.memory)
+            if any(waiting.tid == hit.tid for waiting in self._waiting):
+                return True
+            if not handler(hit):
+                return False
+            self._waiting.append(hit)
+        except BaseException as failure:  # gdb would print it and carry on
+            self._failure = failure
+        return True
+
+    def on_stop(self, event: object) -> None:
+        self._signal = getattr(event, "stop_signal", "")
+
+    def finish(self) -> None:
+        """Take the breakpoints out. Unless a thread must stay where it is, let gdb work off queued events.
+
+        Old releases would otherwise detach from a thread that has just forked, and leave the child stopped.
+        """
+        self.handlers.clear()
+        self._place_traps()
+        was_running = self._last and self._last.reason in (control.TIME_UP, control.INTERRUPTED)
+        if was_running and not self._is_to_stay_stopped:
+            with contextlib.suppress(Incomplete):
+                self._run_once(time.monotonic() + _DRAIN_SECONDS)
+
+    def _place_traps(self) -> None:
+        for address in set(self._traps) - set(self.handlers):
+            self._traps.pop(address).delete()
+        for address in set(self.handlers) - set(self._traps):
+            self._tell_keeper(address)
+            self._traps[address] = _Trap(address, self)
+
+    def _tell_keeper(self, address: int) -> None:
+        with contextlib.suppress(gdb.MemoryError):
+            self._keeper.remember(address, bytes(gdb.selected_inferior().read_memory(address, 1)))
+
+    def _reason_to_return(self, deadline: Optional[float]) -> Optional[Stop]:
+        if self._failure:
+            raise self._failure
+        if self._waiting:
+            self.hit = self._waiting.pop(0)
+            self.hit.thread.switch()
+            return Stop(control.HIT)
+        ending = self._endings.received()
+        if ending:
+            return Stop(control.INTERRUPTED, ending.name)
+        return Stop(control.TIME_UP) if deadline is not None and time.monotonic() >= deadline else None
+
+    def _run_once(self, deadline: Optional[float]) -> Optional[Stop]:
+        """Until gdb stops, and then until no SIGSTOP of ours is on its way: after a detach it would stick."""
+        self._keeper.arm(deadline)
+        try:
+            stop = self._resume()
+        finally:
+            is_owed = self._keeper.disarm()
+        while is_owed and self._signal != "SIGSTOP":
+            if self._is_to_stay_stopped or (stop and stop.daemon_is_gone):
+                break
+            self._keeper.arm(time.monotonic() + 1)  # in case it was cancelled
+            try:
+                stop = self._resume() or stop
+            finally:
+                self._keeper.disarm()
+        return stop
+
+    def _resume(self) -> Optional[Stop]:
+        self._signal = ""
+        try:
+            if self._waiting:
+                # Unlike `continue`, this meets the breakpoint again, so the thread gets no further.
+                self._waiting[0].thread.switch()
+                _execute("jump *$pc")
+            else:
+                _execute("continue")
+        except gdb.error as error:
+            if not self._has_lost_daemon():
+                raise Incomplete(f"gdb could not run the daemon: {str(error).splitlines()[-1]}") from None
+        if self._has_lost_daemon():
+            self._waiting.clear()
+            return _how_it_left()
+        if self._signal:
+            return self._sort_signal()
+        is_ours = self._waiting or self._failure
+        return None if is_ours else Stop(control.USER_STOP)
+
+    def _has_lost_daemon(self) -> bool:
+        return not gdb.selected_inferior().pid or not self.target.memory.is_readable(
+            next(iter(self.target.modules)).start
+        )
+
+    def _sort_signal(self) -> Optional[Stop]:
+        """gdb passes none of the examined signals, so those meant for the daemon are put back."""
+        code, sender = (
+            int(gdb.parse_and_eval(f"$_siginfo.{field}")) for field in ("si_code", "_sifields._kill.si_pid")
+        )
+        if self._signal != "SIGSTOP" and code <= _SI_USER:
+            _execute(f"handle {self._signal} pass")
+            _execute(f"queue-signal {self._signal}")
+            return None
+        _execute("queue-signal 0")
+        if self._signal == "SIGINT":  # Ctrl-C on a terminal that the daemon shares with gdb
+            return Stop(control.INTERRUPTED, self._signal)
+        if self._signal == "SIGSTOP" and code == _SI_USER and sender not in (0, self._keeper.pid):
+            self._signal = ""
+            self._stay_stopped()
+        return None
+
+    def _stay_stopped(self) -> None:
+        """Someone stopped the daemon. Under gdb that would not last, so we hold it until their SIGCONT."""
+        pid = self.target.pid
+        while not self._endings.received():
+            status = procfs.status(pid)
+            if status["State"][0] != "t" or int(status["ShdPnd"], 16) >> signal.SIGCONT - 1 & 1:
+                return
+            time.sleep(0.05)
+        self._is_to_stay_stopped = True
+        os.kill(pid, signal.SIGSTOP)
+
+
+def _how_it_left() -> Stop:
+    if gdb.selected_inferior().pid and gdb.selected_thread():
+        return Stop(control.REPLACED)
+    code, number = (gdb.parse_and_eval(name) for name in ("$_exitcode", "$_exitsignal"))
+    if number.type.code != gdb.TYPE_CODE_VOID:
+        names = {known.value: known.name for known in signal.Signals}
+        return Stop(control.DIED, names.get(int(number), f"signal {int(number)}"))
+    return (
+        Stop(control.EXITED, str(int(code)))
+        if code.type.code != gdb.TYPE_CODE_VOID
+        else Stop(control.DIED, "SIGKILL")
+    )
+
+
+def _refuse_misplaced(target: Target, addresses: List[int]) -> None:
+    """gdb puts breakpoints of its own into the dynamic loader, at offsets from the file that it has read."""
+    for address in addresses:
+        module, read = target.modules.at(address), gdb.solib_name(address)
+        if module and read and not read.startswith("target:") and _differs(module, read):
+            raise UsageError(
+                f"{read} has changed since the daemon started, so gdb would put a breakpoint in the wrong place",
+                "Unpack the old package into a folder, and give that with --sysroot.",
+            )
+
+
+def _differs(module: Module, path: str) -> bool:
+    try:
+        file = Elf.open(path)
+    except BadElf:
+        return False
+    return (file.build_id(), file.segments) != (module.build_id, module.segments)
+
+
+@contextlib.contextmanager
+def _caught(event: str) -> Iterator[None]:
+    """gdb stops for it, and prints nothing."""
+    number = re.findall(r"\d+", _execute(f"catch {event}"))[0]
+    try:
+        _execute(f"commands {number}\nsilent\nend")
+        yield
+    finally:
+        _execute(f"delete {number}")
+
+
+@contextlib.contextmanager
+def placed(stopped: Target, endings: Endings) -> Iterator[Breakpoints]:
+    if gdb.parameter("non-stop"):
+        raise UsageError("gdb is in non-stop mode", "Start gdb again without `set non-stop on`.")
+    with contextlib.ExitStack() as stack:
+        try:
+            memory = os.open(f"/proc/{stopped.pid}/mem", os.O_RDWR)
+        except OSError as error:
+            raise procfs.cannot_open(stopped.pid, error) from None
+        stack.callback(os.close, memory)
+        keeper = Keeper(stopped.pid, memory)
+        stack.callback(keeper.close)
+        stack.enter_context(endings.held(keeper.wake))
+        stack.enter_context(settings.for_running())
+        stack.enter_context(settings.signals_passed(but=_EXAMINED))
+        stack.enter_context(_caught("signal SIGSTOP SIGINT"))
+        stack.enter_context(_caught("exec"))  # gdb would carry our addresses over into the new program
+        breakpoints = GdbBreakpoints(stopped, memory, keeper, endings)
+        gdb.events.stop.connect(breakpoints.on_stop)
+        stack.callback(gdb.events.stop.disconnect, breakpoints.on_stop)
+        stack.callback(breakpoints.finish)
+        yield breakpoints

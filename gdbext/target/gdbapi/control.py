@@ -1,0 +1,147 @@
+"""The Control interface, answered by gdb."""
+
+import contextlib
+import os
+import re
+import signal
+from typing import BinaryIO, Iterator, Optional, Sequence
+
+import gdb
+
+from gdbext import console
+from gdbext.errors import UsageError
+from gdbext.target import control, endings, spawning
+from gdbext.target.control import Breakpoints, Control
+from gdbext.target.gdbapi import breakpoints, settings
+from gdbext.target.gdbapi.session import SESSION
+from gdbext.target.spawning import Heritage
+from gdbext.target.target import Target
+
+_FATAL_STOP = re.compile(r"stopped with signal (SIG(?:SEGV|BUS|FPE|ILL|ABRT))")
+
+
+class GdbControl(Control):
+    """In the user's own gdb, where the daemon is stopped at the prompt before and after."""
+
+    has_prompt = keeps_daemon = True
+
+    def __init__(self, heritage: Optional[Heritage] = None) -> None:
+        self._heritage = heritage or Heritage(os.environb, 0, 2)
+        self._endings = endings.Endings()
+
+    def hold(self) -> Target:
+        target = SESSION.target()
+        if target.core:
+            raise UsageError("this needs a running daemon, and gdb has a core open", "Use `attach PID`.")
+        crash = _FATAL_STOP.search(gdb.execute("info program", to_string=True) or "")
+        if crash:
+            raise UsageError(
+                f"the daemon has already received {crash.group(1)}, and would die if it ran on",
+                "`crash-explain` says why. To guard it, start it again: `slurm-guard --repair -- slurmctld -D`.",
+            )
+        return target
+
+    def look(self) -> Target:
+        return self.hold()
+
+    @contextlib.contextmanager
+    def start(self, command: Sequence[str]) -> Iterator[Target]:
+        if SESSION.is_open():
+            raise UsageError("gdb already has a process or core open", "Use `detach` first.")
+        spawned = spawning.spawn_stopped(command, self._heritage)
+        try:
+            self._attach(spawned.pid)
+            os.kill(spawned.pid, signal.SIGCONT)  # or it would stop again when gdb leaves
+            self._run_to_main()
+            yield self.hold()
+        except BaseException:
+            with contextlib.suppress(gdb.error), settings.switched_off("confirm"):
+                gdb.execute("kill", to_string=True)
+            with contextlib.suppress(ChildProcessError):
+                if os.waitpid(spawned.pid, os.WNOHANG)[0] == 0:
+                    os.kill(spawned.pid, signal.SIGKILL)
+            if spawned.log and not os.path.getsize(spawned.log):
+                os.unlink(spawned.log)
+            raise
+        output = f"; its output goes to {spawned.log}" if spawned.log else ""
+        console.tell(f"started {command[0]} as process {spawned.pid}{output}")
+
+    def _attach(self, pid: int) -> None:
+        try:
+            with settings.for_running():
+                gdb.execute(f"attach {pid}", to_string=True)
+        except gdb.error as error:
+            said = str(error).strip().splitlines()[-1].rstrip(".")
+            raise UsageError(
+                f"gdb could not attach to process {pid}: {said}",
+                f"`gdbext doctor -p {pid}` says what to change.",
+            ) from None
+
+    def _run_to_main(self) -> None:
+        """Its libraries are loaded by then."""
+        program = self.hold().modules.executable
+        if program is None or program.file is None:
+            raise UsageError("cannot read the program that was started")
+        main = program.symbol("main")
+        word = self.hold().arch.word
+        entry = program.bias + int.from_bytes(program.file.data[24 : 24 + word], "little")  # e_entry
+        with self.breakpoints() as placed:
+            placed.handlers[main.address if main else entry] = lambda hit: True
+            stop = placed.run()
+        if stop.reason == control.INTERRUPTED:
+            raise KeyboardInterrupt
+        if stop.reason != control.HIT:
+            raise UsageError(f"{program.name} did not start: {stop}", "Run it on its own to see why.")
+
+    @contextlib.contextmanager
+    def breakpoints(self) -> Iterator[Breakpoints]:
+        try:
+            with breakpoints.placed(self.hold(), self._endings) as placed:
+                yield placed
+        finally:
+            SESSION.forget_data()
+
+    def leave_at_prompt(self) -> None:
+        pass
+
+    def pass_ending_on(self) -> None:
+        """Now that it is safe, let gdb have a signal that asked it to quit."""
+        ending = self._endings.received()
+        if ending in (signal.SIGTERM, signal.SIGHUP):
+            os.kill(os.getpid(), ending)
+
+
+class LaunchedControl(GdbControl):
+    """In the launcher's gdb, which starts with no process open and with the ending signals blocked."""
+
+    keeps_daemon = False
+
+    def __init__(self, pid: Optional[int], heritage: Heritage, has_terminal: bool) -> None:
+        super().__init__(heritage)
+        self.has_prompt = has_terminal
+        self._pid = pid
+        self._copy: Optional[BinaryIO] = None
+
+    def hold(self) -> Target:
+        if self._pid and not SESSION.is_open():
+            self._attach(self._pid)
+        return super().hold()
+
+    def leave_at_prompt(self) -> None:
+        self.keeps_daemon = True
+
+
+def detach() -> None:
+    if SESSION.is_open():
+        with contextlib.suppress(gdb.error):
+            gdb.execute("detach", to_string=True)
+
+
+def open_prompt(*descriptors: int) -> None:
+    """Give the launcher's gdb, which has so far read nothing and written to a log, the user's terminal."""
+    for standard, descriptor in enumerate(descriptors):
+        os.dup2(descriptor, standard)
+    for setting in ("interactive-mode on", "editing off", "editing on", "print frame-arguments scalars"):
+        with contextlib.suppress(gdb.error):
+            gdb.execute(f"set {setting}", to_string=True)
+    endings.unblock()

@@ -1,0 +1,72 @@
+"""A thread at a breakpoint, and the memory of a process that runs."""
+
+import contextlib
+import os
+from typing import Dict, List, Optional, Tuple
+
+import gdb
+
+from gdbext.errors import Unreadable
+from gdbext.target.control import Caller, Hit
+from gdbext.target.debugger import SourceLine
+from gdbext.target.memory import Memory
+
+# The registers of a function's arguments and result. Where there are none, arguments are on the stack.
+_CONVENTIONS: Dict[str, Tuple[Tuple[str, ...], str]] = {
+    "x86-64": (("rdi", "rsi", "rdx", "rcx", "r8", "r9"), "rax"),
+    "i386": ((), "eax"),
+}
+
+
+class RunningMemory(Memory):
+    """Read afresh each time. Its regions are those of the moment that it was made."""
+
+    def __init__(self, stopped: Memory, descriptor: int) -> None:
+        super().__init__(stopped.arch, stopped.regions)
+        self._descriptor = descriptor
+
+    def _read_some(self, address: int, size: int) -> bytes:
+        with contextlib.suppress(OSError, OverflowError):
+            data = os.pread(self._descriptor, size, address)
+            if data:
+                return data
+        raise Unreadable(address)
+
+
+class GdbHit(Hit):
+    """Of gdb's selected thread."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.thread = gdb.selected_thread()
+        self.tid = self.thread.ptid[1]
+        self._memory = memory
+        self._arguments, self._result = _CONVENTIONS[memory.arch.name]
+
+    def register(self, name: str) -> int:
+        return int(gdb.newest_frame().read_register(name)) % (1 << 8 * self._memory.arch.word)
+
+    def stack_pointer(self) -> int:
+        return self.register(self._memory.arch.sp)
+
+    def argument(self, index: int) -> int:
+        if self._arguments:
+            return self.register(self._arguments[index])
+        return self._memory.word(self.stack_pointer() + (index + 1) * self._memory.arch.word)
+
+    def return_address(self) -> int:
+        return self._memory.word(self.stack_pointer())
+
+    def result(self) -> int:
+        return self.register(self._result)
+
+    def callers(self, limit: int) -> List[Caller]:
+        found: List[Caller] = []
+        with contextlib.suppress(gdb.error):
+            frame: Optional[gdb.Frame] = gdb.newest_frame()
+            while frame is not None and len(found) < limit:
+                line = frame.find_sal()
+                table = line.symtab
+                source = SourceLine(table.filename, table.filename, line.line) if table else None
+                found.append(Caller(int(frame.pc()), frame.name() or "", source))
+                frame = frame.older()
+        return found
