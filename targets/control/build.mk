@@ -1,0 +1,5 @@
+PROGRAMS += $(OUT)/busy $(OUT)/busy-32
+
+$(OUT)/busy $(OUT)/busy-32: control/busy.c sample.h
+	mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(if $(findstring -32,$(@F)),-m32) -o $@ $< -ldl
