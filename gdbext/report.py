@@ -48,7 +48,7 @@ class Source(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """Lines under a title, such as a stack. A page folds them away unless `is_open`."""
+    """Lines under a title, such as a stack. Unless `is_open`, a page folds them away and text needs --all."""
 
     title: str
     lines: Sequence[str]

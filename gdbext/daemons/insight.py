@@ -61,6 +61,10 @@ class Insight:
         """As `subjects`, for those bare pointers that the daemon's own lists show to be records, or parts of one."""
         return {}
 
+    def subject_numbered(self, variable: str, number: int) -> Optional[Subject]:
+        """What an integer variable of that name, such as `job_id`, refers to."""
+        return None
+
     def is_freed(self, record: Record) -> bool:
         """Whether the daemon's own marks, such as a magic number, show this struct to be freed."""
         return False
@@ -70,6 +74,10 @@ class Insight:
 
     def awaited_lock(self, frames: Sequence[Frame]) -> Optional[Tuple[str, str]]:
         """For locks made of counters: the name of the one that this thread waits for, and "read" or "write"."""
+        return None
+
+    def endless_list(self, addresses: Sequence[int]) -> Optional[str]:
+        """A list of the daemon's that loops back on itself, in words. `addresses` are a busy thread's registers."""
         return None
 
     def node_map(self) -> List[Tile]:

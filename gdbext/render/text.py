@@ -33,6 +33,8 @@ def _paragraph(block: Union[Table, Source, Listing, TileMap], style: Style) -> L
     if isinstance(block, Source):
         return _source(block, style)
     if isinstance(block, Listing):
+        if not block.is_open and style.rows != 0:
+            return []
         return [style.paint(printable(block.title), "heading"), *(f"  {printable(x)}" for x in block.lines)]
     groups = collections.Counter(tile.group for tile in block.tiles).most_common()
     return _wrap(f"{block.title}: " + ", ".join(f"{count:,} {group}" for group, count in groups), "", style)

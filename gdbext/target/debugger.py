@@ -1,7 +1,7 @@
 """What we ask of a debugger: types, expressions and stacks. `gdbapi` answers; tests use a fake."""
 
 import abc
-from typing import List, NamedTuple, Optional
+from typing import ContextManager, List, NamedTuple, Optional, Tuple
 
 from gdbext.target.declarations import Declarations
 from gdbext.target.types import Type
@@ -25,11 +25,21 @@ class Variable(NamedTuple):
     is_argument: bool
 
 
+class RegisterVariable(NamedTuple):
+    """A variable that the debug info places in a register."""
+
+    name: str
+    type: Type
+    function: str  # whose variable it is; that function may be inlined
+    register: str
+
+
 class Frame(abc.ABC):
     level: int
     pc: int
     function: str  # "" when no symbol covers it
     inlined: bool
+    is_signal_return: bool  # the kernel's frame between a handler and the code that it interrupted
 
     @abc.abstractmethod
     def source(self) -> Optional["SourceLine"]: ...
@@ -58,6 +68,10 @@ class Thread(abc.ABC):
     def frames(self, limit: int = MOST_FRAMES) -> List[Frame]:
         """Innermost first, as far as the stack can be unwound."""
 
+    @abc.abstractmethod
+    def signal_info(self) -> bytes:
+        """The start of the `siginfo_t` that stopped a live thread; empty if there is none."""
+
 
 class Debugger(abc.ABC):
     declarations = Declarations()
@@ -71,6 +85,9 @@ class Debugger(abc.ABC):
         """The type of a global or file-static variable, whatever frame is selected."""
 
     @abc.abstractmethod
+    def return_type(self, function: str) -> Optional[Type]: ...
+
+    @abc.abstractmethod
     def evaluate(self, expression: str) -> Value:
         """The user's C expression in the selected frame. UsageError if it fails or has side effects."""
 
@@ -79,3 +96,19 @@ class Debugger(abc.ABC):
 
     @abc.abstractmethod
     def selected_frame(self) -> Optional[Frame]: ...
+
+    @abc.abstractmethod
+    def disassemble(self, start: int, end: int) -> List[Tuple[int, int, str]]:
+        """The address, length and AT&T text of each instruction; none if the code cannot be read."""
+
+    @abc.abstractmethod
+    def register_variables(self, pc: int) -> List[RegisterVariable]:
+        """As they are just before the instruction at `pc` runs, innermost first."""
+
+    @abc.abstractmethod
+    def can_release(self) -> bool:
+        """Whether the process is stopped only because the debugger attached to it."""
+
+    @abc.abstractmethod
+    def released(self) -> ContextManager[None]:
+        """Lets the process run meanwhile. Threads and frames from before are void afterwards."""

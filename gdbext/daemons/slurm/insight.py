@@ -1,9 +1,145 @@
 """What Slurm's records and locks tell the crash and hang analyses."""
 
-from gdbext.daemons.insight import Insight
+import contextlib
+import re
+from typing import Dict, Iterator, List, Optional, Sequence, Set, Tuple
+
+from gdbext import units
+from gdbext.daemons.insight import Insight, NamedLock, Subject
+from gdbext.daemons.slurm import jobs, locks, nodes, states
 from gdbext.daemons.slurm.controller import Controller
+from gdbext.daemons.slurm.insight_subjects import Subjects
+from gdbext.daemons.slurm.known_bugs import KNOWN_BUGS
+from gdbext.daemons.slurm.lists import LONGEST, MAGIC
+from gdbext.errors import Incomplete, MissingDebugInfo
+from gdbext.lazy import lazy
+from gdbext.report import Report, Tile
+from gdbext.target.debugger import Frame
+from gdbext.target.records import Record
+
+_HELPER_FILES = re.compile(
+    r"(bitstring|hostlist|list|locks|log|pack|strlcpy|x(assert|hash|malloc|string|tree))\.c$"
+)
+_HELPER_NAMES = re.compile(
+    r"(slurm_)?(_?x(m|c|re|rec)alloc|xfree|xsize|_?xstr|xhash_|list_|bit_|host(list|set)_|(un)?pack(\d|mem|str|_time)"
+    r"|(un)?lock_slurmctld$|(fatal|fatal_abort|error|info|verbose|debug\d?|log_var|log_oom|_*xassert_failed)$)"
+)
+_ITERATOR_MAGIC = 0xDEADBEFF
+_GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
+_RWLOCK_BYTES = 56
+_LOADED_ADDRESS = re.compile(r"(?:lea .*# |mov +\$)(0x[0-9a-f]+)")
+_WAITS = {"_wr_rdlock": "read", "_wr_wrlock": "write"}
+_MOODS = {"idle": "idle", "allocated": "busy", "mixed": "busy", "completing": "busy", "future": "off"}
 
 
 class SlurmInsight(Insight):
+    known_bugs = KNOWN_BUGS
+    lock_calls = (("lock_slurmctld", "unlock_slurmctld"),)
+
     def __init__(self, controller: Controller) -> None:
         self.controller = controller
+
+    @lazy
+    def _subjects(self) -> Subjects:
+        return Subjects(self.controller)
+
+    def is_helper(self, function: str, file: str) -> bool:
+        return bool(_HELPER_FILES.match(file) if file else _HELPER_NAMES.match(function))
+
+    def subjects(self, record: Record) -> List[Subject]:
+        return self._subjects.of(record)
+
+    def subjects_at(self, addresses: Sequence[int]) -> Dict[int, List[Subject]]:
+        return self._subjects.at(addresses)
+
+    def subject_numbered(self, variable: str, number: int) -> Optional[Subject]:
+        return self._subjects.numbered(variable, number)
+
+    def is_freed(self, record: Record) -> bool:
+        return self._subjects.is_freed(record)
+
+    def locks(self) -> List[NamedLock]:
+        try:
+            found = locks.read(self.controller)
+        except MissingDebugInfo:
+            return self._stripped_locks()
+        if self.controller.variable("slurmctld_locks").type.kind == "array":
+            return [NamedLock(lock.name, lock.address, lock.size) for lock in found]
+        counters = [self.controller.memory.integers(lock.address, 4, 2) for lock in found]
+        return [NamedLock(x.name, x.address, x.size, (n[0], n[1])) for x, n in zip(found, counters)]
+
+    def _stripped_locks(self) -> List[NamedLock]:
+        """The array is static, but lock_slurmctld loads the address of each of its locks."""
+        target = self.controller.target
+        function = target.symbol("lock_slurmctld", self.controller.core_modules)
+        code = (
+            target.debugger.disassemble(function.address, function.address + function.size)
+            if function
+            else []
+        )
+        loaded = {int(address, 16) for _, _, text in code for address in _LOADED_ADDRESS.findall(text)}
+        for first in sorted(loaded):
+            addresses = [first + index * _RWLOCK_BYTES for index in range(len(locks.NAMES))]
+            region = target.memory.region_at(first)
+            if region and "w" in region.permissions and loaded.issuperset(addresses[:4]):
+                return [NamedLock(n, a, _RWLOCK_BYTES) for n, a in zip(locks.NAMES, addresses) if a in loaded]
+        return []
+
+    def awaited_lock(self, frames: Sequence[Frame]) -> Optional[Tuple[str, str]]:
+        for frame in frames:
+            mode = _WAITS.get(frame.function.partition(".")[0])
+            for variable in frame.variables() if mode else ():
+                record = (
+                    self.controller.target.record_of(variable.value) if variable.name == "datatype" else None
+                )
+                if mode and record and record.number() < len(locks.NAMES):
+                    return locks.NAMES[record.number()], mode
+        return None
+
+    def endless_list(self, addresses: Sequence[int]) -> Optional[str]:
+        """By offsets, which serve a stripped controller too."""
+        memory, series = self.controller.memory, self.controller.series
+        if series is None:
+            return None
+        names: Dict[int, str] = {}
+        for address in addresses:
+            with contextlib.suppress(Incomplete):
+                magic = memory.integer(address, 4)
+                if magic in (MAGIC, _ITERATOR_MAGIC):
+                    header = address if magic == MAGIC else memory.word(address + memory.arch.word)
+                    names[header] = f"the list at {header:#x}"
+        for name in _GLOBAL_LISTS:
+            symbol = self.controller.target.symbol(name, self.controller.core_modules)
+            names[memory.word(symbol.address) if symbol else 0] = name
+        for header, name in names.items():
+            with contextlib.suppress(Incomplete):
+                seen: Set[int] = set()
+                node = memory.word(header + memory.arch.word * (series >= (20, 11)))
+                while node and node not in seen and len(seen) < LONGEST:
+                    seen.add(node)
+                    node = memory.word(node + memory.arch.word)
+                if node in seen:
+                    return f"{name} loops back on itself after {units.plural(len(seen), 'element')}"
+        return None
+
+    def node_map(self) -> List[Tile]:
+        tiles = []
+        # slurm-check reports any damage.
+        for node in nodes.NodeTable(self.controller, Report("")):
+            state = states.sinfo_state(node.state, node.flags)
+            word = state.rstrip("*~#%!$@^+-")
+            mood = (
+                "off" if state.endswith("~") else _MOODS.get(word, "error" if word == "down" else "warning")
+            )
+            tiles.append(Tile(node.name, state, mood))
+        return tiles
+
+    def people(self) -> Iterator[Tuple[str, str]]:
+        seen = set()
+        for job in jobs.walk(self.controller, Report("")):
+            owner = (job.record.number("user_id"), job.record.number("account"))
+            if owner not in seen:
+                seen.add(owner)
+                with contextlib.suppress(Incomplete):
+                    yield "user", self._subjects.user(job.record)
+                    yield "account", job.record.text("account", 256)

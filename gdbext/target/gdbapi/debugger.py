@@ -2,12 +2,13 @@
 
 import contextlib
 import re
-from typing import Dict, List, Optional
+from typing import Dict, Iterator, List, Optional, Tuple
 
 import gdb
 
 from gdbext.errors import UsageError
-from gdbext.target.debugger import Debugger, Frame, Thread, Value
+from gdbext.target.debugger import Debugger, Frame, RegisterVariable, Thread, Value
+from gdbext.target.gdbapi import code
 from gdbext.target.gdbapi.declarations import GdbDeclarations
 from gdbext.target.gdbapi.settings import read_only
 from gdbext.target.gdbapi.stacks import GdbFrame, GdbThread
@@ -24,6 +25,7 @@ class GdbDebugger(Debugger):
         self.types = TypeConverter()
         self.declarations = GdbDeclarations(self.types)
         self._found: Dict[str, Optional[Type]] = {}
+        self._scopes = code.Scopes(self.types)
 
     def find_type(self, name: str) -> Optional[Type]:
         if name not in self._found:
@@ -36,6 +38,11 @@ class GdbDebugger(Debugger):
     def global_type(self, name: str) -> Optional[Type]:
         symbol = gdb.lookup_global_symbol(name) or _lookup_static(name)
         return self.types.convert(symbol.type) if symbol and symbol.type else None
+
+    def return_type(self, function: str) -> Optional[Type]:
+        symbol = gdb.lookup_global_symbol(function) or _lookup_static(function)
+        type_ = symbol.type if symbol else None
+        return self.types.convert(type_.target()) if type_ and type_.code == gdb.TYPE_CODE_FUNC else None
 
     def evaluate(self, expression: str) -> Value:
         if _ASSIGNMENT.search(expression) or _CALL.search(expression):
@@ -59,6 +66,29 @@ class GdbDebugger(Debugger):
             return GdbFrame(gdb.selected_thread(), frame, level, self.types)
         except gdb.error:
             return None
+
+    def disassemble(self, start: int, end: int) -> List[Tuple[int, int, str]]:
+        return code.disassemble(start, end)
+
+    def register_variables(self, pc: int) -> List[RegisterVariable]:
+        return self._scopes.register_variables(pc)
+
+    def can_release(self) -> bool:
+        if not gdb.selected_inferior().was_attached or gdb.breakpoints():
+            return False
+        stop = gdb.execute("info program", to_string=True) or ""
+        return not re.search(r"It stopped (?!.*SIG(STOP|INT))", stop)
+
+    @contextlib.contextmanager
+    def released(self) -> Iterator[None]:
+        # `continue` would need a signal to end it, and slurmctld takes gdb's SIGINT as an order to shut down.
+        pid = gdb.selected_inferior().pid
+        gdb.execute("detach", to_string=True)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(gdb.error):  # it may have ended meanwhile
+                gdb.execute(f"attach {pid}", to_string=True)
 
 
 def _lookup_static(name: str) -> Optional[gdb.Symbol]:

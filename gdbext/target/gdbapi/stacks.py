@@ -9,6 +9,8 @@ from gdbext.target.debugger import MOST_FRAMES, Frame, SourceLine, Thread, Varia
 from gdbext.target.gdbapi.settings import read_only
 from gdbext.target.gdbapi.types import TypeConverter
 
+_SIGNAL_INFO_WORDS = 8
+
 
 @contextlib.contextmanager
 def switched_to(thread: gdb.InferiorThread) -> Iterator[None]:
@@ -40,6 +42,7 @@ class GdbFrame(Frame):
         self.pc = int(frame.pc())
         self.function = frame.name() or ""
         self.inlined = frame.type() == gdb.INLINE_FRAME
+        self.is_signal_return = frame.type() == gdb.SIGTRAMP_FRAME
         self._types = types
         self._line = frame.find_sal()
 
@@ -93,3 +96,12 @@ class GdbThread(Thread):
                 frames.append(GdbFrame(self.thread, frame, len(frames), self._types))
                 frame = frame.older()
         return frames
+
+    def signal_info(self) -> bytes:
+        with switched_to(self.thread), read_only(), contextlib.suppress(gdb.error):
+            info = gdb.parse_and_eval("$_siginfo")
+            head = [int(info[name]) for name in ("si_signo", "si_errno", "si_code")]
+            padding = [0] * ((info.type["_sifields"].bitpos or 0) // 32 - len(head))
+            union = [int(info["_sifields"]["_pad"][index]) for index in range(_SIGNAL_INFO_WORDS)]
+            return b"".join(word.to_bytes(4, "little", signed=True) for word in head + padding + union)
+        return b""

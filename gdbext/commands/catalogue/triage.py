@@ -1,0 +1,49 @@
+"""Why a daemon crashed or is stuck, and the report for a ticket."""
+
+from typing import TYPE_CHECKING
+
+from gdbext.commands.declaration import Options, argument, command, seconds
+from gdbext.report import Report
+
+if TYPE_CHECKING:
+    from gdbext.target.target import Target
+
+_WATCH = (
+    argument(
+        "--watch",
+        type=seconds,
+        default=5.0,
+        metavar="TIME",
+        help="how long a live thread may go without progress before it counts as stuck (default: 5s)",
+    ),
+    argument(
+        "--no-watch", action="store_true", help="judge from one look; an attached process stays stopped"
+    ),
+)
+
+
+@command("crash-explain", "Triage", "crash-explain")
+def crash_explain(target: "Target", options: Options, report: Report) -> None:
+    """Say why the daemon crashed: the bad pointer or divisor, where it came from, and the job involved.
+
+    Works on a core, or on a process that gdb has stopped at the fault.
+    """
+    from gdbext.triage.crash import explain, fault
+
+    found = fault.find(target)
+    if found:
+        explain.report_crash(found, report)
+    else:
+        explain.report_no_crash(report)
+
+
+@command("hang-explain", "Triage", "hang-explain --watch 10s", _WATCH)
+def hang_explain(target: "Target", options: Options, report: Report) -> None:
+    """Say why the daemon is stuck: deadlocks, lost locks, endless loops, and who waits for whom.
+
+    A live process is watched until every thread has made progress, to tell busy from stuck. If gdb has
+    attached to it, gdb detaches for that time and attaches again.
+    """
+    from gdbext.triage.hang import explain
+
+    explain.report_threads(target, report, 0 if options.no_watch else options.watch)

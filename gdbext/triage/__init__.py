@@ -1,0 +1,1 @@
+"""Why a daemon crashed, why it is stuck, and the report that sums everything up."""

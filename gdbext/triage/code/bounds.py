@@ -1,0 +1,44 @@
+"""Where a function starts and ends. The unwind table says so even for a stripped file's static functions."""
+
+import struct
+from typing import Optional, Tuple
+
+from gdbext.errors import Unreadable
+from gdbext.target.modules import Module
+from gdbext.target.target import Target
+
+_PT_GNU_EH_FRAME = 0x6474E550
+_USUAL_ENCODINGS = b"\x01\x1b\x03\x3b"  # version 1, then 32-bit offsets throughout
+
+
+def function_bounds(target: Target, pc: int) -> Optional[Tuple[int, int]]:
+    module = target.modules.at(pc)
+    if module is None:
+        return None
+    try:
+        bounds = _from_unwind_table(target, module, pc)
+    except Unreadable:
+        bounds = None
+    if bounds:
+        return bounds
+    symbol = module.symbol_at(pc)
+    return (symbol.address, symbol.address + symbol.size) if symbol and symbol.size else None
+
+
+def _from_unwind_table(target: Target, module: Module, pc: int) -> Optional[Tuple[int, int]]:
+    read = target.memory.read
+    table = next((module.bias + s.address for s in module.segments if s.type == _PT_GNU_EH_FRAME), None)
+    if table is None or read(table, 4) != _USUAL_ENCODINGS:
+        return None
+    low, high, found = 0, target.memory.integer(table + 8, 4), None
+    while low < high:
+        middle = (low + high) // 2
+        start, entry = struct.unpack("<ii", read(table + 12 + 8 * middle, 8))
+        if table + start <= pc:
+            low, found = middle + 1, (table + start, table + entry)
+        else:
+            high = middle
+    if found is None:
+        return None
+    end = found[0] + target.memory.integer(found[1] + 12, 4)
+    return (found[0], end) if pc < end else None

@@ -1,0 +1,232 @@
+"""One function's instructions, and the ways that control can reach each of them."""
+
+import collections
+import contextlib
+import re
+from typing import Callable, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
+
+from gdbext.errors import Unreadable
+from gdbext.target.target import Target
+from gdbext.triage.code import x86
+from gdbext.triage.code.bounds import function_bounds
+from gdbext.triage.code.x86 import Instruction, Operand
+
+ENTRY = -1
+_LARGEST_FUNCTION = 1 << 18
+_NEVER_RETURNS = re.compile(
+    r"(abort|_?exit|pthread_exit|(slurm_)?fatal(_abort)?|__(assert|stack_chk)_fail\w*|__cxa_throw|_Unwind_Resume)"
+    r"(@.*)?"
+)
+
+
+class Reach(NamedTuple):
+    """An instruction that a backward search stopped at."""
+
+    at: int  # or ENTRY
+    path: List[int]  # a shortest way from the search's start back to just after it
+    changed: FrozenSet[str]  # registers that any way between the two may change
+
+
+class Function:
+    def __init__(self, instructions: List[Instruction], word: int) -> None:
+        self.instructions = instructions
+        self.start = instructions[0].address
+        self._word = word
+        self.starting_at = {instruction.address: index for index, instruction in enumerate(instructions)}
+        self.ending_at = {instruction.end: index for index, instruction in enumerate(instructions)}
+        self.successors = [self._successors(instruction) for instruction in instructions]
+        self._link_switches()
+        self._predecessors: Dict[int, List[int]] = collections.defaultdict(list, {0: [ENTRY]})
+        for index, following in enumerate(self.successors):
+            for successor in following:
+                self._predecessors[successor].append(index)
+        self._frame_offsets = self._follow_stack_pointer()
+
+    def _successors(self, instruction: Instruction) -> List[int]:
+        ends = instruction.is_a("jmp", "ret", "ud2", "hlt") or (
+            instruction.is_a("call") and _NEVER_RETURNS.fullmatch(instruction.label)
+        )
+        addresses = [] if ends else [instruction.end]
+        if instruction.mnemonic.startswith("j"):
+            addresses.append(instruction.destination)
+        return [self.starting_at[address] for address in addresses if address in self.starting_at]
+
+    def _link_switches(self) -> None:
+        """Code that nothing leads to is taken for the cases of the function's jump tables."""
+        ways_in = collections.Counter([0, *(index for following in self.successors for index in following)])
+        cases = []
+        for index, instruction in enumerate(self.instructions):
+            if ways_in[index]:
+                continue
+            if instruction.mnemonic.startswith(("nop", "xchg")) and not instruction.changes:
+                ways_in.subtract(self.successors[index])  # padding leads nowhere
+                self.successors[index] = []
+            else:
+                cases.append(index)
+        for index, instruction in enumerate(self.instructions):
+            if instruction.is_a("jmp") and not instruction.destination and not instruction.label:
+                self.successors[index] = cases
+
+    def _follow_stack_pointer(self) -> Dict[int, Dict[str, int]]:
+        """Before each instruction: how far sp, and bp if it is a frame pointer, are from sp at entry."""
+        offsets, pending = {0: {"sp": 0}}, [0]
+        while pending:
+            index = pending.pop()
+            after = self._moved(offsets[index], self.instructions[index])
+            for successor in self.successors[index]:
+                if successor not in offsets:
+                    offsets[successor] = after
+                    pending.append(successor)
+        return offsets
+
+    def _moved(self, before: Dict[str, int], instruction: Instruction) -> Dict[str, int]:
+        if not instruction.changes & {"sp", "bp"}:
+            return before
+        after = {name: offset for name, offset in before.items() if name not in instruction.changes}
+        first = instruction.operands[0] if instruction.operands else Operand("other")
+        changed = instruction.operands[-1].register if instruction.operands else ""
+        if instruction.is_a("push", "pop") and "sp" in before:
+            after["sp"] = before["sp"] + (self._word if instruction.is_a("pop") else -self._word)
+        elif instruction.is_a("add", "sub") and first.kind == "immediate" and changed in before:
+            step = signed(first.number, self._word)
+            after[changed] = before[changed] + (step if instruction.is_a("add") else -step)
+        elif instruction.is_a("mov") and first.kind == "register" and first.register in before:
+            after[changed] = before[first.register]
+        return after
+
+    def frame_offsets(self, index: int) -> Dict[str, int]:
+        return self._frame_offsets.get(index, {})
+
+    def slot(self, index: int, operand: Operand) -> Optional[int]:
+        """The stack slot that an operand names, as an offset from the return address."""
+        offset = self.frame_offsets(index).get(operand.register)
+        if operand.kind != "memory" or operand.scaled or offset is None:
+            return None
+        return offset + operand.number
+
+    def slot_written(self, index: int) -> Optional[int]:
+        instruction = self.instructions[index]
+        if instruction.is_a("push"):
+            return self.slot(index, Operand("memory", "sp", -self._word))
+        if not instruction.operands or instruction.is_a("cmp", "test", "call", "jmp", "div", "idiv", "mul"):
+            return None
+        return self.slot(index, instruction.operands[-1])
+
+    def search_back(self, start: int, stops: Callable[[int], bool]) -> List[Reach]:
+        """The last instruction that `stops` accepts on each way to `start`, nearest first."""
+        towards: Dict[int, int] = {}
+        found, queue = [], collections.deque([start])
+        while queue:
+            index = queue.popleft()
+            for earlier in self._predecessors[index]:
+                if earlier not in towards:
+                    towards[earlier] = index
+                    if earlier == ENTRY or stops(earlier):
+                        found.append(earlier)
+                    elif earlier != start:
+                        queue.append(earlier)
+        between = set(towards).difference(found)
+        reaches = []
+        for index in found:
+            path = [towards[index]]
+            while path[-1] != start:
+                path.append(towards[path[-1]])
+            reaches.append(Reach(index, path[::-1], self._changed_after(index, between)))
+        return reaches
+
+    def writers(self, start: int, register: str) -> List[Reach]:
+        return self.search_back(start, lambda index: register in self.instructions[index].changes)
+
+    def leads_to(self, start: int, goal: int) -> bool:
+        return any(reach.at == start for reach in self.search_back(goal, lambda index: index == start))
+
+    def saved_registers(self) -> List[int]:
+        """The slots in which it keeps its caller's registers."""
+        slots = []
+        for index, instruction in enumerate(self.instructions):
+            register = instruction.operands[0].register if instruction.is_a("push") else ""
+            if (
+                register in x86.CONVENTIONS[self._word].preserved
+                and instruction.operands[0].kind == "register"
+            ):
+                writers = self.writers(index, register)
+                slot = self.slot_written(index)
+                if slot is not None and [reach.at for reach in writers] == [ENTRY]:
+                    slots.append(slot)
+        return slots
+
+    def _changed_after(self, index: int, between: Set[int]) -> FrozenSet[str]:
+        changed: Set[str] = set()
+        unvisited, pending = set(between), [0] if index == ENTRY else list(self.successors[index])
+        while pending:
+            index = pending.pop()
+            if index in unvisited:
+                unvisited.remove(index)
+                changed |= self.clobbered_by(index)
+                pending += self.successors[index]
+        return frozenset(changed)
+
+    def clobbered_by(self, index: int) -> FrozenSet[str]:
+        """Unlike `changes`, this counts what a call may destroy."""
+        if self.instructions[index].is_a("call"):
+            return frozenset(x86.FAMILIES).difference(x86.CONVENTIONS[self._word].preserved)
+        return self.instructions[index].changes
+
+
+def signed(number: int, size: int) -> int:
+    half = 1 << 8 * size - 1
+    return (number + half) % (2 * half) - half
+
+
+class Code:
+    """The target's functions, each disassembled once. Get it with `target.derived(Code)`."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._functions: Dict[Tuple[int, int], Optional[Function]] = {}
+        self._callees: Dict[int, Tuple[int, str]] = {}
+
+    def _instructions(self, start: int, end: int) -> List[Instruction]:
+        listing = self._target.debugger.disassemble(start, min(end, start + _LARGEST_FUNCTION))
+        return [x86.parse(*row) for row in listing]
+
+    def function_at(self, pc: int) -> Optional[Function]:
+        bounds = function_bounds(self._target, pc)
+        if bounds is None:
+            return None
+        if bounds not in self._functions:
+            instructions = self._hot_part(bounds[0]) + self._instructions(*bounds)
+            self._functions[bounds] = Function(instructions, self._target.arch.word) if instructions else None
+        return self._functions[bounds]
+
+    def _hot_part(self, address: int) -> List[Instruction]:
+        """gcc moves the unlikely paths of `f` away, to `f.cold`."""
+        module = self._target.modules.at(address)
+        symbol = module.symbol_at(address) if module else None
+        if module and symbol and ".cold" in symbol.name:
+            for hot in module.symbols_named(symbol.name.partition(".cold")[0]):
+                instructions = self._instructions(hot.address, hot.address + hot.size)
+                if any(0 <= each.destination - symbol.address < symbol.size for each in instructions):
+                    return instructions
+        return []
+
+    def callee(self, call: Instruction) -> Tuple[int, str]:
+        """The address and name of what a call or jump leads to, past the PLT; 0 and "" for what is unknown."""
+        if call.address not in self._callees:
+            self._callees[call.address] = self._resolve(call)
+        return self._callees[call.address]
+
+    def _resolve(self, call: Instruction) -> Tuple[int, str]:
+        address, through = call.destination, call
+        name = call.label.partition("@")[0] if "+0x" not in call.label and address else ""
+        if call.label.endswith("@plt"):
+            jumps = (each for each in self._instructions(address, address + 11) if each.is_a("jmp"))
+            address, through = 0, next(jumps, call)
+        for operand in through.operands:
+            if operand.kind == "memory" and not operand.register and not operand.scaled:
+                with contextlib.suppress(Unreadable):
+                    address = self._target.memory.word(operand.number)
+        if address and not name:
+            symbol = self._target.modules.symbol_at(address)
+            name = symbol.name if symbol and symbol.address == address else ""
+        return address, name.partition("(")[0]

@@ -1,0 +1,156 @@
+"""SIGABRT that the process sent itself: glibc's checks, assertions, exceptions and failed allocations."""
+
+import contextlib
+import errno
+import re
+from typing import Optional
+
+from gdbext import units
+from gdbext.errors import Unreadable
+from gdbext.target.target import Target
+from gdbext.triage.code import x86
+from gdbext.triage.code.origins import CONSTANT, Tracer
+from gdbext.triage.crash import exhaustion
+from gdbext.triage.crash.bad_memory import FIND_WRITER
+from gdbext.triage.crash.cause import KEEP_CORE, Cause
+from gdbext.triage.crash.fault import Fault
+from gdbext.triage.stacks import HELPER, OWN, Stack
+
+_FREES = re.compile(r"free$|realloc$|^operator delete")
+_BAD_FREE = re.compile(r"double free|invalid pointer|free\(\): invalid size")
+_HEAP_CHECK = re.compile(r"alloc|free|corrupt|tcache|chunk")
+_THROWS = re.compile(r"__cxa_(re)?throw|std::terminate")
+_EXCEPTION_HEADER_WORDS = 18
+_ABSURD_REQUEST = 1 << 30
+_LONGEST_MESSAGE = 400
+
+
+def explain(fault: Fault, tracer: Tracer) -> Cause:
+    stack = fault.stack
+    caller = stack.first(OWN, HELPER, start=fault.level)
+    called = tracer.called_by(caller) if caller else ""
+    said = _last_words(stack.target)
+    if said:
+        call = tracer.point(caller) if caller else None
+        cause = _glibc_check(said, called)
+        if call and cause.bad is None and cause.code in ("bad-free", "buffer-overrun"):
+            cause = cause._replace(bad=tracer.argument(call, 0))
+        return cause._replace(details={"abort_message": said})
+    thrown = _exception(stack)
+    helpers = [place.function for place in stack.places[caller or 0 : stack.own_level(fault.level) + 1]]
+    allocator = next(filter(exhaustion.ALLOCATES.search, [called, *helpers]), None)
+    if thrown == "std::bad_alloc" or allocator:
+        gave_up = f"{thrown} was thrown and not caught" if thrown else f"{allocator} gave up"
+        return exhaustion.failed_allocation(gave_up + _absurd_request(tracer, stack.own_level(fault.level)))
+    if thrown:
+        return Cause(
+            "uncaught-exception", f"{thrown} was thrown and not caught", details={"exception": thrown}
+        )
+    if _errno(stack) == errno.ENOMEM:
+        return exhaustion.failed_allocation("the daemon called abort() with errno at ENOMEM")
+    reason = _logged_reason(tracer, stack.own_level(fault.level))
+    message = f'the daemon gave up with "{reason}"' if reason else "the daemon called abort()"
+    advice = "The last lines of its log should say why. " + KEEP_CORE
+    return Cause("aborted", message, advice, details={"abort_message": reason})
+
+
+def _last_words(target: Target) -> str:
+    """glibc keeps the message of a failed check, after its length."""
+    symbol = target.symbol("__abort_msg")
+    with contextlib.suppress(Unreadable):
+        message = target.memory.word(symbol.address) if symbol else 0
+        return target.memory.text(message + 4, _LONGEST_MESSAGE).strip() if message else ""
+    return ""
+
+
+def _glibc_check(said: str, called: str) -> Cause:
+    quoted = f'glibc says "{said}"'
+    if "stack smashing" in said:
+        advice = "Look for a copy into a local array of that function. " + KEEP_CORE
+        return Cause("stack-smashed", f"a local buffer was overrun: {quoted}", advice)
+    if "buffer overflow" in said:
+        return Cause(
+            "buffer-overrun",
+            f"{re.sub('^__|_chk$', '', called)} would have overrun {{}}: {quoted}",
+            noun="a buffer",
+        )
+    if "ssertion" in said and "malloc.c" not in said and "malloc assertion" not in said:
+        return Cause("assertion-failed", f'an assertion failed: "{said}"')
+    if _BAD_FREE.search(said) and _FREES.search(called):
+        what = "was freed twice" if "double free detected" in said else "is not a live heap block"
+        return Cause("bad-free", f"bad free: {{}} {what}; {quoted}", FIND_WRITER)
+    if _HEAP_CHECK.search(said):
+        return Cause(
+            "heap-corrupt", f"the heap is damaged, as {called or 'malloc'} found: {quoted}", FIND_WRITER
+        )
+    return Cause("aborted", f"the C library gave up: {quoted}")
+
+
+def _exception(stack: Stack) -> str:
+    """The type being thrown. The throwing frame keeps a pointer to the exception, whose header names it."""
+    target, word = stack.target, stack.target.arch.word
+    throwing = [level for level, place in enumerate(stack.places) if _THROWS.match(place.function)]
+    for level in reversed(throwing):
+        for value in stack.registers(level).values():
+            with contextlib.suppress(Unreadable):
+                around = target.memory.words(
+                    value - _EXCEPTION_HEADER_WORDS * word, 2 * _EXCEPTION_HEADER_WORDS
+                )
+                for symbol in filter(None, map(target.modules.symbol_at, around)):
+                    if symbol.name.startswith("_ZTI") and symbol.address in around:
+                        return _plain_type_name(symbol.name[4:])
+    return "a C++ exception" if throwing else ""
+
+
+def _plain_type_name(mangled: str) -> str:
+    parts, rest = (["std"] if re.match("N?St", mangled) else []), re.sub("^N?(St)?", "", mangled)
+    while True:
+        length = re.match(r"\d+", rest)
+        if not length:
+            return "::".join(parts) or "a C++ exception"
+        end = length.end() + int(length.group())
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+
+
+def _absurd_request(tracer: Tracer, own_level: int) -> str:
+    levels = {tracer.stack.physical_level(level) for level in range(own_level)}
+    sizes = [
+        value
+        for level in levels
+        for name, _, value in tracer.variables(level)
+        if value
+        and name.level < own_level
+        and name.type.kind == "integer"
+        and re.search("size|bytes", name.text)
+    ]
+    return f" on a request for {units.size(max(sizes))}" if max(sizes, default=0) >= _ABSURD_REQUEST else ""
+
+
+def _errno(stack: Stack) -> Optional[int]:
+    """As `__errno_location` finds it, which needs no debug info and no libthread_db."""
+    target = stack.target
+    function, thread_pointer = target.symbol("__errno_location"), stack.frames[0].register("fs_base")
+    if function is None or not thread_pointer:
+        return None
+    for row in target.debugger.disassemble(function.address, function.address + function.size):
+        for operand in x86.parse(*row).operands:
+            if operand.kind == "memory" and not operand.register:
+                with contextlib.suppress(Unreadable):
+                    return target.memory.integer(
+                        thread_pointer + target.memory.integer(operand.number, 8, True), 4
+                    )
+    return None
+
+
+def _logged_reason(tracer: Tracer, own_level: int) -> Optional[str]:
+    """The format given to a function that logs and aborts. It is part of the program, so it holds no data."""
+    call = tracer.point(own_level)
+    if call is None or not own_level or tracer.stack.places[own_level - 1].role != HELPER:
+        return None
+    memory, first = tracer.target.memory, tracer.argument(call, 0)
+    region = memory.region_at(first.value) if first.value and first.root.kind == CONSTANT else None
+    if first.value and region and region.path and "w" not in region.permissions:
+        with contextlib.suppress(Unreadable):
+            return memory.text(first.value, _LONGEST_MESSAGE).strip()
+    return None

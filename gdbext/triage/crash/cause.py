@@ -1,0 +1,19 @@
+"""What the analysis concludes."""
+
+from typing import NamedTuple, Optional
+
+from gdbext.report import Row
+from gdbext.triage.code.origins import Origin
+
+KEEP_CORE = (
+    "Keep the core and the program, and send the output of `gdbext triage` to the daemon's developers."
+)
+
+
+class Cause(NamedTuple):
+    code: str
+    message: str  # "{}" stands for the bad value's name, if there is a bad value
+    advice: str = KEEP_CORE
+    bad: Optional[Origin] = None
+    noun: str = "a pointer"  # for a bad value with no name
+    details: Row = {}

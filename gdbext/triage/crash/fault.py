@@ -1,0 +1,100 @@
+"""Which thread got which fatal signal, and what the kernel said about it."""
+
+import contextlib
+import signal
+import struct
+from typing import Iterator, NamedTuple, Optional, Tuple
+
+from gdbext.errors import Unreadable
+from gdbext.target.corefile import NT_SIGINFO
+from gdbext.target.debugger import Thread
+from gdbext.target.target import Target
+from gdbext.triage.stacks import OWN, RUNTIME, Stack, all_stacks
+
+SI_KERNEL = 0x80  # a general protection fault, for which the kernel gives no address
+FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+_DUMPING = (*FAULTS, signal.SIGABRT, signal.SIGQUIT, signal.SIGSYS, signal.SIGXCPU, signal.SIGXFSZ)
+# By the processor's exception number.
+_TRAPS = {0: signal.SIGFPE, 6: signal.SIGILL, 12: signal.SIGBUS, 13: signal.SIGSEGV, 14: signal.SIGSEGV}
+_PAGE_FAULT = 14
+# By word size, the layouts of a signal frame: words from its sp to the saved pc, exception number and address.
+_CONTEXTS = {8: [(21, 25, 27)], 4: [(15, 13, 22), (54, 52, 61)]}
+
+
+class Fault(NamedTuple):
+    stack: Stack
+    level: int  # of the frame that was running; above 0 if the daemon's own handler then ran
+    signal: int
+    code: Optional[int]  # si_code
+    address: Optional[int]
+    sender: Optional[int]  # the pid, if a process sent the signal
+
+    @property
+    def signal_name(self) -> str:
+        return signal.Signals(self.signal).name
+
+
+def find(target: Target) -> Optional[Fault]:
+    for thread, number, info in _signalled(target):
+        if number in _DUMPING:
+            stack = Stack(target, thread)
+            return _before_handler(stack, True) or _from_signal_info(stack, number, info)
+    # A handler that hangs, or that sleeps so that a debugger can attach.
+    return next(filter(None, (_before_handler(stack, False) for stack in all_stacks(target))), None)
+
+
+def _signalled(target: Target) -> Iterator[Tuple[Thread, int, bytes]]:
+    threads = {thread.tid: thread for thread in target.debugger.threads()}
+    if target.core is None:
+        for thread in threads.values():
+            info = thread.signal_info()
+            yield thread, int.from_bytes(info[:4], "little"), info
+        return
+    # The signalled thread comes first; the kernel and gcore repeat its signal for the others.
+    for dumped in target.core.threads[:1]:
+        info = next((note.data for note in dumped.notes if note.type == NT_SIGINFO), b"")
+        if dumped.tid in threads:
+            yield threads[dumped.tid], dumped.signal or int.from_bytes(info[:4], "little"), info
+
+
+def _from_signal_info(stack: Stack, number: int, info: bytes) -> Fault:
+    arch = stack.target.arch
+    union = 16 if arch.word == 8 else 12
+    if len(info) < union + arch.word or info[0] != number:
+        return Fault(stack, 0, number, None, None, None)
+    (code,) = struct.unpack_from("<i", info, 8)
+    if code <= 0:
+        return Fault(stack, 0, number, code, None, struct.unpack_from("<i", info, union)[0])
+    (address,) = struct.unpack_from(f"<{arch.word_format}", info, union)
+    return Fault(stack, 0, number, code, None if code == SI_KERNEL else address, None)
+
+
+def _before_handler(stack: Stack, has_died: bool) -> Optional[Fault]:
+    """The first fault, if the daemon caught it: a handler logs, then raises the signal again or aborts."""
+    for frame in reversed(stack.frames[:-1]):
+        if not frame.is_signal_return:
+            continue
+        level = frame.level + 1
+        trap, address = _saved_exception(stack, frame.level)
+        inside = stack.places[level : stack.first(OWN, start=level)]
+        if has_died and any(p.role == RUNTIME and p.function.endswith("abort") for p in inside):
+            return Fault(stack, level, signal.SIGABRT, None, None, None)
+        # The number is 0 for a division error, and also for a signal that is no fault at all.
+        if trap in _TRAPS and (trap or _is_division(stack, level)):
+            return Fault(stack, level, _TRAPS[trap], None, address if trap == _PAGE_FAULT else None, None)
+    return None
+
+
+def _saved_exception(stack: Stack, level: int) -> Tuple[int, int]:
+    memory, pc = stack.target.memory, stack.frames[level + 1].pc
+    for saved_pc, trap, address in _CONTEXTS[memory.arch.word]:
+        with contextlib.suppress(Unreadable):
+            words = memory.words(stack.registers(level).get("sp", 0), address + 1)
+            if words[saved_pc] == pc:
+                return words[trap], words[address]
+    return -1, 0
+
+
+def _is_division(stack: Stack, level: int) -> bool:
+    pc = stack.frames[level].pc
+    return any("div" in text for _, _, text in stack.target.debugger.disassemble(pc, pc + 1))

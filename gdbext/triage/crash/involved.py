@@ -1,0 +1,76 @@
+"""The daemon's records that the faulting thread was working on."""
+
+import contextlib
+from typing import Dict, Iterator, List, Optional, Tuple
+
+from gdbext.daemons.insight import Insight, Subject
+from gdbext.errors import Incomplete
+from gdbext.report import Row
+from gdbext.target.debugger import Variable
+from gdbext.target.target import Target
+from gdbext.triage.code.expressions import type_of
+from gdbext.triage.code.origins import Origin
+from gdbext.triage.stacks import RUNTIME, Stack, insight_for
+
+_MOST_FRAMES = 40
+_MOST_OF_A_KIND = 3
+
+Sighting = Tuple[List[Subject], str, bool]  # what was seen, how, and whether that is an inference
+
+
+def rows(stack: Stack, bad: Optional[Origin]) -> List[Row]:
+    """The first row of each kind is the one nearest to the fault."""
+    found: Dict[Tuple[str, str], Row] = {}
+    for subjects, evidence, is_inferred in _sightings(stack, bad):
+        for position, (kind, id_, address, details) in enumerate(subjects):
+            known = found.get((kind, id_))
+            if known:
+                known["inferred"] = known["inferred"] and is_inferred
+            elif sum(row["kind"] == kind for row in found.values()) < _MOST_OF_A_KIND:
+                found[kind, id_] = {
+                    "kind": kind,
+                    "id": id_,
+                    "address": hex(address) if address else None,
+                    **details,
+                    "evidence": f"belongs to {subjects[0].kind} {subjects[0].id}" if position else evidence,
+                    "inferred": is_inferred,
+                }
+    return list(found.values())
+
+
+def _sightings(stack: Stack, bad: Optional[Origin]) -> Iterator[Sighting]:
+    target, insight = stack.target, insight_for(stack.target)
+    if type(insight) is Insight:
+        return
+    levels = [level for level, place in enumerate(stack.places) if place.role != RUNTIME][:_MOST_FRAMES]
+    holders = [holder for holder in (bad.holders() if bad else []) if holder.value]
+    registers = {level: stack.registers(level) for level in levels if not stack.frames[level].inlined}
+    addresses = [holder.value or 0 for holder in holders]
+    addresses += [value for held in registers.values() for value in held.values()]
+    listed: Dict[int, List[Subject]] = {}
+    with contextlib.suppress(Incomplete):
+        listed = insight.subjects_at([address for address in addresses if target.memory.region_at(address)])
+    for holder in holders:
+        type_, subjects = type_of(target, holder), []
+        with contextlib.suppress(Incomplete):
+            subjects = insight.subjects(target.record(type_.target, holder.value or 0)) if type_ else []
+        yield subjects or listed.get(holder.value or 0, []), "the bad value was read from it", False
+    for level in levels:
+        function = stack.places[level].function
+        for variable in stack.frames[level].variables():
+            with contextlib.suppress(Incomplete):
+                yield _named_by(target, insight, variable), f"`{variable.name}` in {function}", False
+    # What is optimised out often survives in a register.
+    for level, held in registers.items():
+        for value in held.values():
+            yield listed.get(value, []), f"a register of {stack.places[level].function}", True
+
+
+def _named_by(target: Target, insight: Insight, variable: Variable) -> List[Subject]:
+    record = target.record_of(variable.value)
+    if record and record.type.kind == "integer":
+        subject = insight.subject_numbered(variable.name, record.number())
+        return [subject] if subject else []
+    if record and record.type.kind == "pointer":
+        record = record.follow()
+    return insight.subjects(record) if record and record.type.kind == "struct" else []

@@ -1,0 +1,153 @@
+"""The report on every thread: verdicts first, then locks, then stacks with identical ones folded."""
+
+import collections
+import contextlib
+from typing import Dict, List, Optional, Tuple
+
+from gdbext import units
+from gdbext.errors import Incomplete
+from gdbext.report import NOTE, Column, FindingsHere, Listing, Report, Row
+from gdbext.target.facts import ProcessFacts
+from gdbext.target.target import Target
+from gdbext.triage import locks_held
+from gdbext.triage.hang import threads, waits, watching, words
+from gdbext.triage.hang.threads import ThreadView
+from gdbext.triage.hang.verdicts import Judge
+from gdbext.triage.hang.watching import Progress
+from gdbext.triage.stacks import RUNTIME, all_stacks, listing, note_missing_symbols
+
+STATES = ("spinning", "blocked", "running", "waiting", "idle")
+_SHOWN_TIDS = 4
+_OPEN_STACKS = 6
+_LOCK_COLUMNS = (
+    Column("lock", "lock"),
+    Column("held", "held"),
+    Column("holders", "by thread"),
+    Column("inferred", "inferred"),
+    Column("waiting", "waiting", "count"),
+)
+_STACK_COLUMNS = (
+    Column("threads", "threads", "count"),
+    Column("state", "state"),
+    Column("function", "in"),
+    Column("doing", "doing"),
+)
+
+
+def report_threads(target: Target, report: Report, seconds: float) -> None:
+    """Watches a live process for up to `seconds`. Under gdb it runs meanwhile, which voids the target's frames."""
+    views = threads.survey(target)
+    if not any(view.places for view in views.values()):
+        raise Incomplete("gdb cannot read the registers of any thread", "The core may be damaged.")
+    locks = _lock_rows(target, views)
+    stack = next(stack for stack in all_stacks(target) if stack.places)
+    note_missing_symbols(
+        report, stack, stack.own_level(), "source lines and the names of functions and locks"
+    )
+    progress = None
+    with report.attempt("watching the process"):
+        progress = watching.watch(target, views, seconds) if seconds else None
+    facts = progress.facts if progress else target.facts
+    judge = Judge(views, progress, facts, report)
+    judge.run()
+    states = {tid: _state(view, judge, progress) for tid, view in views.items()}
+    counts = collections.Counter(states.values())
+    report.summary.update(
+        stuck=any(finding.severity != NOTE for finding in report.findings),
+        threads=len(views),
+        **{f"{state}_threads": counts[state] for state in STATES},
+        watched_seconds=round(progress.seconds, 2) if progress else 0,
+    )
+    report.blocks.append(FindingsHere())
+    tally = ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])
+    how = f"{progress.looks} looks in {units.duration(progress.seconds)}" if progress else "one look"
+    verdict = "" if report.summary["stuck"] or report.gaps else "No hang found. "
+    report.say(f"{verdict}{units.plural(len(views), 'thread')}: {tally} ({how}).")
+    if counts["running"] and not progress and not report.summary["stuck"]:
+        report.say("One look cannot tell busy from spinning; `gdbext hang-explain -p PID` can.", "dim")
+    report.table("locks", _LOCK_COLUMNS, "Locks").extend(locks)
+    _report_stacks(report, views, states, judge, facts)
+
+
+def _state(view: ThreadView, judge: Judge, progress: Optional[Progress]) -> str:
+    if (progress and view.tid in progress.spinning) or (view.endless_loop and not progress):
+        return "spinning"
+    if view.wait.kind == waits.RUNNING:
+        return "running"
+    if view.tid in judge.blocked or view.tid in judge.culprits:
+        return "blocked"
+    return "waiting" if view.wait.kind in (*waits.LOCKS, waits.CALL) else "idle"
+
+
+def _lock_rows(target: Target, views: Dict[int, ThreadView]) -> List[Row]:
+    """Those that are awaited, and the daemon's own that are held."""
+    locks = {view.lock.address: view.lock for view in views.values() if view.lock}
+    for named in locks_held.named_locks(target):
+        with contextlib.suppress(Incomplete):
+            state = locks_held.named_state(target.memory, named)
+            if state.is_held and named.address not in locks:
+                owner = locks_held.owning_thread(target, state.owner)
+                inside = [tid for tid, view in views.items() if view.is_locking and not state.owner]
+                holders = [owner] if owner else inside
+                locks[named.address] = threads.Lock(
+                    f"{named.name} lock", named.address, state, holders, not state.owner, True
+                )
+    rows = []
+    for name, address, state, holders, is_inferred, _ in locks.values():
+        waiters = [tid for tid, view in views.items() if view.lock and view.lock.address == address]
+        rows.append(
+            {
+                "lock": name,
+                "address": hex(address),
+                "held": "exclusive" if state.is_exclusive else "shared" if state.readers else "no",
+                "readers": state.readers,
+                "holders": holders or ([state.owner] if state.owner else []),
+                "inferred": is_inferred and bool(holders),
+                "waiting": len(waiters),
+                "waiters": waiters,
+            }
+        )
+    return rows
+
+
+def _report_stacks(
+    report: Report,
+    views: Dict[int, ThreadView],
+    states: Dict[int, str],
+    judge: Judge,
+    facts: Optional[ProcessFacts],
+) -> None:
+    alike: Dict[Tuple[object, ...], List[ThreadView]] = {}
+    for tid, view in views.items():
+        calls = tuple(place.pc for place in view.places if place.role != RUNTIME)
+        waits_for = view.wait.address if view.lock else view.wait.call
+        alike.setdefault((tid in judge.culprits, states[tid], waits_for, calls), []).append(view)
+    groups = sorted(
+        alike.values(),
+        key=lambda group: (
+            group[0].tid not in judge.culprits,
+            STATES.index(states[group[0].tid]),
+            -len(group),
+        ),
+    )
+    rows = report.table("stacks", _STACK_COLUMNS, "Threads, with identical stacks folded")
+    for position, group in enumerate(groups):
+        view, tids = group[0], [each.tid for each in group]
+        doings = {words.doing(each, facts) for each in group}
+        doing = doings.pop() if len(doings) == 1 else f"waits in {view.wait.call}"
+        rows.append(
+            {
+                "threads": len(group),
+                "tids": tids,
+                "state": states[view.tid],
+                "function": view.own_place.function,
+                "wait": view.wait.kind,
+                "doing": doing,
+                "frames": [place.row() for place in view.places],
+            }
+        )
+        shown = ", ".join(map(str, tids[:_SHOWN_TIDS])) + (", ..." if len(tids) > _SHOWN_TIDS else "")
+        who = f"{len(tids):,} threads ({shown})" if len(tids) > 1 else f"Thread {shown}"
+        is_open = states[view.tid] != "idle" and position < _OPEN_STACKS
+        title = f"{who} in {view.own_place.function}: {doing}"
+        report.blocks.append(Listing(title, listing(view.places), is_open))

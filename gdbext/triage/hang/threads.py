@@ -1,0 +1,197 @@
+"""Every thread at one moment: what it waits for, and who holds that. Plain data, which outlasts the stop."""
+
+import contextlib
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+
+from gdbext.daemons.insight import NamedLock
+from gdbext.errors import Incomplete
+from gdbext.target.target import Target
+from gdbext.triage import locks_held
+from gdbext.triage.code.expressions import Speller
+from gdbext.triage.code.origins import CONSTANT, Origin, Tracer
+from gdbext.triage.code.trail import Trail
+from gdbext.triage.hang import endless, waits
+from gdbext.triage.hang.waits import SystemCall, Wait
+from gdbext.triage.locks_held import LockState
+from gdbext.triage.stacks import HELPER, OWN, RUNTIME, Place, Stack, all_stacks, insight_for
+
+_READ_CALLS = [(f"pthread_rwlock_{kind}rdlock", "pthread_rwlock_unlock") for kind in ("", "timed", "clock")]
+_MOST_FRAMES = 40
+_MOST_BUSY_THREADS = 16  # each costs some disassembly
+
+
+class Lock(NamedTuple):
+    name: str
+    address: int
+    state: LockState
+    holders: List[int]  # tids
+    is_inferred: bool  # the holders were worked out from their code, as the lock does not record them
+    is_named: bool  # one of the daemon's own
+
+
+class ReturnSlot(NamedTuple):
+    """A return address or saved register. It changes only once the function called from `level` has returned."""
+
+    level: int
+    address: int
+    value: int
+
+
+class ThreadView:
+    def __init__(self, stack: Stack, call: Optional[SystemCall], wait: Wait) -> None:
+        self.tid = stack.tid
+        self.name = stack.thread.name
+        self.places = stack.places
+        self.own_place: Place = stack.own_place
+        self.call = call
+        self.wait = wait
+        self.sp = stack.frames[0].register(stack.target.arch.sp) if stack.frames else None
+        self.lock: Optional[Lock] = None  # that it waits for
+        self.holds: List[str] = []
+        self.is_locking = False  # its code is between taking and dropping the daemon's named locks
+        self.slots: List[ReturnSlot] = []
+        self.loops: List[int] = []  # the levels of the frames that stand inside a loop of their code
+        self.endless_loop: Optional[endless.EndlessLoop] = None
+
+    @property
+    def blockers(self) -> List[int]:
+        if self.wait.kind == waits.JOIN and self.wait.number:
+            return [self.wait.number]
+        return self.lock.holders if self.lock else []
+
+
+class _Survey:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._insight = insight_for(target)
+        self._named = locks_held.named_locks(target)
+        self._stacks = {stack.tid: stack for stack in all_stacks(target)}
+        self._between: Dict[Tuple[object, ...], bool] = {}
+        self.views = {tid: self._view(stack) for tid, stack in self._stacks.items()}
+        locks: Dict[int, Lock] = {}
+        for view in self.views.values():
+            if view.wait.kind in waits.LOCKS:
+                with contextlib.suppress(Incomplete):
+                    if view.wait.address not in locks:
+                        locks[view.wait.address] = self._lock(view)
+                    view.lock = locks[view.wait.address]
+        self._study(list(locks.values()))
+
+    def _view(self, stack: Stack) -> ThreadView:
+        call = waits.call_of(stack)
+        wait = waits.wait_of(stack, call, list(self._stacks.values()))
+        if wait.call.startswith("pthread_cond"):
+            with contextlib.suppress(Incomplete):
+                name, mode = self._insight.awaited_lock(stack.frames) or ("", "")
+                for lock in self._named:
+                    if lock.name == name:
+                        wait = Wait(waits.COUNTER_LOCK, wait.call, lock.address, mode)
+        return ThreadView(stack, call, wait)
+
+    def _study(self, awaited: Sequence[Lock]) -> None:
+        """The costly facts, for the threads that a finding could be about."""
+        holding = {tid for lock in awaited for tid in lock.holders}
+        running = [tid for tid, view in self.views.items() if view.wait.kind == waits.RUNNING]
+        for tid, view in self.views.items():
+            stack = self._stacks[tid]
+            if tid in holding or tid in running[:_MOST_BUSY_THREADS]:
+                view.is_locking = self._is_between(stack, self._insight.lock_calls)
+                view.holds = locks_held.describe(stack)
+                view.holds += [
+                    lock.name + " (inferred)" * lock.is_inferred
+                    for lock in awaited
+                    if tid in lock.holders and not lock.is_named and lock.name not in view.holds
+                ]
+            if tid in running[:_MOST_BUSY_THREADS]:
+                view.endless_loop = endless.find(stack)
+                _map_loops(view, stack)
+
+    def _is_between(self, stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
+        key = (*pairs, *stack.places)
+        if key not in self._between:
+            self._between[key] = bool(pairs) and locks_held.is_between(stack, pairs)
+        return self._between[key]
+
+    def _lock(self, waiter: ThreadView) -> Lock:
+        target, wait = self._target, waiter.wait
+        named = next((lock for lock in self._named if lock.address == wait.address), None)
+        if named:
+            state = locks_held.named_state(target.memory, named)
+        elif wait.kind == waits.LIBRARY_LOCK:
+            state = LockState(0, True, 0)
+        else:
+            read = locks_held.rwlock_state if wait.kind == waits.RWLOCK else locks_held.mutex_state
+            state = read(target.memory, wait.address)
+        owner = locks_held.owning_thread(target, state.owner)
+        if state.owner or not state.is_held:
+            holders = [owner] if owner else []
+        elif named:
+            holders = self._inside_named(named, state)
+        elif wait.kind == waits.LIBRARY_LOCK:
+            holders = self._inside_library(waiter)
+        else:
+            stacks = self._stacks.items() if state.readers else ()
+            holders = [tid for tid, stack in stacks if self._is_between(stack, _READ_CALLS)]
+        name = f"{named.name} lock" if named else self._name(self._stacks[waiter.tid], wait)
+        return Lock(name, wait.address, state, holders, not state.owner, bool(named))
+
+    def _inside_named(self, lock: NamedLock, state: LockState) -> List[int]:
+        inside = [
+            tid for tid, stack in self._stacks.items() if self._is_between(stack, self._insight.lock_calls)
+        ]
+        # They are taken in order, so whoever waits for a later one may have this one already.
+        later = [other.address for other in self._named[self._named.index(lock) + 1 :]]
+        queued = [tid for tid, view in self.views.items() if view.wait.address in later and tid not in inside]
+        return inside if len(inside) >= max(state.readers, 1) else inside + queued
+
+    def _inside_library(self, waiter: ThreadView) -> List[int]:
+        """A stream's lock records its owner. Any other, such as malloc's, may be held under a signal handler."""
+        owner = self._target.memory.word(waiter.wait.address + 8)
+        for tid, stack in self._stacks.items():
+            if owner and stack.frames and stack.frames[0].register("fs_base") == owner:
+                return [tid]
+        return [
+            tid
+            for tid, stack in self._stacks.items()
+            if any(
+                frame.is_signal_return and stack.places[frame.level + 1].role == RUNTIME
+                for frame in stack.frames[:-1]
+            )
+        ]
+
+    def _name(self, stack: Stack, wait: Wait) -> str:
+        if wait.kind == waits.LIBRARY_LOCK:
+            return f"C library's lock in {wait.call}"
+        caller, tracer = stack.first(OWN, HELPER), Tracer(stack)
+        own = stack.own_level()
+        symbol = self._target.modules.symbol_at(wait.address)
+        if symbol and symbol.address == wait.address:
+            return symbol.name.partition(".")[0]
+        call = tracer.point(caller) if caller else None
+        passed = tracer.argument(call, 0, wait.address) if call else Origin(CONSTANT, wait.address)
+        spelled = Speller(self._target, own).derivation(passed)
+        step = Trail(stack, passed, own).at_fault
+        text = spelled.text if spelled and spelled.type else step.expression if step else ""
+        kind = "mutex" if wait.kind == waits.MUTEX else "rwlock"
+        return f"{text.lstrip('&') or kind} at {wait.address:#x}"
+
+
+def _map_loops(view: ThreadView, stack: Stack) -> None:
+    arch, memory, tracer = stack.target.arch, stack.target.memory, Tracer(stack)
+    for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
+        point = None if frame.inlined else tracer.point(level)
+        if point and point.function.leads_to(point.at, point.at):
+            view.loops.append(level)
+        caller = stack.frames[level + 1] if level + 1 < len(stack.frames) and not frame.inlined else None
+        entry_sp = (caller.register(arch.sp) or 0) - arch.word if caller else 0
+        with contextlib.suppress(Incomplete):
+            if caller and memory.word(entry_sp) == caller.pc:
+                addresses = [
+                    entry_sp + slot for slot in (0, *(point.function.saved_registers() if point else ()))
+                ]
+                in_use = [address for address in addresses if address >= (frame.register(arch.sp) or 0)]
+                view.slots += [ReturnSlot(level + 1, address, memory.word(address)) for address in in_use]
+
+
+def survey(target: Target) -> Dict[int, ThreadView]:
+    return _Survey(target).views

@@ -1,0 +1,250 @@
+"""From who waits for whom, to the few threads and locks that are the cause."""
+
+from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
+
+from gdbext import units
+from gdbext.report import ERROR, NOTE, WARNING, Report
+from gdbext.target.facts import ProcessFacts
+from gdbext.triage.hang import waits, words
+from gdbext.triage.hang.threads import Lock, ThreadView
+from gdbext.triage.hang.watching import Progress
+from gdbext.triage.stacks import OWN, Place
+
+_RESTART = (
+    "Keep a copy with `gdbext snapshot`, restart the daemon, and send the output of "
+    "`gdbext triage` to its developers."
+)
+_WATCH_LIVE = "One look cannot tell busy from stuck. Run `gdbext hang-explain -p PID` on the running daemon."
+
+
+class Judge:
+    def __init__(
+        self,
+        views: Dict[int, ThreadView],
+        progress: Optional[Progress],
+        facts: Optional[ProcessFacts],
+        report: Report,
+    ) -> None:
+        self._views = views
+        self._progress = progress
+        self._facts = facts
+        self._report = report
+        # With no thread at work, nothing is about to change: one look is then proof enough.
+        self._is_quiet = all(view.wait.kind not in (waits.RUNNING, waits.CALL) for view in views.values())
+        self.blocked = {
+            tid for tid, view in views.items() if view.lock and (progress is None or tid in progress.stuck)
+        }
+        self.culprits: Set[int] = set()
+
+    def run(self) -> None:
+        progress = self._progress
+        if progress and progress.is_stopped:
+            advice = f"`kill -CONT {progress.facts.pid}` lets it go on."
+            self._report.find("process-stopped", ERROR, "the whole process is stopped by a signal", advice)
+            return
+        for cycle in self._cycles():
+            self._deadlock(cycle)
+        locks = {lock.address: lock for lock in (self._views[tid].lock for tid in self.blocked) if lock}
+        for lock in locks.values():
+            if not lock.holders:
+                self._abandoned(lock)
+        for view in self._views.values():
+            if view.tid not in self.culprits and view.lock is None:
+                self._judge_thread(view)
+        dead = [
+            words.child(child)
+            for child in (self._facts.children if self._facts else [])
+            if child.state == "Z"
+        ]
+        if dead:
+            message = f"{words.listed(dead[:5])} ended, and the daemon has not collected it"
+            self._report.find(
+                "dead-child", NOTE, message, "If the daemon depends on that helper, restart it."
+            )
+
+    def _find(
+        self, code: str, severity: str, message: str, advice: str, view: ThreadView, **more: Any
+    ) -> None:
+        self.culprits.add(view.tid)
+        details = {"tid": view.tid, "function": view.own_place.function, "locks_held": view.holds, **more}
+        self._report.find(code, severity, message, advice, **details)
+
+    def _blockers(self, tid: int) -> List[int]:
+        view = self._views[tid]
+        is_waiting = tid in self.blocked or view.wait.kind == waits.JOIN
+        return [blocker for blocker in view.blockers if blocker in self._views] if is_waiting else []
+
+    def _behind(self, tids: Sequence[int]) -> Set[int]:
+        """The threads that wait for a lock because of these, directly or not."""
+        found = set(tids)
+        while True:
+            more = {
+                tid for tid in self._views if tid not in found and found.intersection(self._blockers(tid))
+            }
+            if not more:
+                return found.difference(tids) & self.blocked
+            found |= more
+
+    def _cycles(self) -> List[List[int]]:
+        cycles: List[List[int]] = []
+        for start in sorted({blocker for tid in self._views for blocker in self._blockers(tid)}):
+            paths, seen = [[start]], {tid for cycle in cycles for tid in cycle}
+            while paths and start not in seen:
+                path = paths.pop(0)
+                for blocker in self._blockers(path[-1]):
+                    if blocker not in seen:
+                        seen.add(blocker)
+                        (cycles.append(path) if blocker == start else paths.append([*path, blocker]))
+        return cycles
+
+    def _deadlock(self, cycle: List[int]) -> None:
+        views = [self._views[tid] for tid in cycle]
+        is_inferred = any(view.lock and view.lock.is_inferred for view in views)
+        if is_inferred and not (self._progress or self._is_quiet):
+            return
+        links = []
+        for view, holder in zip(views, cycle[1:] + cycle[:1]):
+            who = "it holds itself" if holder == view.tid else f"thread {holder} holds"
+            held = f", which {who}" + " (inferred)" * view.lock.is_inferred if view.lock else ""
+            links.append(f"{words.thread(view)} {words.doing(view, self._facts)}{held}")
+        behind = self._behind(cycle)
+        message = f"deadlock: {'; '.join(links)}" + (f"; {_queue(behind, 'more thread')}" if behind else "")
+        self.culprits.update(cycle)
+        locks = [view.lock.name for view in views if view.lock]
+        self._report.find(
+            "deadlock",
+            ERROR,
+            message,
+            _RESTART,
+            tids=cycle,
+            locks=locks,
+            waiting=len(behind),
+            inferred=is_inferred,
+        )
+
+    def _abandoned(self, lock: Lock) -> None:
+        waiters = [self._views[tid] for tid in sorted(self.blocked) if self._views[tid].lock is lock]
+        tids = [view.tid for view in waiters]
+        waiting = self._behind(tids).union(tids)
+        queue = f"{_queue(waiting)}, such as {words.thread(waiters[0])}"
+        is_proven = bool(self._progress) or self._is_quiet
+        details = {"lock": lock.name, "address": hex(lock.address), "waiting": len(waiting)}
+        if lock.state.owner and waiters[0].wait.is_shared:
+            message = f"{lock.name} is held by thread {lock.state.owner} of another process; {queue}"
+            severity = WARNING if self._progress else NOTE
+            self._report.find("lock-held-elsewhere", severity, message, "Look at that process.", **details)
+        elif lock.state.owner:
+            message = f"{lock.name} is held by thread {lock.state.owner}, which no longer exists; {queue}"
+            self._report.find(
+                "lock-owner-gone", ERROR, message, _RESTART, owner_tid=lock.state.owner, **details
+            )
+        elif lock.state.is_held and is_proven:
+            held = f"has {units.plural(lock.state.readers, 'reader')}" if lock.state.readers else "is locked"
+            message = f"{lock.name} {held}, but no thread is seen to hold it: likely a missed unlock; {queue}"
+            self._report.find("lock-never-released", ERROR, message, _RESTART, **details)
+        elif self._progress:
+            message = (
+                f"{lock.name} is free, but its waiters were never woken, so it is likely damaged; {queue}"
+            )
+            self._report.find("lock-never-released", ERROR, message, _RESTART, **details)
+
+    def _judge_thread(self, view: ThreadView) -> None:
+        progress, behind = self._progress, self._behind([view.tid])
+        holding = f" while it holds {words.listed(view.holds)}" if view.holds else ""
+        holding += f"; {_queue(behind)}" if behind else ""
+        doing = f"{words.thread(view)} {words.doing(view, self._facts)}"
+        if progress and view.tid in progress.spinning:
+            self._spinning(view, progress, holding, len(behind))
+        elif progress and view.tid in progress.uninterruptible:
+            message = f"{words.thread(view)} has been in uninterruptible I/O for {self._watched}{holding}"
+            advice = "Check the file system that it uses, such as an NFS mount of the state or log folder."
+            self._find("stuck-in-io", ERROR, message, advice, view, waiting=len(behind))
+        elif view.endless_loop and not progress:
+            _, own, where = _loop(view, 0)
+            message = f"thread {view.tid} loops in {where}{holding}; {view.endless_loop.evidence}"
+            self._find("spinning", ERROR, message, _RESTART, view, function=own.function, waiting=len(behind))
+        elif (behind and view.wait.kind != waits.JOIN) or (behind and view.holds):
+            self._holder(view, doing + holding, behind)
+        elif view.wait.kind == waits.CALL and (progress is None or view.tid in progress.stuck):
+            message = doing + (f", and has for {self._watched}" if progress else "")
+            advice = "Look at the other end: a full pipe, a peer that does not answer, or a locked file."
+            self._find("blocked-in-call", WARNING if progress else NOTE, message, advice, view)
+        elif progress is None or view.tid in progress.stuck:
+            self._waits_for_child(view, doing)
+
+    @property
+    def _watched(self) -> str:
+        return units.duration(self._progress.seconds if self._progress else 0)
+
+    def _spinning(self, view: ThreadView, progress: Progress, holding: str, waiting: int) -> None:
+        loop, own, where = _loop(view, progress.spinning[view.tid])
+        message = (
+            f"thread {view.tid} has run for {self._watched} without a pause, looping in {where}{holding}"
+        )
+        message += f"; {view.endless_loop.evidence}" if view.endless_loop else ""
+        advice = _RESTART if view.endless_loop else f"Rule out a long task with a longer --watch. {_RESTART}"
+        self._find(
+            "spinning",
+            ERROR if waiting or view.endless_loop else WARNING,
+            message,
+            advice,
+            view,
+            function=own.function,
+            loop_function=loop.function,
+            cpu_seconds=round(progress.cpu_seconds[view.tid], 2),
+            waiting=waiting,
+        )
+
+    def _holder(self, view: ThreadView, message: str, behind: Set[int]) -> None:
+        locks = [
+            lock for lock in (self._views[tid].lock for tid in behind) if lock and view.tid in lock.holders
+        ]
+        is_sure = any(not lock.is_inferred or len(lock.holders) == 1 for lock in locks)
+        if view.wait.kind in (waits.RUNNING, waits.CALL) and not (self._progress and is_sure):
+            advice = _WATCH_LIVE if not self._progress else "A longer --watch shows whether the queue moves."
+            self._find("lock-contended", NOTE, message, advice, view, waiting=len(behind))
+        elif (
+            view.wait.kind == waits.IDLE and not view.is_locking and locks and all(x.is_named for x in locks)
+        ):
+            message += "; its code is past the place that took the lock, so an unlock was missed"
+            self._find(
+                "lock-never-released", ERROR, message, _RESTART, view, lock=locks[0].name, waiting=len(behind)
+            )
+        else:
+            advice = "Clear what that thread waits for. If it is idle, it missed an unlock, and only a restart helps."
+            if self._progress:
+                message += f", and none got on in {self._watched}"
+            severity = ERROR if self._progress else WARNING
+            self._find("lock-held-too-long", severity, message, advice, view, waiting=len(behind))
+
+    def _waits_for_child(self, view: ThreadView, doing: str) -> None:
+        facts = self._facts
+        if facts and view.wait.kind == waits.CHILD:
+            children = words.awaited_children(view, facts)
+            if children and all(child.state == "T" for child in children):
+                self._find(
+                    "child-stopped", WARNING, doing, f"`kill -CONT {children[0].pid}` lets it go on.", view
+                )
+        file = words.open_file(view, facts)
+        if not (facts and file and file.kind == "pipe" and view.wait.kind == waits.READ):
+            return
+        own_ends = [each for each in facts.open_files if each.inode == file.inode and each.flags & 3 == 1]
+        if own_ends and facts.children and all(child.state == "Z" for child in facts.children):
+            message = (
+                f"{doing}; {words.child(facts.children[0])} will never write to it, and no end of file comes, as "
+                f"the daemon keeps the other end open itself (descriptor {own_ends[0].descriptor})"
+            )
+            self._find("waits-for-dead-child", ERROR, message, _RESTART, view)
+
+
+def _loop(view: ThreadView, running_level: int) -> Tuple[Place, Place, str]:
+    """The frame that loops, the daemon's own frame at or above it, and both in words."""
+    lowest = max(running_level, view.endless_loop.level if view.endless_loop else 0)
+    level = next((level for level in view.loops if level >= lowest), lowest)
+    loop = view.places[level] if view.places else view.own_place
+    own = next((place for place in view.places[level:] if place.role == OWN), loop)
+    return loop, own, str(loop) if own is loop else f"{loop.function}, called from {own}"
+
+
+def _queue(tids: Set[int], noun: str = "thread") -> str:
+    return f"{units.plural(len(tids), noun)} {'waits' if len(tids) == 1 else 'wait'} as a result"

@@ -1,0 +1,137 @@
+"""What changes in a live process over a few seconds. Watching ends as soon as every thread has made progress."""
+
+import contextlib
+import time
+from typing import Dict, List, NamedTuple, Optional, Set
+
+from gdbext import console
+from gdbext.errors import Unreadable
+from gdbext.target.facts import ProcessFacts, ThreadFacts
+from gdbext.target.snapshot import sampling
+from gdbext.target.snapshot.sampling import Sample
+from gdbext.target.target import Target
+from gdbext.triage.hang import waits
+from gdbext.triage.hang.threads import ThreadView
+
+_INTERVAL = 0.1
+_FEWEST_LOOKS = 3
+_LOOP_SAMPLES = 16
+_SAMPLE_INTERVAL = 0.01
+_OWN_WAKE_UPS = 2  # a stop wakes each sleeper, which then goes back to sleep
+_SLEEPS_PER_SECOND = 2  # of a loop that writes a log
+
+
+class Progress(NamedTuple):
+    seconds: float
+    looks: int
+    facts: ProcessFacts  # at the end
+    stuck: Set[int]  # asleep in one wait throughout
+    spinning: Dict[
+        int, int
+    ]  # runnable throughout; by tid, the level of the deepest frame that never returned
+    cpu_seconds: Dict[int, float]
+    uninterruptible: Set[int]
+    is_stopped: bool
+
+
+def watch(target: Target, views: Dict[int, ThreadView], seconds: float) -> Optional[Progress]:
+    """None unless the process runs, or can be left to run for a moment."""
+    facts = target.facts
+    if facts is None or not (target.running_pid or (not target.core and target.debugger.can_release())):
+        return None
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(console.progress, None)
+        if not target.running_pid:
+            cleanup.enter_context(target.debugger.released())
+        return _Watch(facts, views).run(seconds)
+
+
+class _Watch:
+    def __init__(self, facts: ProcessFacts, views: Dict[int, ThreadView]) -> None:
+        self._facts = facts
+        self._views = views
+        self._asleep = {tid for tid, view in views.items() if _is_suspect(view, facts)}
+        self._in_state = {state: set(views) for state in "RDT"}  # the threads seen in it at every look
+
+    def run(self, seconds: float) -> Progress:
+        if self._asleep:
+            self._keep_unmoved(sampling.sample(self._facts))
+        first = last = self._look()
+        started, looks, elapsed = time.monotonic(), 1, 0.0
+        while looks < _FEWEST_LOOKS or (elapsed < seconds and self._has_suspects()):
+            console.progress(f"watching for up to {seconds - elapsed:.0f} s more")
+            time.sleep(_INTERVAL)
+            last, looks, elapsed = self._look(), looks + 1, time.monotonic() - started
+            sleeps = {
+                tid: last[tid].context_switches - first[tid].context_switches
+                for tid in set(last) & set(first)
+            }
+            self._asleep = {tid for tid in self._asleep if self._slept_through(tid, sleeps.get(tid))}
+            most = _OWN_WAKE_UPS + _SLEEPS_PER_SECOND * seconds
+            self._in_state["R"] &= {tid for tid, count in sleeps.items() if count <= most}
+        cpu = {tid: last[tid].cpu_seconds - first[tid].cpu_seconds for tid in set(last) & set(first)}
+        spinning = self._loops([tid for tid in self._in_state["R"] if cpu.get(tid)])
+        if self._asleep:
+            self._keep_unmoved(sampling.sample(self._facts))
+        is_stopped = self._in_state["T"] == set(self._views)
+        return Progress(
+            elapsed, looks, self._facts, self._asleep, spinning, cpu, self._in_state["D"], is_stopped
+        )
+
+    def _look(self) -> Dict[int, ThreadFacts]:
+        self._facts = sampling.current_facts(self._facts)
+        threads = {thread.tid: thread for thread in self._facts.threads}
+        for state, tids in self._in_state.items():
+            tids &= {tid for tid, thread in threads.items() if thread.state == state}
+        return threads
+
+    def _has_suspects(self) -> bool:
+        return not self._in_state["T"] and bool(self._asleep or self._in_state["R"] or self._in_state["D"])
+
+    def _slept_through(self, tid: int, sleeps: Optional[int]) -> bool:
+        # Locks made of counters share one condition, so their waiters wake whenever any lock is let go.
+        return sleeps is not None and (
+            sleeps <= _OWN_WAKE_UPS or self._views[tid].wait.kind == waits.COUNTER_LOCK
+        )
+
+    def _keep_unmoved(self, sample: Sample) -> None:
+        arch = sample.memory.arch
+        for tid in list(self._asleep):
+            view, registers = self._views[tid], sample.registers.get(tid, {})
+            call = waits.system_call(registers, arch)
+            is_same = call and view.call and call.arguments[0] == view.call.arguments[0]
+            is_same = is_same or (call and view.wait.kind == waits.COUNTER_LOCK)
+            if not is_same or registers[arch.sp] != view.sp:
+                self._asleep.remove(tid)
+
+    def _loops(self, tids: List[int]) -> Dict[int, int]:
+        levels = dict.fromkeys(tids, 0)
+        for _ in range(_LOOP_SAMPLES if tids else 0):
+            sample = sampling.sample(self._facts)
+            for tid in list(levels):
+                if tid in sample.registers:
+                    levels[tid] = max(levels[tid], _returned_to(self._views[tid], sample))
+                else:
+                    del levels[tid]
+            time.sleep(_SAMPLE_INTERVAL)
+        return levels
+
+
+def _returned_to(view: ThreadView, sample: Sample) -> int:
+    """The outermost frame that has run since the first look."""
+    sp = sample.registers[view.tid][sample.memory.arch.sp]
+    for level, address, value in reversed(view.slots):
+        with contextlib.suppress(Unreadable):
+            # Below the stack pointer, a saved register only shows that its own function was on its way in or out.
+            if (address >= sp and sample.memory.word(address) != value) or (
+                address < sp and value == view.places[level].pc
+            ):
+                return level
+    return 0
+
+
+def _is_suspect(view: ThreadView, facts: ProcessFacts) -> bool:
+    if view.wait.kind in (waits.READ, waits.CHILD):
+        # Usually how a daemon waits for work.
+        return any(child.state in "ZT" for child in facts.children)
+    return view.wait.kind in (*waits.LOCKS, waits.CALL)

@@ -1,0 +1,57 @@
+"""Threads and their waits, in words."""
+
+from typing import Optional, Sequence
+
+from gdbext.target.facts import Child, ProcessFacts
+from gdbext.target.open_files import OpenFile
+from gdbext.triage.hang import waits
+from gdbext.triage.hang.threads import ThreadView
+
+_CHILD_STATES = {
+    "Z": "dead",
+    "T": "stopped",
+    "t": "stopped by a debugger",
+    "D": "stuck in I/O",
+    "R": "running",
+}
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def thread(view: ThreadView) -> str:
+    return f"thread {view.tid} in {view.own_place}"
+
+
+def child(process: Child) -> str:
+    return f"child {process.pid} ({process.name}, {_CHILD_STATES.get(process.state, 'asleep')})"
+
+
+def open_file(view: ThreadView, facts: Optional[ProcessFacts]) -> Optional[OpenFile]:
+    files = facts.open_files if facts and view.wait.kind in (waits.READ, waits.CALL) else []
+    return next((file for file in files if file.descriptor == view.wait.number), None)
+
+
+def awaited_children(view: ThreadView, facts: Optional[ProcessFacts]) -> Sequence[Child]:
+    wanted = view.wait.number or 0
+    return [each for each in (facts.children if facts else []) if wanted <= 0 or each.pid == wanted]
+
+
+def doing(view: ThreadView, facts: Optional[ProcessFacts]) -> str:
+    """Completes "the thread ..."."""
+    wait = view.wait
+    if wait.kind == waits.RUNNING:
+        return "runs"
+    if wait.kind in waits.LOCKS:
+        name = view.lock.name if view.lock else f"lock at {wait.address:#x}"
+        return f"waits for {name}" + (f" to {wait.mode}" if wait.mode else "")
+    if wait.kind == waits.JOIN:
+        return f"waits for {f'thread {wait.number}' if wait.number else 'a thread'} to end"
+    if wait.kind == waits.CHILD:
+        unknown = f"child {wait.number}" if wait.number and wait.number > 0 else "a child"
+        return f"waits for {listed([child(each) for each in awaited_children(view, facts)[:3]]) or unknown}"
+    if wait.number is None:
+        return "sleeps" if wait.call == "sleep" else f"waits in {wait.call}"
+    file = open_file(view, facts)
+    return f"waits in {wait.call} on descriptor {wait.number}" + (f" ({file.path})" if file else "")

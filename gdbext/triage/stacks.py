@@ -1,0 +1,185 @@
+"""A thread's stack, with each frame named and told apart: the daemon's own, a helper's, or the C library's."""
+
+import os
+import re
+from typing import Dict, List, NamedTuple, Optional, Sequence
+
+from gdbext import daemons
+from gdbext.daemons.insight import Insight
+from gdbext.report import NOTE, Report, Row
+from gdbext.target.debugger import Frame, Thread
+from gdbext.target.modules import Module
+from gdbext.target.target import Target
+from gdbext.triage.code import x86
+from gdbext.triage.code.bounds import function_bounds
+
+RUNTIME, HELPER, OWN = "runtime", "helper", "own"
+_RUNTIME_MODULE = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+\w*|[at]san)|ld|ld-linux.*)[-.]")
+_COMMON_HELPER = re.compile(
+    r"std::|__gnu_cxx::|_start$|__stack_chk_fail_local$|x(m|c|re)alloc$|xfree$|xstrn?dup$"
+)
+_SYSTEM_HEADER = re.compile(r"/usr/include/|/include/c\+\+/")
+_LONGEST_CYCLE = 12
+
+
+def _insight(target: Target) -> Insight:
+    daemon = daemons.recognise(target)
+    return daemon.insight() if daemon else Insight()
+
+
+def insight_for(target: Target) -> Insight:
+    return target.derived(_insight)
+
+
+def is_runtime(module: Module) -> bool:
+    return bool(_RUNTIME_MODULE.match(module.name))
+
+
+class Place(NamedTuple):
+    """What a frame is, in plain data that stays valid after the process has run."""
+
+    function: str  # or the module and offset of a function with no name
+    file: str
+    line: int
+    module: str
+    pc: int
+    role: str
+
+    def __str__(self) -> str:
+        if self.file:
+            return f"{self.function} ({self.file}:{self.line})"
+        return self.function if self.function.startswith(self.module) else f"{self.function} ({self.module})"
+
+    def row(self) -> Row:
+        return {
+            "function": self.function,
+            "file": self.file or None,
+            "line": self.line or None,
+            "module": self.module or None,
+            "pc": hex(self.pc),
+            "role": self.role,
+        }
+
+
+class Stack:
+    def __init__(self, target: Target, thread: Thread) -> None:
+        self.target = target
+        self.thread = thread
+        self.tid = thread.tid
+        self.frames = thread.frames()
+        self.places = [self._place(frame) for frame in self.frames]
+
+    def is_interrupted(self, level: int) -> bool:
+        """Whether the frame was stopped at its pc, rather than waiting there for a call to return."""
+        while level and self.frames[level - 1].inlined:
+            level -= 1
+        return level == 0 or self.frames[level - 1].is_signal_return
+
+    def _place(self, frame: Frame) -> Place:
+        # A call that never returns may be the last instruction of its function.
+        pc = frame.pc if self.is_interrupted(frame.level) else frame.pc - 1
+        module, source = self.target.modules.at(pc), frame.source()
+        function = "<signal handler called>" if frame.is_signal_return else frame.function
+        if not function:
+            start = (function_bounds(self.target, pc) or (frame.pc,))[0]
+            function = f"{module.name}+{start - module.bias:#x}" if module else "??"
+        file = os.path.basename(source.file) if source else ""
+        if module is None or frame.is_signal_return or is_runtime(module):
+            role = RUNTIME
+        elif (
+            _COMMON_HELPER.match(function)
+            or (source and _SYSTEM_HEADER.search(source.file))
+            or (not source and self._is_foreign(module))
+            or insight_for(self.target).is_helper(function, file)
+        ):
+            role = HELPER
+        else:
+            role = OWN
+        return Place(
+            function, file, source.line if source else 0, module.name if module else "", frame.pc, role
+        )
+
+    def _is_foreign(self, module: Module) -> bool:
+        """A daemon's own libraries are named after it, as libslurmfull is; its plugins have no `lib`."""
+        return module.name.startswith("lib") and self.target.program[:4] not in module.name
+
+    def first(self, *roles: str, start: int = 0) -> Optional[int]:
+        return next((n for n in range(start, len(self.places)) if self.places[n].role in roles), None)
+
+    def own_level(self, start: int = 0) -> int:
+        """The first frame that belongs to the daemon, or else the nearest thing to one."""
+        levels = (self.first(OWN, start=start), self.first(HELPER, start=start), start)
+        return next(level for level in levels if level is not None)
+
+    @property
+    def own_place(self) -> Place:
+        return self.places[self.own_level()] if self.places else Place("??", "", 0, "", 0, RUNTIME)
+
+    def physical_level(self, level: int) -> int:
+        """The frame that `level` is inlined into, or itself."""
+        while level + 1 < len(self.frames) and self.frames[level].inlined:
+            level += 1
+        return level
+
+    def registers(self, level: int) -> Dict[str, int]:
+        """By family. For a caller only those that calls preserve, as gdb makes up the others."""
+        arch = self.target.arch
+        families = x86.FAMILIES if self.is_interrupted(level) else x86.CONVENTIONS[arch.word].preserved
+        values = {name: self.frames[level].register(x86.register_name(name, arch)) for name in families}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+def _all_stacks(target: Target) -> List[Stack]:
+    return [Stack(target, thread) for thread in target.debugger.threads()]
+
+
+def all_stacks(target: Target) -> List[Stack]:
+    return target.derived(_all_stacks)
+
+
+def note_missing_symbols(report: Report, stack: Stack, level: int, benefit: str) -> None:
+    """Say what debug info would add, if the frame has none. Without the files themselves, stacks are guesses."""
+    target, place = stack.target, stack.places[level]
+    for absent in filter(None, (target.modules.at(each.pc) for each in stack.places)):
+        if absent.file is None:
+            missing = target.missing_debug_info("its unwind table", absent)
+            report.gap(missing.code, missing.message, missing.advice)
+    module = target.modules.at(place.pc)
+    if module and module.file and not place.file and not module.has_dwarf:
+        advice = target.missing_debug_info("", module).advice
+        report.find("stripped", NOTE, f"{module.name} has no debug info, which would add {benefit}", advice)
+
+
+class Cycle(NamedTuple):
+    start: int
+    length: int
+    repeats: int
+
+
+def recursion(places: Sequence[Place]) -> Optional[Cycle]:
+    """The first run of frames that repeats at least four times."""
+    for start in range(len(places)):
+        for length in range(1, _LONGEST_CYCLE + 1):
+            end = start + length
+            while end < len(places) and places[end] == places[end - length]:
+                end += 1
+            if end - start >= 4 * length:
+                return Cycle(start, length, (end - start) // length)
+    return None
+
+
+def listing(places: Sequence[Place], marked: int = -1) -> List[str]:
+    """One line a frame. Recursion is said once, and of the C library's frames only the one that was called."""
+    cycle, lines = recursion(places), []
+    repeated = (
+        range(cycle.start + cycle.length, cycle.start + cycle.length * cycle.repeats) if cycle else range(0)
+    )
+    outermost = max((n for n, place in enumerate(places) if place.role != RUNTIME), default=len(places))
+    for level, place in enumerate(places[: outermost + 1]):
+        is_internal = place.role == RUNTIME and level + 1 < len(places) and places[level + 1].role == RUNTIME
+        if cycle and level in repeated:
+            if level == repeated[0]:
+                lines.append(f"       ... and so on, {cycle.repeats - 1} more times")
+        elif not is_internal or place.function.startswith("<") or outermost == len(places):
+            lines.append(f"{'>' if level == marked else ' '} #{level:<3} {place}")
+    return lines

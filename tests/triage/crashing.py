@@ -1,0 +1,39 @@
+"""Cores of the crashing samples, and many of them explained by one gdb."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.samples import allow_cores, built
+
+
+def kernel_core(program, command, folder):
+    folder.mkdir(parents=True)
+    subprocess.run([program], input=f"{command}\n".encode(), cwd=folder, capture_output=True, preexec_fn=allow_cores)
+    return next(folder.glob("core*"), None)
+
+
+def core_of(sample, command, folder):
+    """The kernel's own core, or gdb's where the host sends cores elsewhere."""
+    program = built(f"faults/{sample}")
+    core = kernel_core(program, command, folder)
+    if core is None:
+        core = folder / "core"
+        (folder / "input").write_text(f"{command}\n")
+        line = ["gdb", "-nx", "-batch", "-ex", "run < input", "-ex", "gcore core", program]
+        subprocess.run(line, cwd=folder, capture_output=True)
+    return core if core.exists() else pytest.fail(f"{sample} survived `{command}`")
+
+
+def records(output):
+    return [json.loads(line) for line in output.splitlines() if line.startswith('{"schema"')]
+
+
+def explain_all(gdbext, sample, cores):
+    """By the keys of `cores`. Starting gdb is most of the cost of a small core."""
+    commands = [line for core in cores.values() for line in (f"core-file {core}", "crash-explain --json")]
+    done = gdbext.batch(*commands, target=[built(f"faults/{sample}")])
+    found = records(done.stdout)
+    assert len(found) == len(cores), done.stderr
+    return dict(zip(cores, found))
