@@ -52,7 +52,7 @@ def find_gdb(chosen: Optional[str]) -> str:
 
 def run(arguments: List[str], options: Options, target: Opened, stdout: int = 1) -> int:
     """Run the command that `arguments` spell, with its result written to `stdout`; return its exit code."""
-    controls = catalogue.commands()[arguments[0]].needs is Needs.CONTROL
+    controls = catalogue.commands(internal=True)[arguments[0]].needs is Needs.CONTROL
     has_terminal = controls and not options.json and _is_at_terminal(stdout)
     command_line = _command_line(options, target, controls, has_terminal)
     with contextlib.ExitStack() as stack:

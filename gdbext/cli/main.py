@@ -55,7 +55,7 @@ def _dispatch(arguments: List[str]) -> int:
         raise parsing.HelpWanted(usage())
     if name == "--version":
         raise parsing.HelpWanted(f"gdbext {__version__}\n")
-    commands = catalogue.commands()
+    commands = catalogue.commands(internal=name.startswith("_"))
     if name not in commands:
         guess = "".join(f"Did you mean {close}? " for close in difflib.get_close_matches(name, commands, 1))
         raise UsageError(

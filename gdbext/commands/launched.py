@@ -70,7 +70,7 @@ def serve() -> None:
     for descriptor in (request.stdin, request.stdout, request.stderr, request.progress):
         os.set_inheritable(descriptor, False)
     SESSION.core_path = request.core
-    command = catalogue.commands()[request.arguments[0]]
+    command = catalogue.commands(internal=True)[request.arguments[0]]
     if command.needs is not Needs.CONTROL and not SESSION.is_open():
         return  # the launcher explains, from gdb's log
     _show_signs_of_life(request.progress, repeatedly=command.needs is not Needs.CONTROL)

@@ -26,7 +26,7 @@ MAX_PAUSE = argument(
     metavar="SECONDS",
     help="never stop the daemon for longer (default: 3s)",
 )
-_SYMBOLS = (
+SYMBOLS = (
     argument(
         "-e", "--exe", metavar="PROGRAM", completes="file", help="the program (default: the target's own)"
     ),
@@ -39,8 +39,8 @@ _SYMBOLS = (
 def target_arguments(command: Command) -> Sequence[Argument]:
     """What the launcher adds; inside gdb the target is already open."""
     if command.needs is Needs.MEMORY:
-        return (PID, _CORE, _ATTACH, MAX_PAUSE, *_SYMBOLS)
-    return (PID, *_SYMBOLS) if command.needs is Needs.CONTROL else ()
+        return (PID, _CORE, _ATTACH, MAX_PAUSE, *SYMBOLS)
+    return (PID, *SYMBOLS) if command.needs is Needs.CONTROL else ()
 
 
 class HelpWanted(Exception):

@@ -7,8 +7,9 @@ from typing import Dict
 from gdbext.commands.declaration import DECLARED, FAMILIES, Command
 
 
-def commands() -> Dict[str, Command]:
-    """By name, in the order that help lists them."""
+def commands(internal: bool = False) -> Dict[str, Command]:
+    """By name, in the order that help lists them. An internal one, named `_so`, serves another command."""
     for _, module, _ in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module}")
-    return {command.name: command for command in sorted(DECLARED, key=lambda c: FAMILIES.index(c.family))}
+    ordered = sorted(DECLARED, key=lambda command: FAMILIES.index(command.family))
+    return {command.name: command for command in ordered if internal or not command.name.startswith("_")}
