@@ -1,6 +1,6 @@
 """Numbers as people write them."""
 
-from typing import Iterable, Iterator, Tuple
+from typing import Iterable, Iterator, Sequence, Tuple
 
 
 def size(count: float) -> str:
@@ -25,6 +25,11 @@ def duration(seconds: float) -> str:
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def listed(words: Sequence[str]) -> str:
+    """As in `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def runs(ascending: Iterable[int]) -> Iterator[Tuple[int, int]]:

@@ -11,6 +11,7 @@ from gdbext.target.target import Target
 from gdbext.triage.code.function import ENTRY
 from gdbext.triage.code.origins import Tracer
 from gdbext.triage.stacks import RUNTIME, Stack, insight_for, is_runtime
+from gdbext.units import listed
 
 _RWLOCK_WRITER = {8: 24, 4: 28}
 _WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT = 1, 2, 3
@@ -125,3 +126,20 @@ def describe(stack: Stack) -> List[str]:
                     is_inside = is_between(stack, insight_for(target).lock_calls)
                 held += [f"{name} (inferred)"] if is_inside else []
     return held + [name for name, tid in target.derived(_global_locks) if tid == stack.tid]
+
+
+def in_words(held: Sequence[str]) -> str:
+    """What `describe` gave, with the daemon's locks of one mode together: `the job and node write locks`."""
+    by_mode: Dict[Tuple[str, str], List[str]] = {}
+    others = []
+    for name in held:
+        match = re.fullmatch(r"(\w+) (read|write) lock(.*)", name)
+        if match:
+            by_mode.setdefault((match.group(2), match.group(3)), []).append(match.group(1))
+        else:
+            others.append(name)
+    groups = [
+        f"the {listed(names)} {mode} lock{'s' * (len(names) > 1)}{aside}"
+        for (mode, aside), names in sorted(by_mode.items(), reverse=True)
+    ]
+    return ", and ".join(groups + ([listed(others)] if others else []))

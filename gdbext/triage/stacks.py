@@ -48,7 +48,11 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         if self.file:
             return f"{self.function} ({self.file}:{self.line})"
-        return self.function if self.function.startswith(self.module) else f"{self.function} ({self.module})"
+        return f"{self.function} ({self.module})" if self.is_named and self.module else self.function
+
+    @property
+    def is_named(self) -> bool:
+        return self.function != "??" and not self.function.startswith(f"{self.module}+")
 
     def row(self) -> Row:
         return {
@@ -114,6 +118,12 @@ class Stack:
     @property
     def own_place(self) -> Place:
         return self.places[self.own_level()] if self.places else Place("??", "", 0, "", 0, RUNTIME)
+
+    def located(self, level: int) -> str:
+        """A frame in words. One with no name is placed by its nearest caller that has one."""
+        place = self.places[level]
+        named = next((each for each in self.places[level:] if each.role == OWN and each.is_named), place)
+        return str(place) if named is place or place.is_named else f"{place}, under {named.function}"
 
     def physical_level(self, level: int) -> int:
         """The frame that `level` is inlined into, or itself."""

@@ -8,7 +8,7 @@ from typing import Optional
 from gdbext import units
 from gdbext.errors import Unreadable
 from gdbext.target.target import Target
-from gdbext.triage.code import x86
+from gdbext.triage import thread_state
 from gdbext.triage.code.origins import CONSTANT, Tracer
 from gdbext.triage.crash import exhaustion
 from gdbext.triage.crash.bad_memory import FIND_WRITER
@@ -34,7 +34,9 @@ def explain(fault: Fault, tracer: Tracer) -> Cause:
         call = tracer.point(caller) if caller else None
         cause = _glibc_check(said, called)
         if call and cause.bad is None and cause.code in ("bad-free", "buffer-overrun"):
-            cause = cause._replace(bad=tracer.argument(call, 0))
+            passed = tracer.argument(call, 0)
+            # An allocator of the daemon's own steps back to its header first.
+            cause = cause._replace(bad=passed.root if passed.offset < 0 else passed)
         return cause._replace(details={"abort_message": said})
     thrown = _exception(stack)
     helpers = [place.function for place in stack.places[caller or 0 : stack.own_level(fault.level) + 1]]
@@ -46,7 +48,7 @@ def explain(fault: Fault, tracer: Tracer) -> Cause:
         return Cause(
             "uncaught-exception", f"{thrown} was thrown and not caught", details={"exception": thrown}
         )
-    if _errno(stack) == errno.ENOMEM:
+    if thread_state.errno(stack) == errno.ENOMEM:
         return exhaustion.failed_allocation("the daemon called abort() with errno at ENOMEM")
     reason = _logged_reason(tracer, stack.own_level(fault.level))
     message = f'the daemon gave up with "{reason}"' if reason else "the daemon called abort()"
@@ -77,8 +79,12 @@ def _glibc_check(said: str, called: str) -> Cause:
     if "ssertion" in said and "malloc.c" not in said and "malloc assertion" not in said:
         return Cause("assertion-failed", f'an assertion failed: "{said}"')
     if _BAD_FREE.search(said) and _FREES.search(called):
-        what = "was freed twice" if "double free detected" in said else "is not a live heap block"
-        return Cause("bad-free", f"bad free: {{}} {what}; {quoted}", FIND_WRITER)
+        what = (
+            "was freed twice"
+            if "double free detected" in said
+            else "is not a live heap block, or its header was overwritten"
+        )
+        return Cause("bad-free", f"bad free: {{}} {what}; {quoted}", FIND_WRITER, noun="the pointer")
     if _HEAP_CHECK.search(said):
         return Cause(
             "heap-corrupt", f"the heap is damaged, as {called or 'malloc'} found: {quoted}", FIND_WRITER
@@ -125,22 +131,6 @@ def _absurd_request(tracer: Tracer, own_level: int) -> str:
         and re.search("size|bytes", name.text)
     ]
     return f" on a request for {units.size(max(sizes))}" if max(sizes, default=0) >= _ABSURD_REQUEST else ""
-
-
-def _errno(stack: Stack) -> Optional[int]:
-    """As `__errno_location` finds it, which needs no debug info and no libthread_db."""
-    target = stack.target
-    function, thread_pointer = target.symbol("__errno_location"), stack.frames[0].register("fs_base")
-    if function is None or not thread_pointer:
-        return None
-    for row in target.debugger.disassemble(function.address, function.address + function.size):
-        for operand in x86.parse(*row).operands:
-            if operand.kind == "memory" and not operand.register:
-                with contextlib.suppress(Unreadable):
-                    return target.memory.integer(
-                        thread_pointer + target.memory.integer(operand.number, 8, True), 4
-                    )
-    return None
 
 
 def _logged_reason(tracer: Tracer, own_level: int) -> Optional[str]:

@@ -8,6 +8,7 @@ from typing import List, Optional, Tuple
 from gdbext import units
 from gdbext.daemons.heap import heap_of
 from gdbext.errors import Incomplete
+from gdbext.heap.blocks import FREE
 from gdbext.target.target import Target
 from gdbext.triage.code import x86
 from gdbext.triage.code.expressions import Speller, type_of
@@ -198,7 +199,7 @@ def _beyond_object(fault: Fault, access: Origin, address: int) -> Cause:
         size = min([name.type.size for name in index.names if name.type.signed] or [target.arch.word])
         message = f"index out of range: {{}} is {signed(index.value, size):,}"
         message += f", as an index into `{array.text}`" if array else ""
-        return Cause("index-out-of-range", message, bad=index, noun="an index")
+        return Cause("index-out-of-range", message, bad=index, noun="the index")
     if region is target.memory.region_at(pointer.value or 0):
         return _bad_pointer(target, pointer, "pointer")
     return Cause("buffer-overrun", "an access through {} ran off the end of its memory", bad=pointer)
@@ -209,7 +210,7 @@ def _bad_pointer(target: Target, pointer: Origin, noun: str) -> Cause:
     if value is None:
         return Cause("wild-pointer", "a bad memory access, at an address that the core does not give")
     # No digits for text: they would spell it.
-    is_text = re.match(rb"[ -~]{7}", value.to_bytes(8, "little"))
+    is_text = spells_text(value, target.arch.word)
     state = "is NULL" if not value else "holds text, not an address" if is_text else f"is {value:#x}"
     freed = _freed(target, pointer.holders(), pointer, state)
     if freed:
@@ -217,42 +218,55 @@ def _bad_pointer(target: Target, pointer: Origin, noun: str) -> Cause:
     if not value:
         if pointer.kind == RESULT and exhaustion.ALLOCATES.search(pointer.word):
             return exhaustion.failed_allocation("{} is NULL", pointer)
-        return Cause("null-pointer", f"NULL {noun}: {{}} is NULL", bad=pointer, noun=f"a {noun}")
+        return Cause("null-pointer", f"NULL {noun}: {{}} is NULL", bad=pointer, noun=f"the {noun}")
     if is_text:
-        state += ": a string overran it"
+        state += ": a string likely overran it"
     elif not target.memory.region_at(value):
         state += ", where nothing is mapped"
-    return Cause("wild-pointer", f"wild {noun}: {{}} {state}", FIND_WRITER, pointer, f"a {noun}")
+    return Cause("wild-pointer", f"wild {noun}: {{}} {state}", FIND_WRITER, pointer, f"the {noun}")
+
+
+def spells_text(value: int, word: int) -> bool:
+    """A 32-bit value is printable by chance too often, so there it takes letters and digits."""
+    return bool(re.match(rb"[ -~]{7}" if word == 8 else rb"\w{4}", value.to_bytes(8, "little")))
 
 
 def _freed(target: Target, holders: List[Origin], bad: Origin, state: str) -> Optional[Cause]:
     # The outermost is the cause: what it points to is stale as a result.
     for holder in reversed(holders):
-        if holder.value and is_freed(target, holder):
+        staleness = _staleness(target, holder)
+        if staleness:
             levels = sorted({name.level for each in (holder, *holder.holders()) for name in each.names})
             names = (Speller(target, level).spell(holder) for level in levels if level >= 0)
             name = next(filter(None, names), None)
             owner = f"`{name.text}`" if name else "a pointer"
             return Cause(
                 "use-after-free",
-                f"use after free: {owner} points to freed memory at {holder.value:#x}, so {{}} {state}",
+                f"use after free: {owner} ({holder.value:#x}) {staleness}, so {{}} {state}",
                 "Other code freed it while this pointer to it was kept. valgrind or -fsanitize=address on a "
                 "test system shows which. " + KEEP_CORE,
                 bad,
-                details={"freed_expression": name.text if name else None, "freed_address": hex(holder.value)},
+                details={
+                    "freed_expression": name.text if name else None,
+                    "freed_address": hex(holder.value or 0),
+                },
             )
     return None
 
 
-def is_freed(target: Target, pointer: Origin) -> bool:
+def _staleness(target: Target, pointer: Origin) -> str:
+    """Why the object behind a pointer is no longer there; "" if nothing shows that."""
     address = pointer.value or 0
     if target.modules.at(address) or not target.memory.region_at(address):
-        return False
+        return ""
     type_ = type_of(target, pointer)
     with contextlib.suppress(Incomplete):
         if type_ and insight_for(target).is_freed(target.record(type_.target, address)):
-            return True
+            return "points to freed memory"
     with contextlib.suppress(Incomplete):
         block = heap_of(target).blocks.at(address)
-        return block is not None and block.state == "free"
-    return False
+        if block and block.state == FREE:
+            return "points to freed memory"
+        if block and type_ and address + type_.target.size > block.address + block.size:
+            return f"points to a block too small for a {type_.target.name}, likely freed and used again"
+    return ""

@@ -15,5 +15,5 @@ class Cause(NamedTuple):
     message: str  # "{}" stands for the bad value's name, if there is a bad value
     advice: str = KEEP_CORE
     bad: Optional[Origin] = None
-    noun: str = "a pointer"  # for a bad value with no name
+    noun: str = ""  # for a bad value with no name
     details: Row = {}

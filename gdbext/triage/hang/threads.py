@@ -6,7 +6,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 from gdbext.daemons.insight import NamedLock
 from gdbext.errors import Incomplete
 from gdbext.target.target import Target
-from gdbext.triage import locks_held
+from gdbext.triage import locks_held, thread_state
 from gdbext.triage.code.expressions import Speller
 from gdbext.triage.code.origins import CONSTANT, Origin, Tracer
 from gdbext.triage.code.trail import Trail
@@ -148,7 +148,7 @@ class _Survey:
         """A stream's lock records its owner. Any other, such as malloc's, may be held under a signal handler."""
         owner = self._target.memory.word(waiter.wait.address + 8)
         for tid, stack in self._stacks.items():
-            if owner and stack.frames and stack.frames[0].register("fs_base") == owner:
+            if owner and thread_state.descriptor(stack) == owner:
                 return [tid]
         return [
             tid

@@ -5,6 +5,7 @@ from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 from gdbext import units
 from gdbext.report import ERROR, NOTE, WARNING, Report
 from gdbext.target.facts import ProcessFacts
+from gdbext.triage import locks_held
 from gdbext.triage.hang import waits, words
 from gdbext.triage.hang.threads import Lock, ThreadView
 from gdbext.triage.hang.watching import Progress
@@ -57,7 +58,7 @@ class Judge:
             if child.state == "Z"
         ]
         if dead:
-            message = f"{words.listed(dead[:5])} ended, and the daemon has not collected it"
+            message = f"{units.listed(dead[:5])} ended, and the daemon has not collected it"
             self._report.find(
                 "dead-child", NOTE, message, "If the daemon depends on that helper, restart it."
             )
@@ -150,7 +151,7 @@ class Judge:
 
     def _judge_thread(self, view: ThreadView) -> None:
         progress, behind = self._progress, self._behind([view.tid])
-        holding = f" while it holds {words.listed(view.holds)}" if view.holds else ""
+        holding = f" while it holds {locks_held.in_words(view.holds)}" if view.holds else ""
         holding += f"; {_queue(behind)}" if behind else ""
         doing = f"{words.thread(view)} {words.doing(view, self._facts)}"
         if progress and view.tid in progress.spinning:

@@ -6,6 +6,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext.errors import Incomplete
 from gdbext.target.arch import Arch
+from gdbext.triage import thread_state
 from gdbext.triage.code import x86
 from gdbext.triage.code.function import signed
 from gdbext.triage.code.origins import Tracer
@@ -139,7 +140,7 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
 
 def _joined(address: int, expected: int, others: Sequence[Stack]) -> Optional[int]:
     for other in others:
-        descriptor = other.frames[0].register("fs_base") if other.frames else None
+        descriptor = thread_state.descriptor(other)
         if 0 <= address - (descriptor or 0) < _THREAD_DESCRIPTOR_BYTES or other.tid == expected:
             return other.tid
     return None

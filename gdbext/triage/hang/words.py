@@ -6,6 +6,7 @@ from gdbext.target.facts import Child, ProcessFacts
 from gdbext.target.open_files import OpenFile
 from gdbext.triage.hang import waits
 from gdbext.triage.hang.threads import ThreadView
+from gdbext.units import listed
 
 _CHILD_STATES = {
     "Z": "dead",
@@ -14,10 +15,6 @@ _CHILD_STATES = {
     "D": "stuck in I/O",
     "R": "running",
 }
-
-
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def thread(view: ThreadView) -> str:
