@@ -35,7 +35,7 @@ class Line(NamedTuple):
     """A sentence for people. Its facts belong in the summary or a table too, as JSON omits it."""
 
     text: str
-    style: str  # "", "heading", "dim", or a severity
+    style: str  # "", "heading", "section" (of a report that joins several), "dim", "clean", or a severity
 
 
 class Source(NamedTuple):

@@ -120,7 +120,7 @@ def _exit_code_of(command: Command, request: Request) -> int:
 def _read(command: Command, options: Options, request: Request) -> Report:
     from gdbext.target.gdbapi.session import SESSION
 
-    report = running.run_on_target(command, options, SESSION.target())
+    report = running.run_on_target(command, options, SESSION.target(), request.target)
     if not request.core:
         from gdbext.target.gdbapi.control import detach
 
@@ -142,6 +142,7 @@ def _control(command: Command, options: Options, request: Request) -> Report:
     finally:
         if not control.keeps_daemon:
             gdb_control.detach()
+    report.target.update(request.target)
     _write(report, options, request)
     if control.keeps_daemon:
         console.OUT.write("\n")
@@ -150,7 +151,6 @@ def _control(command: Command, options: Options, request: Request) -> Report:
 
 
 def _write(report: Report, options: Options, request: Request) -> None:
-    report.target.update(request.target)
     try:
         console.OUT.write(running.render(report, options, request.stdout))
     except BrokenPipeError:

@@ -4,21 +4,23 @@ import contextlib
 import gc
 import os
 import traceback
-from typing import TYPE_CHECKING, Iterator
+from typing import TYPE_CHECKING, Iterator, Optional
 
 from gdbext import units
 from gdbext.commands.declaration import Command, Options
 from gdbext.errors import UsageError
 from gdbext.render import json_record, text
 from gdbext.render.style import Style
-from gdbext.report import Report
+from gdbext.report import Report, Row
 
 if TYPE_CHECKING:
     from gdbext.target.target import Target
 
 
-def run_on_target(command: Command, options: Options, target: "Target") -> Report:
-    report = Report(command.name, target.describe())
+def run_on_target(
+    command: Command, options: Options, target: "Target", overrides: Optional[Row] = None
+) -> Report:
+    report = Report(command.name, {**target.describe(), **(overrides or {})})
     with guarded(report), _collector_paused():
         _note_what_is_missing(target, report)
         command.run(target, options, report)

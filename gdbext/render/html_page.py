@@ -1,8 +1,10 @@
 """A report as one self-contained page: no scripts, and nothing fetched. Every string passes through `escape`."""
 
 import collections
+import contextlib
 import html
 import os
+import re
 from typing import List, Sequence, Union
 
 from gdbext import __version__
@@ -16,6 +18,7 @@ from gdbext.report import Block, Column, Finding, Gap, Line, Listing, Report, Ro
 _MOST_ROWS = 200
 _FIRST_OF_A_KIND = 20
 _MOST_LABELLED_TILES = 150
+_SNIFFED_BYTES = 4096
 _MOST_TILES = 20_000
 # Should escaping ever fail, the browser still runs and fetches nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -23,6 +26,10 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 def escape(text: str) -> str:
     return html.escape(printable(text))
+
+
+def _prose(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
 def render(report: Report, title: str, figures: Sequence[str] = ()) -> str:
@@ -41,6 +48,18 @@ def render(report: Report, title: str, figures: Sequence[str] = ()) -> str:
     )
 
 
+def require_writable(path: str) -> None:
+    """Before the work, which may take minutes. A slip of the keyboard must not replace a core or a program."""
+    if os.path.isdir(path) or not os.access(
+        path if os.path.exists(path) else os.path.dirname(path) or ".", os.W_OK
+    ):
+        raise UsageError(f"cannot write {path}", "Give a file in a folder that you may write to.")
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            if b"\0" in file.read(_SNIFFED_BYTES):
+                raise UsageError(f"{path} exists and is not a page", "Give another path.")
+
+
 def save(path: str, page: str) -> None:
     """For the owner's eyes only, as a page may hold what the daemon held."""
     try:
@@ -56,9 +75,9 @@ def save(path: str, page: str) -> None:
 
 def _block(block: Block, report: Report) -> str:
     if isinstance(block, Line):
-        if block.style == "heading":
+        if block.style in ("heading", "section"):
             return f"<h2>{escape(block.text)}</h2>"
-        return f'<p class="{escape(block.style)}">{escape(block.text)}</p>'
+        return f'<p class="{escape(block.style)}">{_prose(block.text)}</p>'
     if isinstance(block, Table):
         return _table(block)
     if isinstance(block, Source):
@@ -98,7 +117,7 @@ def _cell(row: Row, column: Column, text: str) -> str:
     if column.kind == "bar":
         share = min(max(row.get(column.key) or 0, 0), 1)
         return f'<td><div class="bar"><div style="width:{share:.1%}"></div></div></td>'
-    return f"<td{_alignment(column)}>{escape(text)}</td>"
+    return f"<td{_alignment(column)}>{_prose(text)}</td>"
 
 
 def _source(source: Source) -> str:
@@ -139,7 +158,7 @@ def _labelled(label: str, alike: Sequence[Union[Finding, Gap]]) -> str:
     shown = alike[:_FIRST_OF_A_KIND]
     parts = []
     for item, following in zip(shown, [*shown[1:], None]):
-        parts.append(f"<p><b>{label}:</b> {escape(item.message)} <code>[{escape(item.code)}]</code></p>")
+        parts.append(f"<p><b>{label}:</b> {_prose(item.message)} <code class="dim">[{escape(item.code)}]</code></p>")
         if item.advice and (following is None or following.advice != item.advice):
-            parts.append(f'<p class="dim">&rarr; {escape(item.advice)}</p>')
+            parts.append(f'<p class="dim">&rarr; {_prose(item.advice)}</p>')
     return f'<div class="finding {label}">{"".join(parts)}{_more(len(alike) - len(shown))}</div>'

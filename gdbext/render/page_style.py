@@ -27,7 +27,7 @@ p.error, p.warning, p.note, p.clean { color: var(--tone); font-weight: 600; }
 .status { margin-left: 12px; padding: 2px 10px; border-radius: 12px; font-size: 14px; vertical-align: middle;
   background: var(--tone); color: var(--paper); }
 .finding { margin: 10px 0; padding: 6px 12px; border-left: 4px solid var(--tone); background: var(--panel); }
-.finding b { color: var(--tone); } .finding code { color: var(--dim); }
+.finding b { color: var(--tone); }
 .scroll { overflow-x: auto; }
 table { margin: 4px 0 10px; border-collapse: collapse; font-size: 14px; overflow-wrap: normal; }
 th, td { padding: 2px 16px 2px 0; text-align: left; vertical-align: top; white-space: pre-wrap; }

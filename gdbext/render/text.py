@@ -16,9 +16,11 @@ def render(report: Report, style: Style) -> str:
     paragraphs: List[List[str]] = [[]]
     for block in report.arranged():
         if isinstance(block, Line):
-            if block.style == "heading" or not block.text:
+            if block.style in ("heading", "section") or not block.text:
                 paragraphs.append([])
-            if block.text:
+            if block.style == "section":
+                paragraphs[-1].append(style.paint(f"== {printable(block.text)} ==", "heading"))
+            elif block.text:
                 paragraphs[-1].append(style.paint(printable(block.text), block.style))
         elif isinstance(block, FindingsHere):
             paragraphs += [*_findings(report, style), []]

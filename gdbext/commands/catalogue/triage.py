@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from gdbext import console
 from gdbext.commands.declaration import Options, argument, command, seconds
 from gdbext.report import Report
 
@@ -46,4 +47,41 @@ def hang_explain(target: "Target", options: Options, report: Report) -> None:
     """
     from gdbext.triage.hang import explain
 
-    explain.report_threads(target, report, 0 if options.no_watch else options.watch)
+    explain.report_threads(target, report, _watch_seconds(options))
+
+
+@command(
+    "triage",
+    "Triage",
+    "triage --html report.html",
+    (
+        argument(
+            "--html",
+            metavar="FILE",
+            completes="file",
+            help="also write the report as one self-contained page",
+        ),
+        argument("--no-redact", action="store_true", help="show user, account and job names as they are"),
+        *_WATCH,
+    ),
+)
+def triage(target: "Target", options: Options, report: Report) -> None:
+    """Run everything that applies to this daemon, and give one report for a ticket, verdict first.
+
+    It covers the version and build ids, the crash or the hang, the daemon's own checks and the heap. It is
+    safe to post: it holds no job scripts, environments or heap strings, and user names become pseudonyms.
+    """
+    from gdbext.commands.running import guarded
+    from gdbext.render import html_page
+    from gdbext.triage.ticket.sections import Settings, Triage
+
+    if options.html:
+        html_page.require_writable(options.html)
+    Triage(target, Settings(_watch_seconds(options), not options.no_redact), guarded).run(report)
+    if options.html:
+        html_page.save(options.html, html_page.render(report, f"Triage of {target.program or 'a process'}"))
+        console.tell(f"wrote {options.html}")
+
+
+def _watch_seconds(options: Options) -> float:
+    return 0 if options.no_watch else float(options.watch)

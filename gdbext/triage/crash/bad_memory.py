@@ -30,6 +30,11 @@ FIND_WRITER = (
     "The damage was done earlier, by other code. To find it, run the daemon under valgrind or with "
     "-fsanitize=address on a test system. " + KEEP_CORE
 )
+_FIND_FREE = (
+    "Other code freed the object while a pointer to it was kept. valgrind or -fsanitize=address on a "
+    "test system shows which. " + KEEP_CORE
+)
+_LINK_SHIFT = 12
 
 
 def explain(fault: Fault, tracer: Tracer) -> Cause:
@@ -219,6 +224,9 @@ def _bad_pointer(target: Target, pointer: Origin, noun: str) -> Cause:
         if pointer.kind == RESULT and exhaustion.ALLOCATES.search(pointer.word):
             return exhaustion.failed_allocation("{} is NULL", pointer)
         return Cause("null-pointer", f"NULL {noun}: {{}} is NULL", bad=pointer, noun=f"the {noun}")
+    if _is_free_list_link(target, value):
+        message = f"use after free: {{}} is {value:#x}, which looks like what glibc writes into a freed block"
+        return Cause("use-after-free", message, _FIND_FREE, pointer, f"the {noun}")
     if is_text:
         state += ": a string likely overran it"
     elif not target.memory.region_at(value):
@@ -229,6 +237,20 @@ def _bad_pointer(target: Target, pointer: Origin, noun: str) -> Cause:
 def spells_text(value: int, word: int) -> bool:
     """A 32-bit value is printable by chance too often, so there it takes letters and digits."""
     return bool(re.match(rb"[ -~]{7}" if word == 8 else rb"\w{4}", value.to_bytes(8, "little")))
+
+
+def _is_free_list_link(target: Target, value: int) -> bool:
+    """From 2.32 a freed block starts with its link, XORed with its own page number."""
+    if target.arch.word != 8 or value < 1 << 32 or target.memory.region_at(value):
+        return False
+    link = value
+    for _ in range(4):
+        link = value ^ link >> _LINK_SHIFT
+    with contextlib.suppress(Incomplete):
+        blocks = heap_of(target).blocks
+        following = blocks.at(link)
+        return bool(blocks.at(value << _LINK_SHIFT | 0xFF8)) or bool(following and following.state == FREE)
+    return False
 
 
 def _freed(target: Target, holders: List[Origin], bad: Origin, state: str) -> Optional[Cause]:
@@ -243,8 +265,7 @@ def _freed(target: Target, holders: List[Origin], bad: Origin, state: str) -> Op
             return Cause(
                 "use-after-free",
                 f"use after free: {owner} ({holder.value:#x}) {staleness}, so {{}} {state}",
-                "Other code freed it while this pointer to it was kept. valgrind or -fsanitize=address on a "
-                "test system shows which. " + KEEP_CORE,
+                _FIND_FREE,
                 bad,
                 details={
                     "freed_expression": name.text if name else None,

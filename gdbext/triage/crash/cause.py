@@ -5,9 +5,7 @@ from typing import NamedTuple, Optional
 from gdbext.report import Row
 from gdbext.triage.code.origins import Origin
 
-KEEP_CORE = (
-    "Keep the core and the program, and send the output of `gdbext triage` to the daemon's developers."
-)
+KEEP_CORE = "Keep the core and the program, and send a `triage` report to the daemon's developers."
 
 
 class Cause(NamedTuple):

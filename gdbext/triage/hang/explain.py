@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Optional, Set, Tuple
 
 from gdbext import units
 from gdbext.errors import Incomplete
@@ -29,7 +29,8 @@ _LOCK_COLUMNS = (
 _STACK_COLUMNS = (
     Column("threads", "threads", "count"),
     Column("state", "state"),
-    Column("function", "in"),
+    Column("entry", "started in", optional=True),
+    Column("function", "now in"),
     Column("doing", "doing"),
 )
 
@@ -50,7 +51,7 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
     facts = progress.facts if progress else target.facts
     judge = Judge(views, progress, facts, report)
     judge.run()
-    states = {tid: _state(view, judge, progress) for tid, view in views.items()}
+    states = {tid: _state(view, judge.blocked | judge.culprits, progress) for tid, view in views.items()}
     counts = collections.Counter(states.values())
     report.summary.update(
         stuck=any(finding.severity != NOTE for finding in report.findings),
@@ -66,15 +67,23 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
     if counts["running"] and not progress and not report.summary["stuck"]:
         report.say("One look cannot tell busy from spinning; `gdbext hang-explain -p PID` can.", "dim")
     report.table("locks", _LOCK_COLUMNS, "Locks").extend(locks)
-    _report_stacks(report, views, states, judge, facts)
+    _report_stacks(report, views, states, judge.culprits, facts, _OPEN_STACKS)
 
 
-def _state(view: ThreadView, judge: Judge, progress: Optional[Progress]) -> str:
+def report_stacks(target: Target, report: Report) -> None:
+    """With no verdicts: in a crashed process, whoever waits for the crashed thread is not to blame."""
+    views = threads.survey(target)
+    states = {tid: _state(view, set(), None) for tid, view in views.items()}
+    report.summary["threads"] = len(views)
+    _report_stacks(report, views, states, set(), target.facts, 0)
+
+
+def _state(view: ThreadView, blocked: Set[int], progress: Optional[Progress]) -> str:
     if (progress and view.tid in progress.spinning) or (view.endless_loop and not progress):
         return "spinning"
     if view.wait.kind == waits.RUNNING:
         return "running"
-    if view.tid in judge.blocked or view.tid in judge.culprits:
+    if view.tid in blocked:
         return "blocked"
     return "waiting" if view.wait.kind in (*waits.LOCKS, waits.CALL) else "idle"
 
@@ -114,18 +123,19 @@ def _report_stacks(
     report: Report,
     views: Dict[int, ThreadView],
     states: Dict[int, str],
-    judge: Judge,
+    culprits: Set[int],
     facts: Optional[ProcessFacts],
+    open_stacks: int,
 ) -> None:
     alike: Dict[Tuple[object, ...], List[ThreadView]] = {}
     for tid, view in views.items():
         calls = tuple(place.pc for place in view.places if place.role != RUNTIME)
         waits_for = view.wait.address if view.lock else view.wait.call
-        alike.setdefault((tid in judge.culprits, states[tid], waits_for, calls), []).append(view)
+        alike.setdefault((tid in culprits, states[tid], waits_for, calls), []).append(view)
     groups = sorted(
         alike.values(),
         key=lambda group: (
-            group[0].tid not in judge.culprits,
+            group[0].tid not in culprits,
             STATES.index(states[group[0].tid]),
             -len(group),
         ),
@@ -140,6 +150,9 @@ def _report_stacks(
                 "threads": len(group),
                 "tids": tids,
                 "state": states[view.tid],
+                "entry": next(
+                    (each.function for each in reversed(view.places) if each.role != RUNTIME), None
+                ),
                 "function": view.own_place.function,
                 "wait": view.wait.kind,
                 "doing": doing,
@@ -148,6 +161,6 @@ def _report_stacks(
         )
         shown = ", ".join(map(str, tids[:_SHOWN_TIDS])) + (", ..." if len(tids) > _SHOWN_TIDS else "")
         who = f"{len(tids):,} threads ({shown})" if len(tids) > 1 else f"Thread {shown}"
-        is_open = states[view.tid] != "idle" and position < _OPEN_STACKS
+        is_open = states[view.tid] != "idle" and position < open_stacks
         title = f"{who} in {view.own_place.function}: {doing}"
         report.blocks.append(Listing(title, listing(view.places), is_open))

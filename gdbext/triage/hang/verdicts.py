@@ -12,8 +12,7 @@ from gdbext.triage.hang.watching import Progress
 from gdbext.triage.stacks import OWN, Place
 
 _RESTART = (
-    "Keep a copy with `gdbext snapshot`, restart the daemon, and send the output of "
-    "`gdbext triage` to its developers."
+    "Keep a copy with `gdbext snapshot`, restart the daemon, and send a `triage` report to its developers."
 )
 _WATCH_LIVE = "One look cannot tell busy from stuck. Run `gdbext hang-explain -p PID` on the running daemon."
 

@@ -1,0 +1,116 @@
+"""Making a report safe to post.
+
+The analyses never read scripts, environments or heap strings into a report. What is left to hide is who the
+users are, what they called their jobs, and numbers that are really pieces of text.
+"""
+
+import contextlib
+import hashlib
+import hmac
+import os
+import re
+from typing import Any, Dict, Iterable, Match, Tuple
+
+from gdbext.report import Block, Line, Listing, Report, Row, Table
+from gdbext.target.memory import Memory
+
+REDACTED = "[redacted]"
+_PEOPLE_KEYS = {"user": "user", "user_id": "user", "uid": "user", "account": "account"}
+_FREE_TEXT_KEYS = ("job_name", "comment", "reason", "command", "script", "environment", "text", "sample")
+_FIXED_KEYS = ("code", "cause", "function", "file", "module", "expression", "origin", "build_id")
+# Names that identify nobody, and that the sentences of a report use as words.
+_COMMON_WORD = re.compile(
+    "root|slurm|condor|globus|daemon|nobody|default|user|account|job|node|main|test|none"
+)
+_HOME = re.compile(r"(/(?:home\w*|[Uu]sers)/)([^/\s`'\"),;]+)")
+_WORD = re.compile(r"\w(?:[\w.@-]*\w)?")
+_HEX = re.compile(r"\b0x[0-9a-f]{8,16}\b")
+_PRINTABLE = re.compile(rb"[ -~]{4}")
+_SHORTEST_NAME = 3
+
+
+def site_key() -> bytes:
+    """Stable on this host and absent from reports, so that trying likely names does not undo a pseudonym."""
+    for path in ("/etc/machine-id", "/var/lib/dbus/machine-id"):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            key = file.read().strip()
+            if key:
+                return key
+    installed = os.stat(__file__)
+    return f"{os.uname().nodename} {installed.st_ino} {installed.st_mtime_ns}".encode()
+
+
+class Redactor:
+    def __init__(self, memory: Memory, people: Iterable[Tuple[str, str]], key: bytes) -> None:
+        self._memory = memory
+        self._key = key
+        self._kinds: Dict[str, str] = {}
+        for kind, name in people:
+            if len(name) >= _SHORTEST_NAME and not name.isdecimal() and not _COMMON_WORD.fullmatch(name):
+                self._kinds.setdefault(name, kind)
+
+    def pseudonym(self, kind: str, name: str) -> str:
+        message = f"gdbext {kind} {name}".encode("utf-8", "backslashreplace")
+        return f"{kind}-{hmac.new(self._key, message, hashlib.sha256).hexdigest()[:8]}"
+
+    def copy(self, source: Report, into: Report) -> None:
+        tables = {name: self._table(table) for name, table in source.tables.items()}
+        shown = {id(source.tables[name]): table for name, table in tables.items()}
+        into.target, into.summary, into.tables = self.row(source.target), self.row(source.summary), tables
+        into.blocks = [shown.get(id(block)) or self._block(block) for block in source.blocks]
+        into.findings = [
+            each._replace(
+                message=self.text(each.message), advice=self.text(each.advice), details=self.row(each.details)
+            )
+            for each in source.findings
+        ]
+        into.gaps = [
+            gap._replace(message=self.text(gap.message), advice=self.text(gap.advice)) for gap in source.gaps
+        ]
+
+    def _block(self, block: Block) -> Block:
+        if isinstance(block, Line):
+            return block._replace(text=self.text(block.text))
+        if isinstance(block, Listing):
+            return block._replace(
+                title=self.text(block.title), lines=[self.text(line) for line in block.lines]
+            )
+        return self._table(block) if isinstance(block, Table) else block
+
+    def _table(self, table: Table) -> Table:
+        return table._replace(title=self.text(table.title), rows=[self.row(row) for row in table.rows])
+
+    def row(self, row: Row) -> Row:
+        is_job = "job_id" in row or row.get("kind") in ("job", "step")
+        return {key: self._value("job_name" if is_job and key == "name" else key, row[key]) for key in row}
+
+    def _value(self, key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return self.row(value)
+        if isinstance(value, (list, tuple)):
+            return [self._value(key, item) for item in value]
+        if value is None or value == "" or key in _FIXED_KEYS:
+            return value
+        if key in _PEOPLE_KEYS:
+            return self.pseudonym(_PEOPLE_KEYS[key], str(value))
+        if not isinstance(value, str):
+            return value
+        return REDACTED if key in _FREE_TEXT_KEYS else self.text(value)
+
+    def text(self, text: str) -> str:
+        text = _HOME.sub(lambda match: match.group(1) + self.pseudonym("user", match.group(2)), text)
+        return _HEX.sub(self._number, _WORD.sub(self._word, text))
+
+    def _word(self, match: Match[str]) -> str:
+        """A name may have dots and dashes of its own, or be joined to more by them, as in `alice.log`."""
+        word = match.group()
+        parts = [word] if word in self._kinds else re.split(r"([.@-])", word)
+        return "".join(
+            self.pseudonym(self._kinds[part], part) if part in self._kinds else part for part in parts
+        )
+
+    def _number(self, match: Match[str]) -> str:
+        """A pointer or size that a string has overrun spells a piece of that string."""
+        number = int(match.group(), 16)
+        is_text = _PRINTABLE.search(number.to_bytes(8, "little")) and not self._memory.region_at(number)
+        return REDACTED if is_text else match.group()
