@@ -3,6 +3,7 @@
 import abc
 from typing import Callable, ContextManager, Dict, List, NamedTuple, Optional, Sequence
 
+from gdbext.report import ERROR, Report
 from gdbext.target.debugger import SourceLine
 from gdbext.target.target import Target
 
@@ -37,9 +38,18 @@ class Stop(NamedTuple):
             REPLACED: "the daemon started another program in its place",
         }[self.reason]
 
+    def report_failure(self, report: Report) -> None:
+        """If the daemon ended badly."""
+        if self.reason == DIED:
+            advice = "If it left a core, `gdbext crash-explain -c CORE` says why."
+            report.find("daemon-died", ERROR, str(self), advice, signal=self.detail)
+        elif self.reason == EXITED and self.detail != "0":
+            report.find("daemon-failed", ERROR, str(self), "Its log says why.", exit_code=int(self.detail))
+
 
 class Caller(NamedTuple):
     pc: int
+    sp: int
     function: str  # "" when no symbol covers it
     source: Optional[SourceLine]
 
@@ -54,6 +64,10 @@ class Hit(abc.ABC):
 
     @abc.abstractmethod
     def argument(self, index: int) -> int:
+        """At a function's first instruction."""
+
+    @abc.abstractmethod
+    def set_argument(self, index: int, value: int) -> None:
         """At a function's first instruction."""
 
     @abc.abstractmethod
@@ -79,8 +93,11 @@ class Breakpoints(abc.ABC):
     hit: Optional[Hit]  # the one whose handler ended the last `run`
 
     @abc.abstractmethod
-    def run(self, seconds: Optional[float] = None) -> Stop:
-        """Let the daemon run. When this returns it is stopped, or gone."""
+    def run(self, seconds: Optional[float] = None, is_winding_up: bool = False) -> Stop:
+        """Let the daemon run. When this returns it is stopped, or gone.
+
+        Once we are told to end, it returns at once unless `is_winding_up`.
+        """
 
     @abc.abstractmethod
     def write(self, address: int, data: bytes) -> None: ...
@@ -99,8 +116,12 @@ class Control(abc.ABC):
         """The daemon, stopped."""
 
     @abc.abstractmethod
-    def look(self) -> Target:
+    def look(self, max_pause: float) -> ContextManager[Target]:
         """The daemon as it is now, for long work: where possible a copy, while the daemon runs on."""
+
+    @abc.abstractmethod
+    def let_run(self, seconds: float) -> Stop:
+        """With no breakpoint in it, and where possible with no debugger on it."""
 
     @abc.abstractmethod
     def start(self, command: Sequence[str]) -> ContextManager[Target]:

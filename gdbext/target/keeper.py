@@ -48,9 +48,9 @@ class Keeper:
         """What to put back at a breakpoint, should gdb die."""
         self._ask("trap", address, original[0])
 
-    def arm(self, deadline: Optional[float]) -> None:
-        """Have the daemon sent SIGSTOP at this monotonic time, or once gdb is told to end."""
-        self._ask("arm", deadline)
+    def arm(self, deadline: Optional[float], heeds_endings: bool) -> None:
+        """Have the daemon sent SIGSTOP at this monotonic time, and perhaps once gdb is told to end."""
+        self._ask("arm", deadline, heeds_endings)
 
     def disarm(self) -> bool:
         """Whether a SIGSTOP was sent since `arm`. None is sent after this."""
@@ -77,7 +77,7 @@ class _Service:
     def __init__(self, channel: socket.socket, debugger: int, daemon: int, memory: int) -> None:
         self._channel, self._debugger, self._daemon, self._memory = channel, debugger, daemon, memory
         self._originals: Dict[int, int] = {}
-        self._is_armed = self._is_woken = False
+        self._is_armed = self._is_woken = self._heeds_endings = False
         self._deadline: Optional[float] = None
         self._sent_at: Optional[float] = None
 
@@ -117,7 +117,8 @@ class _Service:
         if verb == "trap":
             self._originals[arguments[0]] = arguments[1]
         elif verb == "arm":
-            self._is_armed, self._deadline, self._sent_at = True, arguments[0], None
+            self._is_armed, self._sent_at = True, None
+            self._deadline, self._heeds_endings = arguments
         elif verb == "disarm":
             was_sent, self._is_armed, self._sent_at = self._sent_at is not None, False, None
             return was_sent
@@ -133,8 +134,11 @@ class _Service:
             return False
         if self._sent_at is not None:
             return time.monotonic() > self._sent_at + _REPEAT_SECONDS
-        if self._is_woken or (self._deadline is not None and time.monotonic() >= self._deadline):
+        if self._deadline is not None and time.monotonic() >= self._deadline:
             return True
+        return self._heeds_endings and (self._is_woken or self._has_ending_pending())
+
+    def _has_ending_pending(self) -> bool:
         try:
             status = procfs.status(self._debugger)
         except GdbextError:

@@ -10,7 +10,9 @@ from tests.support.samples import allow_cores, built
 
 def kernel_core(program, command, folder):
     folder.mkdir(parents=True)
-    subprocess.run([program], input=f"{command}\n".encode(), cwd=folder, capture_output=True, preexec_fn=allow_cores)
+    subprocess.run(
+        [program], input=f"{command}\n".encode(), cwd=folder, capture_output=True, preexec_fn=allow_cores
+    )
     return next(folder.glob("core*"), None)
 
 

@@ -184,14 +184,10 @@ def _say_where_it_is(control: Control, report: Report) -> None:
 
 
 def _report_departure(report: Report, stop: Stop) -> None:
-    if stop.reason == stops.DIED:
-        advice = "If it left a core, `gdbext crash-explain -c CORE` says why."
-        report.find("daemon-died", ERROR, str(stop), advice, signal=stop.detail)
-    elif stop.reason == stops.REPLACED:
+    stop.report_failure(report)
+    if stop.reason == stops.REPLACED:
         report.gap("daemon-replaced", f"{stop}, which is not guarded", "Run the guard again.")
-    elif stop.detail != "0":
-        report.find("daemon-failed", ERROR, str(stop), "Its log says why.", exit_code=int(stop.detail))
-    elif not report.gaps:
+    elif stop == Stop(stops.EXITED, "0") and not report.gaps:
         report.say("The daemon exited normally.")
 
 

@@ -54,6 +54,8 @@ class GdbBreakpoints(Breakpoints):
         self._last: Optional[Stop] = None
         self._failure: Optional[BaseException] = None
         self._is_to_stay_stopped = False
+        self._heeds_endings = True
+        self._is_between_traps = True  # gdb last stopped for something other than a breakpoint
         self._signal = ""  # that gdb last stopped for
         self._waiting: List[GdbHit] = []  # threads that a handler has stopped, and `run` has yet to return
         own = [
@@ -72,27 +74,26 @@ class GdbBreakpoints(Breakpoints):
             return time.process_time() + int(file.read().split()[1]) / 1e9  # with its waits for a CPU
         return time.process_time()
 
-    def run(self, seconds: Optional[float] = None) -> Stop:
+    def run(self, seconds: Optional[float] = None, is_winding_up: bool = False) -> Stop:
         deadline = None if seconds is None else time.monotonic() + seconds
-        self._place_traps()
-        if self._last is None:
-            # gdb would step over a breakpoint that the selected thread is already at.
-            self.on_trap(GdbHit(self.target.memory).register(self.target.arch.pc))
-        self.hit, stop = None, None
+        self.hit, stop, self._heeds_endings = None, None, not is_winding_up
+        self._remove_traps()
         while stop is None:
+            if self._is_between_traps:
+                # gdb would step over a breakpoint that the selected thread has just come to.
+                self._is_between_traps = False
+                self.on_trap(GdbHit(self.target.memory).register(self.target.arch.pc))
             stop = self._reason_to_return(deadline) or self._run_once(deadline)
         self._last = stop
         return stop
 
     def on_trap(self, address: int) -> bool:
         handler = self.handlers.get(address)
-        if handler is None:
-            return False
         try:
             hit = GdbHit(self.target.memory)
             if any(waiting.tid == hit.tid for waiting in self._waiting):
                 return True
-            if not handler(hit):
+            if not (handler and handler(hit)):
                 return False
             self._waiting.append(hit)
         except BaseException as failure:  # gdb would print it and carry on
@@ -108,15 +109,18 @@ class GdbBreakpoints(Breakpoints):
         Old releases would otherwise detach from a thread that has just forked, and leave the child stopped.
         """
         self.handlers.clear()
-        self._place_traps()
+        self._remove_traps()
+        self._heeds_endings = False
         was_running = self._last and self._last.reason in (control.TIME_UP, control.INTERRUPTED)
         if was_running and not self._is_to_stay_stopped:
             with contextlib.suppress(Incomplete):
                 self._run_once(time.monotonic() + _DRAIN_SECONDS)
 
-    def _place_traps(self) -> None:
+    def _remove_traps(self) -> None:
         for address in set(self._traps) - set(self.handlers):
             self._traps.pop(address).delete()
+
+    def _add_traps(self) -> None:
         for address in set(self.handlers) - set(self._traps):
             self._tell_keeper(address)
             self._traps[address] = _Trap(address, self)
@@ -133,13 +137,13 @@ class GdbBreakpoints(Breakpoints):
             self.hit.thread.switch()
             return Stop(control.HIT)
         ending = self._endings.received()
-        if ending:
+        if ending and self._heeds_endings:
             return Stop(control.INTERRUPTED, ending.name)
         return Stop(control.TIME_UP) if deadline is not None and time.monotonic() >= deadline else None
 
     def _run_once(self, deadline: Optional[float]) -> Optional[Stop]:
         """Until gdb stops, and then until no SIGSTOP of ours is on its way: after a detach it would stick."""
-        self._keeper.arm(deadline)
+        self._keeper.arm(deadline, self._heeds_endings)
         try:
             stop = self._resume()
         finally:
@@ -147,7 +151,7 @@ class GdbBreakpoints(Breakpoints):
         while is_owed and self._signal != "SIGSTOP":
             if self._is_to_stay_stopped or (stop and stop.daemon_is_gone):
                 break
-            self._keeper.arm(time.monotonic() + 1)  # in case it was cancelled
+            self._keeper.arm(time.monotonic() + 1, False)  # in case it was cancelled
             try:
                 stop = self._resume() or stop
             finally:
@@ -156,6 +160,7 @@ class GdbBreakpoints(Breakpoints):
 
     def _resume(self) -> Optional[Stop]:
         self._signal = ""
+        self._add_traps()
         try:
             if self._waiting:
                 # Unlike `continue`, this meets the breakpoint again, so the thread gets no further.
@@ -169,6 +174,7 @@ class GdbBreakpoints(Breakpoints):
         if self._has_lost_daemon():
             self._waiting.clear()
             return _how_it_left()
+        self._is_between_traps = bool(self._signal)
         if self._signal:
             return self._sort_signal()
         is_ours = self._waiting or self._failure

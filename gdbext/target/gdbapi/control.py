@@ -4,16 +4,18 @@ import contextlib
 import os
 import re
 import signal
-from typing import BinaryIO, Iterator, Optional, Sequence
+import time
+from typing import Iterator, Optional, Sequence
 
 import gdb
 
 from gdbext import console
 from gdbext.errors import UsageError
-from gdbext.target import control, endings, spawning
-from gdbext.target.control import Breakpoints, Control
+from gdbext.target import control, endings, scratch, spawning
+from gdbext.target.control import Breakpoints, Control, Stop
 from gdbext.target.gdbapi import breakpoints, settings
 from gdbext.target.gdbapi.session import SESSION
+from gdbext.target.snapshot import taking
 from gdbext.target.spawning import Heritage
 from gdbext.target.target import Target
 
@@ -41,8 +43,13 @@ class GdbControl(Control):
             )
         return target
 
-    def look(self) -> Target:
-        return self.hold()
+    @contextlib.contextmanager
+    def look(self, max_pause: float) -> Iterator[Target]:
+        yield self.hold()
+
+    def let_run(self, seconds: float) -> Stop:
+        with self.breakpoints() as none:
+            return none.run(seconds)
 
     @contextlib.contextmanager
     def start(self, command: Sequence[str]) -> Iterator[Target]:
@@ -120,15 +127,53 @@ class LaunchedControl(GdbControl):
         super().__init__(heritage)
         self.has_prompt = has_terminal
         self._pid = pid
-        self._copy: Optional[BinaryIO] = None
 
     def hold(self) -> Target:
         if self._pid and not SESSION.is_open():
             self._attach(self._pid)
         return super().hold()
 
+    @contextlib.contextmanager
+    def look(self, max_pause: float) -> Iterator[Target]:
+        assert self._pid
+        detach()
+        with endings.interruptible():
+            file, taken = taking.temporary(self._pid, max_pause)
+            if taken.method == "stream":
+                console.tell(taking.STREAMED)
+            with file, _opened_apart(scratch.path_of(file)):
+                yield SESSION.target()
+
+    def let_run(self, seconds: float) -> Stop:
+        detach()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            ending = self._endings.received()
+            if ending:
+                return Stop(control.INTERRUPTED, ending.name)
+            time.sleep(0.05)
+        return Stop(control.TIME_UP)
+
     def leave_at_prompt(self) -> None:
         self.keeps_daemon = True
+
+
+@contextlib.contextmanager
+def _opened_apart(core: str) -> Iterator[None]:
+    """In an inferior of its own, so that the files loaded for a snapshot never misplace a breakpoint."""
+    home = gdb.selected_inferior().num
+    gdb.execute("clone-inferior", to_string=True)
+    apart = max(inferior.num for inferior in gdb.inferiors())
+    gdb.execute(f"inferior {apart}", to_string=True)
+    SESSION.core_path = core
+    try:
+        gdb.execute(f"core-file {core}", to_string=True)
+        yield
+    finally:
+        SESSION.core_path = None
+        for command in ("core-file", f"inferior {home}", f"remove-inferiors {apart}"):
+            gdb.execute(command, to_string=True)
+        SESSION.forget_data()
 
 
 def detach() -> None:

@@ -42,8 +42,8 @@ class GdbHit(Hit):
         self._memory = memory
         self._arguments, self._result = _CONVENTIONS[memory.arch.name]
 
-    def register(self, name: str) -> int:
-        return int(gdb.newest_frame().read_register(name)) % (1 << 8 * self._memory.arch.word)
+    def register(self, name: str, frame: Optional[gdb.Frame] = None) -> int:
+        return int((frame or gdb.newest_frame()).read_register(name)) % (1 << 8 * self._memory.arch.word)
 
     def stack_pointer(self) -> int:
         return self.register(self._memory.arch.sp)
@@ -51,7 +51,17 @@ class GdbHit(Hit):
     def argument(self, index: int) -> int:
         if self._arguments:
             return self.register(self._arguments[index])
-        return self._memory.word(self.stack_pointer() + (index + 1) * self._memory.arch.word)
+        return self._memory.word(self._place_on_stack(index))
+
+    def set_argument(self, index: int, value: int) -> None:
+        if self._arguments:
+            gdb.parse_and_eval(f"${self._arguments[index]} = {value}")
+        else:
+            data = value.to_bytes(self._memory.arch.word, "little")
+            gdb.selected_inferior().write_memory(self._place_on_stack(index), data)
+
+    def _place_on_stack(self, index: int) -> int:
+        return self.stack_pointer() + (index + 1) * self._memory.arch.word
 
     def return_address(self) -> int:
         return self._memory.word(self.stack_pointer())
@@ -67,6 +77,7 @@ class GdbHit(Hit):
                 line = frame.find_sal()
                 table = line.symtab
                 source = SourceLine(table.filename, table.filename, line.line) if table else None
-                found.append(Caller(int(frame.pc()), frame.name() or "", source))
+                sp = self.register(self._memory.arch.sp, frame)
+                found.append(Caller(int(frame.pc()), sp, frame.name() or "", source))
                 frame = frame.older()
         return found

@@ -1,0 +1,81 @@
+import argparse
+import re
+from typing import TYPE_CHECKING
+
+from gdbext.commands.declaration import Needs, Options, argument, command, positive_integer, seconds
+from gdbext.commands.parsing import MAX_PAUSE
+from gdbext.report import Report
+
+if TYPE_CHECKING:
+    from gdbext.target.control import Control
+
+
+def _share(text: str) -> float:
+    match = re.fullmatch(r"(\d{1,3}(?:\.\d+)?)%?", text)
+    if not match or not 1 <= float(match.group(1)) <= 100:
+        raise argparse.ArgumentTypeError(f"`{text}` is not a percentage from 1 to 100")
+    return float(match.group(1)) / 100
+
+
+@command(
+    "leak-trace",
+    "Growth",
+    "leak-trace node_usage --for 1m",
+    [
+        argument(
+            "group",
+            nargs="*",
+            metavar="GROUP",
+            suggests=("node_usage", "gres"),
+            help="a name from leak-scan or heap-summary, a path from heap-owners, node_usage or gres as for "
+            "leak-walk, or a block's address (default: the largest leak)",
+        ),
+        argument(
+            "--size", type=positive_integer, metavar="BYTES", help="trace requests of this size instead"
+        ),
+        argument(
+            "--for",
+            dest="duration",
+            type=seconds,
+            default=30.0,
+            metavar="TIME",
+            help="sample for this long (default: 30s)",
+        ),
+        argument(
+            "--count",
+            type=positive_integer,
+            default=2000,
+            metavar="N",
+            help="end after N samples (default: 2000)",
+        ),
+        argument(
+            "--wait",
+            type=seconds,
+            default=2.0,
+            metavar="TIME",
+            help="then give the daemon this long to free them (default: 2s)",
+        ),
+        argument(
+            "--max-overhead",
+            type=_share,
+            default=0.1,
+            metavar="PERCENT",
+            help="back off rather than take more of the daemon's time (default: 10)",
+        ),
+        MAX_PAUSE,
+    ],
+    Needs.CONTROL,
+)
+def leak_trace(control: "Control", options: Options, report: Report) -> None:
+    """Find the call stacks that allocate a leak, without a restart.
+
+    It samples the running daemon's allocations of the group's sizes, and then reports the stacks of those
+    that were lost or are still held.
+
+    It uses breakpoints, which slow the daemon, and it pads and tags the sampled blocks. Ctrl-C ends the
+    sampling and leaves the daemon running. Do not kill -9 gdb meanwhile: that can end the daemon.
+    """
+    from gdbext.growth.trace.tracing import Limits, trace
+
+    limits = Limits(options.duration, options.count, options.max_overhead, options.wait, options.max_pause)
+    trace(control, report, " ".join(options.group), options.size, limits)

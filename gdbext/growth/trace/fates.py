@@ -1,0 +1,179 @@
+"""What became of the sampled blocks, and how to say it."""
+
+import collections
+import os
+import re
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence
+
+from gdbext import daemons, units
+from gdbext.daemons.insight import Insight
+from gdbext.growth.trace.choice import LEAK, SIZE, Group
+from gdbext.growth.trace.sampling import Sample, Stack
+from gdbext.heap.analysis import Heap
+from gdbext.heap.blocks import USED
+from gdbext.heap.nodes import Node
+from gdbext.report import ERROR, NOTE, Column, Listing, Report, Row
+from gdbext.target.control import Caller
+from gdbext.target.target import Target
+
+_RUNTIME = re.compile(r"lib(c|stdc\+\+|pthread)[.-]|ld-")
+_WRAPPER = re.compile(r"alloc(ate)?(_n?z)?$|strn?dup$|^operator new|^(std|__gnu_cxx)::")
+_CHAIN_LENGTH = 3
+_OPEN_STACKS = 3
+_COLUMNS = (
+    Column("number", "#", "id"),
+    Column("lost", "LOST", "count", optional=True),
+    Column("held", "HELD", "count", optional=True),
+    Column("freed", "FREED", "count", optional=True),
+    Column("calls", "CALLS", "count"),
+    Column("block", "BLOCK", optional=True),
+    Column("site", "ALLOCATED IN"),
+)
+
+
+class Survivor(NamedTuple):
+    sample: Sample
+    node: Node
+    leads_leak: bool
+
+
+def survivors(heap: Heap, samples: Iterable[Sample]) -> List[Survivor]:
+    """The samples that were not freed. `heap` must not have been marked yet, and is of no use to others after."""
+    blocks, kept = heap.blocks, []
+    for sample in samples:
+        block, index = blocks.at(sample.address), blocks.index_of(sample.address)
+        is_in_use = block and (block.address, block.state) == (sample.address, USED)
+        if is_in_use and index is not None and sample.is_intact(heap.target.memory):
+            # Without its padding, it gets the same name as the blocks that were not sampled.
+            blocks.tables.words[index] -= sample.padding // blocks.layout.word
+            kept.append(sample)
+    if kept:
+        heap.require_roots()
+    found = []
+    for sample in kept:
+        marking, index = heap.marking, blocks.index_of(sample.address + sample.requested - 1)
+        if index is not None:
+            cell = marking.cell_of(index)
+            found.append(Survivor(sample, cell.node, cell.leads_leak))
+    return found
+
+
+def describe_stacks(target: Target, stacks: Sequence[Stack]) -> Dict[Stack, Row]:
+    """All that is known before their fates are."""
+    daemon = daemons.recognise(target)
+    insight = daemon.insight() if daemon else Insight()
+    rows = {}
+    for stack in stacks:
+        frames = [_frame(target, caller) for caller in stack.callers]
+        own = [frame for frame in frames if not _is_plumbing(frame, insight)] or frames
+        rows[stack] = {
+            **dict.fromkeys(("number", "lost", "held", "freed", "block", "owner")),
+            "in_group": False,
+            "calls": stack.calls,
+            "sampled": stack.samples,
+            "addresses": [],
+            "site": " < ".join(map(_function, own[:_CHAIN_LENGTH])),
+            "function": own[0]["function"],
+            "source": _source(own[0]),
+            "frames": frames,
+        }
+    return rows
+
+
+def _frame(target: Target, caller: Caller) -> Row:
+    module = target.modules.at(caller.pc)
+    return {
+        "function": caller.function or None,
+        "file": os.path.basename(caller.source.file) if caller.source else None,
+        "line": caller.source.line if caller.source else None,
+        "module": module.name if module else None,
+        "offset": hex(caller.pc - (module.bias if module else 0)),
+    }
+
+
+def _is_plumbing(frame: Row, insight: Insight) -> bool:
+    function = frame["function"] or ""
+    is_generic = _RUNTIME.match(frame["module"] or "") or _WRAPPER.search(function)
+    return bool(is_generic) or insight.is_helper(function, frame["file"] or "")
+
+
+def _function(frame: Row) -> str:
+    return str(frame["function"] or f"{frame['module'] or '?'}+{frame['offset']}")
+
+
+def _source(frame: Row) -> Optional[str]:
+    return f"{frame['file']}:{frame['line']}" if frame["file"] else None
+
+
+def add_fates(rows: Dict[Stack, Row], found: Sequence[Survivor], group: Group) -> List[Row]:
+    """The rows, the most telling first."""
+    by_stack: Dict[Stack, List[Survivor]] = {stack: [] for stack in rows}
+    for survivor in found:
+        by_stack[survivor.sample.stack].append(survivor)
+    ranks = {}
+    for stack, alive in by_stack.items():
+        lost = [survivor for survivor in alive if survivor.node.is_lost]
+        members = [survivor for survivor in alive if group.includes(survivor.node)]
+        shown = lost or members or alive
+        rows[stack].update(
+            lost=len(lost),
+            held=len(alive) - len(lost),
+            freed=stack.samples - len(alive),
+            in_group=bool(members),
+            block=_commonest(survivor.node.kind.name for survivor in shown),
+            owner=_commonest(survivor.node.path.text for survivor in shown if not survivor.node.is_lost),
+            addresses=[hex(survivor.sample.address) for survivor in shown[:5]],
+        )
+        leads = any(survivor.leads_leak for survivor in lost)
+        # Thinning hides how common a stack is, so its share of samples is scaled back up to its calls.
+        weight = len(shown) * stack.calls / max(stack.samples, 1)
+        ranks[stack] = bool(members), bool(lost), leads, weight, stack.calls
+    return [rows[stack] for stack in sorted(rows, key=ranks.__getitem__, reverse=True)]
+
+
+def _commonest(names: Iterable[str]) -> Optional[str]:
+    return next((name for name, _ in collections.Counter(names).most_common(1)), None)
+
+
+def show(report: Report, rows: List[Row], are_judged: bool) -> None:
+    for number, row in enumerate(rows, 1):
+        row["number"] = number
+    telling = [row for row in rows if row["lost"] or row["in_group"]] if are_judged else rows
+    first_rows = min(max(len(telling), 3), 10)
+    report.table("stacks", _COLUMNS if rows else (), first_rows=first_rows).extend(rows)
+    for row in rows:
+        width = max(len(_function(frame)) for frame in row["frames"])
+        lines = [
+            f"{_function(frame):{min(width, 48)}}  {_source(frame) or frame['module'] or ''}"
+            for frame in row["frames"]
+        ]
+        is_open = row["number"] <= min(len(telling), _OPEN_STACKS)
+        report.blocks.append(Listing(f"Stack {row['number']}", lines, is_open))
+
+
+def conclude(report: Report, rows: List[Row], group: Group) -> None:
+    report.summary.update({fate: sum(row[fate] for row in rows) for fate in ("lost", "held", "freed")})
+    for row in rows:
+        where = row["site"] + (f" ({row['source']})" if row["source"] else "")
+        of = f"of {units.plural(row['sampled'], 'sampled block')}"
+        details = {"stack": row["number"], "function": row["function"], "source": row["source"]}
+        if row["lost"]:
+            advice = "These stacks show where the blocks are made. The fault is where they should be freed."
+            report.find("leak-site", ERROR, f"{row['lost']:,} {of} from {where} were lost", advice, **details)
+        elif row["in_group"]:
+            message = f"{row['held']:,} {of} from {where} are still held, by {row['owner']}"
+            advice = "If they should have gone by now, that owner is the fault. --wait gives them longer."
+            report.find("holding-site", NOTE, message, advice, owner=row["owner"], **details)
+    if report.summary["sampled"] and group.kind == SIZE:
+        if not report.findings:
+            report.say("Every sampled block was freed.", "clean")
+    elif not any(row["in_group"] for row in rows):
+        could_be_early = group.kind == LEAK and report.summary["held"]
+        report.gap(
+            "group-not-caught",
+            f"none of the {units.plural(report.summary['sampled'], 'sampled block')} joined the group"
+            if report.summary["sampled"]
+            else "no matching block was allocated while the daemon was watched",
+            ("Some are still held; a longer --wait shows whether they get lost. " if could_be_early else "")
+            + "Trace for longer with --for, while the daemon does the work that makes the group grow.",
+        )

@@ -1,0 +1,243 @@
+"""Catching calls of malloc, and marking the blocks that they return.
+
+An address does not identify an allocation: a block that is freed is soon handed to another caller, and most
+often to the one that leaks. Watching `free` too would forbid every break. So a sampled call is made to ask
+for a little more, which puts its block in a size class of its own, and a tag goes into the extra room. A block
+in use that has that address, that size and that tag is the same block, however much later we look.
+"""
+
+import collections
+import contextlib
+import functools
+import os
+from typing import Callable, Counter, Dict, List, NamedTuple, Optional, Sequence, Tuple
+
+from gdbext.errors import Incomplete, Unreadable
+from gdbext.growth.trace.choice import Choice
+from gdbext.heap import ranges
+from gdbext.heap.threads import is_libc
+from gdbext.target.control import Breakpoints, Caller, Hit
+from gdbext.target.memory import Memory
+
+# From 32 up, since malloc gives a request a whole chunk that is 16 bytes too large.
+PADDINGS = (32, 48, 64, 80, 96, 112, 128)
+_TAG_BYTES = 8
+_MOST_FRAMES = 32
+_THINNING = 8  # after each so many samples of a stack, one more of its calls is skipped between two
+_MOST_IDLE_RETURNS = 16  # that cost about as much as taking a breakpoint out and putting it back
+
+
+class Allocator(NamedTuple):
+    name: str
+    factors: Sequence[int]  # the arguments whose product is the size
+    stores_result: bool = False  # through its first argument
+
+
+_ALLOCATORS = (
+    Allocator("malloc", (0,)),
+    Allocator("calloc", (0, 1)),
+    Allocator("realloc", (1,)),
+    Allocator("memalign", (1,)),
+    Allocator("aligned_alloc", (1,)),
+    Allocator("posix_memalign", (2,), stores_result=True),
+)
+
+
+class Stack:
+    def __init__(self, callers: List[Caller]) -> None:
+        self.callers = callers
+        self.calls = 0
+        self.samples = 0
+
+
+class Sample(NamedTuple):
+    stack: Stack
+    address: int
+    requested: int
+    padding: int
+    chunk_size: int
+    tag: bytes
+
+    def is_intact(self, memory: Memory) -> bool:
+        """Whether the block at its address, if in use, is still this one."""
+        with contextlib.suppress(Unreadable):
+            tag = memory.read(self.address + self.requested, _TAG_BYTES)
+            return tag == self.tag and _chunk_size(memory, self.address) == self.chunk_size
+        return False
+
+
+def _chunk_size(memory: Memory, address: int) -> int:
+    return memory.word(address - memory.arch.word) & ~7
+
+
+class _Call(NamedTuple):
+    """Under way, with its size already raised."""
+
+    stack: Stack
+    requested: int
+    padding: int
+    stack_pointer: int
+    returns_to: int
+    result_at: int  # 0 if the result is returned
+
+
+class _Stacks:
+    """Unwinding is slow, so a stack seen before is known by the return addresses at their places in it."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self.all: Dict[Tuple[int, ...], Stack] = {}
+        self._marks: Dict[int, List[Tuple[List[Tuple[int, bytes]], Stack]]] = collections.defaultdict(list)
+
+    def of(self, hit: Hit, top: int, returns_to: int) -> Stack:
+        known, word = self._marks[returns_to], self._memory.arch.word
+        data = self._read(top, max((marks[-1][0] + word for marks, _ in known), default=0))
+        for marks, stack in known:
+            if all(data.startswith(address, offset) for offset, address in marks):
+                return stack
+        callers = hit.callers(_MOST_FRAMES + 1)[1:] or [Caller(returns_to, 0, "", None)]
+        stack = self.all.setdefault(tuple(caller.pc for caller in callers), Stack(callers))
+        # Inlined functions and tail calls have no return address of their own.
+        places = {(caller.sp - word - top, caller.pc.to_bytes(word, "little")) for caller in callers}
+        data = self._read(top, min(max(places)[0] + word, 1 << 20))
+        marks = sorted(place for place in places if place[0] >= 0 and data.startswith(place[1], place[0]))
+        if marks:
+            known.append((marks, stack))
+            known.sort(key=lambda entry: -len(entry[0]))  # one that could not be unwound fits too many
+        return stack
+
+    def _read(self, top: int, size: int) -> bytes:
+        """Less if this thread's stack ends sooner."""
+        page, pieces = self._memory.arch.page, []
+        with contextlib.suppress(Unreadable):
+            return self._memory.read(top, max(size, 0))
+        with contextlib.suppress(Unreadable):
+            for start in range(top - top % page, top + size, page):
+                pieces.append(self._memory.read(start, page))
+        return b"".join(pieces)[top % page :]
+
+
+class Sampler:
+    def __init__(self, breakpoints: Breakpoints, choice: Choice, most_samples: int) -> None:
+        self._breakpoints, self._choice, self._most_samples = breakpoints, choice, most_samples
+        self._memory = breakpoints.target.memory
+        self._stacks = _Stacks(self._memory)
+        self._under_way: Dict[int, _Call] = {}  # by thread
+        self._idle_returns: Counter[int] = collections.Counter()  # for each breakpoint at a return address
+        self.samples: Dict[int, Sample] = {}  # the latest at each address; an earlier one was freed
+        self.taken = self.calls = 0
+        self.should_pause: Callable[[], bool] = lambda: False
+        self._entries = self._find_allocators()
+
+    def _find_allocators(self) -> Dict[int, Allocator]:
+        target = self._breakpoints.target
+        libraries = [module for module in target.modules if is_libc(module.name)] or None
+        symbols = ((target.symbol(each.name, libraries), each) for each in _ALLOCATORS)
+        entries = {symbol.address: each for symbol, each in symbols if symbol}
+        if _ALLOCATORS[0] not in entries.values():
+            raise Incomplete(
+                "malloc has no symbol in this process", "Give a build that is not stripped with -e."
+            )
+        return entries
+
+    @property
+    def stacks(self) -> List[Stack]:
+        return list(self._stacks.all.values())
+
+    @property
+    def is_full(self) -> bool:
+        return self.taken >= self._most_samples
+
+    @property
+    def is_waiting(self) -> bool:
+        """For a sampled call to return."""
+        return bool(self._under_way)
+
+    def switch_on(self) -> None:
+        for address, allocator in self._entries.items():
+            self._breakpoints.handlers[address] = functools.partial(self._on_call, allocator)
+
+    def switch_off(self) -> None:
+        """But for the breakpoints that calls under way will return to."""
+        awaited = {call.returns_to for call in self._under_way.values()}
+        for address in set(self._breakpoints.handlers) - awaited:
+            del self._breakpoints.handlers[address]
+
+    def abandon(self) -> None:
+        """A call that never came back may have been given the block of an earlier sample, tag and all."""
+        sizes = {call.requested + call.padding for call in self._under_way.values()}
+        for address, sample in list(self.samples.items()):
+            if any(abs(sample.requested + sample.padding - size) < PADDINGS[0] for size in sizes):
+                del self.samples[address]
+                sample.stack.samples -= 1
+        self._under_way.clear()
+
+    def _on_call(self, allocator: Allocator, hit: Hit) -> bool:
+        outer = self._under_way.get(hit.tid)
+        if outer and hit.stack_pointer() <= outer.stack_pointer:
+            return False  # realloc has called malloc
+        self.calls += 1
+        size = 1
+        for index in allocator.factors:
+            size *= hit.argument(index)
+        needs_breakpoint = False
+        if not self.is_full and ranges.holding(self._choice.requests, size):
+            needs_breakpoint = self._consider(allocator, hit, size)
+        return needs_breakpoint or self.should_pause()
+
+    def _consider(self, allocator: Allocator, hit: Hit, size: int) -> bool:
+        top, returns_to = hit.stack_pointer(), hit.return_address()
+        stack = self._stacks.of(hit, top, returns_to)
+        stack.calls += 1
+        # Common stacks are thinned, so that they leave samples for the rare one that leaks.
+        if stack.calls % (1 + stack.samples // _THINNING):
+            return False
+        padding, result_at = self._padding(size), hit.argument(0) if allocator.stores_result else 0
+        *others, last = allocator.factors
+        # In this order, the call asks for enough even if gdb dies halfway.
+        hit.set_argument(last, size + padding)
+        for index in others:
+            hit.set_argument(index, 1)
+        self._under_way[hit.tid] = _Call(stack, size, padding, top, returns_to, result_at)
+        self.taken += 1
+        self._idle_returns[returns_to] = 0
+        if returns_to in self._breakpoints.handlers:
+            return False
+        self._breakpoints.handlers[returns_to] = functools.partial(self._on_return, returns_to)
+        return True
+
+    def _padding(self, size: int) -> int:
+        """Clear of the sizes that pile up: such a block could take a freed sample's place, and leave its tag."""
+        growing = self._choice.growing_sizes
+        clear = (pad for pad in PADDINGS if not any(-16 < other - size - pad < 16 for other in growing))
+        return next(clear, PADDINGS[0])
+
+    def _on_return(self, address: int, hit: Hit) -> bool:
+        call = self._under_way.get(hit.tid)
+        if call and call.returns_to == address and hit.stack_pointer() > call.stack_pointer:
+            del self._under_way[hit.tid]
+            self._mark(call, self._block_from(call, hit.result()))
+            return self.is_full or self.should_pause()
+        self._idle_returns[address] += 1
+        is_awaited = any(other.returns_to == address for other in self._under_way.values())
+        if is_awaited or self._idle_returns[address] < _MOST_IDLE_RETURNS:
+            return False
+        del self._breakpoints.handlers[address]
+        return True
+
+    def _block_from(self, call: _Call, result: int) -> Optional[int]:
+        if call.result_at:
+            return None if result & 0xFFFFFFFF else self._memory.word(call.result_at)
+        return result or None
+
+    def _mark(self, call: _Call, address: Optional[int]) -> None:
+        if address is None:
+            return
+        chunk_size = _chunk_size(self._memory, address)
+        # The proof that the call saw the larger size. Without it, the tag would overrun the block.
+        if chunk_size - self._memory.arch.word < call.requested + call.padding:
+            return
+        tag = bytes(byte | 0x81 for byte in os.urandom(_TAG_BYTES))  # never text, nor part of a pointer
+        self._breakpoints.write(address + call.requested, tag.ljust(call.padding, b"\0"))
+        self.samples[address] = Sample(call.stack, address, call.requested, call.padding, chunk_size, tag)
+        call.stack.samples += 1
