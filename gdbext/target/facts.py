@@ -87,7 +87,7 @@ def read(pid: int) -> ProcessFacts:
         swap_bytes=procfs.kilobytes(status.get("VmSwap")),
         virtual_bytes=procfs.kilobytes(status.get("VmSize")),
         cpu_seconds=process.cpu_ticks / _TICKS,
-        limits=_limits(thread),
+        limits=limits_of(thread),
         threads=threads,
         children=children,
         open_files=files,
@@ -105,7 +105,7 @@ def _boot_id() -> str:
         return ""
 
 
-def _limits(pid: int) -> Dict[str, Limit]:
+def limits_of(pid: int) -> Dict[str, Limit]:
     rows = re.findall(
         r"^Max (.*?) +(\d+|unlimited) +(\d+|unlimited)", procfs.read(pid, "limits").decode(), re.M
     )

@@ -26,13 +26,18 @@ def _text(path: str) -> str:
         return ""
 
 
-def available_memory(pid: Union[int, str] = "self") -> int:
-    """What a process may still use without swapping: the least that the host and its cgroups allow."""
-    host = re.search(r"^MemAvailable: +(\d+)", _text("/proc/meminfo"), re.M)
-    return max(0, min([int(host.group(1)) * 1024 if host else 0, *_cgroup_room(pid)]))
+def available_memory() -> int:
+    """What we may still use without swapping: the least that the host and our cgroups allow."""
+    return max(0, min([host_room(), *cgroup_room("self")]))
 
 
-def _cgroup_room(pid: Union[int, str]) -> Iterator[int]:
+def host_room() -> int:
+    available = re.search(r"^MemAvailable: +(\d+)", _text("/proc/meminfo"), re.M)
+    return int(available.group(1)) * 1024 if available else 0
+
+
+def cgroup_room(pid: Union[int, str]) -> Iterator[int]:
+    """What each of a process's cgroups that has a limit still allows."""
     for controllers, path in re.findall(r"^\d+:([^:]*):(/.*)", _text(f"/proc/{pid}/cgroup"), re.M):
         if controllers and "memory" not in controllers.split(","):
             continue

@@ -1,0 +1,84 @@
+"""`leak-watch` from its options: the file, the daemon, and the page that is kept up to date."""
+
+import contextlib
+import os
+from typing import List, Optional
+
+from gdbext.commands.declaration import Options
+from gdbext.errors import UsageError
+from gdbext.growth import history, watch_report
+from gdbext.growth.history import History
+from gdbext.growth.watch import Plan, Watch
+from gdbext.render import charts, html_page
+from gdbext.report import Report
+from gdbext.target import processes
+
+
+def run(options: Options, report: Report) -> None:
+    if bool(options.pid) == bool(options.read) or (options.read and options.output):
+        raise UsageError(
+            "leak-watch needs either -p PID, with -o FILE to keep the samples, or --read FILE",
+            "See `gdbext leak-watch --help`.",
+        )
+    stored = options.read or options.output
+    if options.html and stored and os.path.realpath(options.html) == os.path.realpath(stored):
+        raise UsageError(f"the page would overwrite the samples in {stored}", "Give --html another file.")
+    if options.read:
+        _read(options, report)
+    else:
+        _watch(options, report)
+
+
+def _read(options: Options, report: Report) -> None:
+    with history.opened(options.read, to_append=False) as file:
+        seen = file.read()
+    if seen.latest:
+        report.target.update(kind="process", pid=seen.latest.pid, program=seen.latest.program)
+    _present(seen, None, options.html, report)
+
+
+def _watch(options: Options, report: Report) -> None:
+    pid = processes.find(options.pid)
+    processes.require_traceable(pid)
+    report.target.update(processes.describe(pid))
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(history.opened(options.output, to_append=True)) if options.output else None
+        seen = file.read() if file else History()
+        if seen.latest and seen.latest.program != report.target["program"]:
+            raise UsageError(
+                f"{options.output} holds samples of {seen.latest.program}, not of {report.target['program']}",
+                "Give another file.",
+            )
+        watch = Watch(pid, Plan(options.every, options.count, _passed_on(options)), seen, file)
+
+        def update_page() -> None:
+            if options.html:
+                _present(seen, watch, options.html, Report(report.command, report.target))
+
+        def try_to_update_page() -> None:
+            with contextlib.suppress(UsageError):  # a full disk is reported at the end, if it still is full
+                update_page()
+
+        update_page()  # a bad path is to fail now
+        watch.run(try_to_update_page)
+    try:
+        _present(seen, watch, options.html, report)
+    except UsageError as error:
+        report.gap("page-not-saved", error.message, error.advice)
+
+
+def _passed_on(options: Options) -> List[str]:
+    valued = {"--max-pause": f"{options.max_pause:f}", "--exe": options.exe, "--sysroot": options.sysroot}
+    valued["--gdb"] = options.gdb
+    return [f"{flag}={value}" for flag, value in valued.items() if value] + [
+        "--debuginfod"
+    ] * options.debuginfod
+
+
+def _present(seen: History, watch: Optional[Watch], page: Optional[str], report: Report) -> None:
+    drawn = watch_report.describe(seen, report)
+    if watch:
+        watch.report_course(report)
+    if page:
+        title = f"Growth of {report.target.get('program') or 'a daemon'}"
+        html_page.save(page, html_page.render(report, title, [charts.render(drawn)]))

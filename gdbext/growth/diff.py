@@ -1,0 +1,118 @@
+"""`leak-diff`: what grew between an older core and the target."""
+
+import os
+from typing import List, Optional, Tuple
+
+from gdbext import console, units
+from gdbext.errors import Incomplete, UsageError
+from gdbext.growth import census, elsewhere, showing
+from gdbext.growth.census import Census
+from gdbext.growth.judging import Growth
+from gdbext.report import NOTE, Report
+from gdbext.target import compressed, scratch
+from gdbext.target.corefile import AT_PHDR, CoreFile, CoreMemory, undeleted
+from gdbext.target.modules import Modules
+from gdbext.target.target import Target
+
+
+def compare(target: Target, old_path: str, interval: Optional[float], report: Report) -> None:
+    """`interval` is the user's word for the time between the two."""
+    with compressed.unpacked(old_path) as plain:
+        core = CoreFile(plain, old_path)
+        _require_same_program(core, target)
+        old, new = _censuses(core, target, report.target["core"])
+    if not old.time_is_exact:
+        old = old._replace(taken_at=os.stat(old_path).st_mtime)
+    is_same_run = old.is_same_run(new)
+    if is_same_run and old.time_is_exact and new.time_is_exact and old.taken_at > new.taken_at:
+        raise UsageError(
+            f"{old_path} is the newer of the two, by {units.duration(old.taken_at - new.taken_at)}",
+            "Name the older core first, and give the newer one with -c.",
+        )
+    elapsed = new.taken_at - old.taken_at
+    growth = Growth([old, new], interval or (elapsed if is_same_run and elapsed > 0 else None))
+    report.summary.update(old_core=os.path.abspath(old_path), same_run=is_same_run)
+    span = f"{showing.clock(old.taken_at)} to {showing.clock(new.taken_at)}"
+    report.say(f"{new.program}, {span}" + (f" ({units.duration(growth.seconds)})" if growth.seconds else ""))
+    showing.show_totals(growth, report)
+    showing.add_problems(old, report, f"{old_path}: ")
+    showing.add_problems(new, report)
+    if old.has_debug_info != new.has_debug_info:
+        raise Incomplete(
+            f"gdb found debug info for only one of {old_path} and the target, so their groups have other names",
+            "Install it under /usr/lib/debug, where gdb looks unasked.",
+        )
+    showing.show_groups(growth, report, with_trend=False)
+    showing.add_findings(growth, report)
+    _add_caveats(growth, interval is not None, report)
+
+
+def _require_same_program(core: CoreFile, target: Target) -> None:
+    program = Modules(CoreMemory(core), core.auxv.get(AT_PHDR, 0), lambda region: []).executable
+    name = os.path.basename(undeleted(core.executable or "")) or core.process_name
+    theirs, ours = census.build_of(program), census.build_of(target.modules.executable)
+    if theirs == ours != "" or (name in ("", target.program) and not (theirs and ours)):
+        return
+    if name == target.program:
+        raise UsageError(
+            f"{core.name} is a core of another build of {name} ({theirs}, and the target's is {ours})",
+            "Take a snapshot of the new build now, and compare with that later.",
+        )
+    raise UsageError(
+        f"{core.name} is a core of {name}, and the target is {target.program}, a different program",
+        "Compare two cores of one daemon.",
+    )
+
+
+def _censuses(core: CoreFile, target: Target, own_path: Optional[str]) -> Tuple[Census, Census]:
+    interpreter = elsewhere.this_gdb()
+    arguments = [f"--core={core.path}", f"--gdb={interpreter[0]}", *_same_files(target)]
+    both_at_once = scratch.fits_in_memory(2 * os.stat(core.path).st_blocks * 512)
+    new = None if both_at_once else census.take(target, own_path)
+    with elsewhere.CensusTaker(interpreter, arguments) as taker:
+        new = new or census.take(target, own_path)
+        console.progress(f"reading {core.name}")
+        try:
+            return taker.result(), new
+        except (UsageError, Incomplete) as failure:
+            message = failure.message.replace(core.path, core.name)
+            failure.message = message if core.name in message else f"{core.name}: {message}"
+            raise
+        finally:
+            console.progress(None)
+
+
+def _same_files(target: Target) -> List[str]:
+    """The arguments that have the other gdb read the program and libraries that this one does."""
+    has_fetched = any("debuginfod" in (module.debug_path or "") for module in target.modules)
+    arguments = ["--debuginfod"] if has_fetched else []
+    program = target.modules.executable
+    if program and program.file:
+        arguments.append("--exe=" + program.file.path.replace("/proc/self/", f"/proc/{os.getpid()}/", 1))
+    for module in target.modules:
+        found = module.file.path if module.file and module is not program else ""
+        if found != module.path and found.endswith(module.path):
+            return [*arguments, f"--sysroot={found[: -len(module.path)]}"]
+    return arguments
+
+
+def _add_caveats(growth: Growth, has_interval: bool, report: Report) -> None:
+    old, new = growth.old, growth.new
+    if not old.is_same_run(new):
+        message = (
+            f"these are two runs of {new.program} (pids {old.pid} and {new.pid}), "
+            "so what differs between them did not grow in one process"
+        )
+        report.find("different-runs", NOTE, message, "For rates, compare two cores from between restarts.")
+    elif not (has_interval or (old.time_is_exact and new.time_is_exact)):
+        outcome = (
+            "rates go by its file's time"
+            if growth.seconds
+            else "by its file's time the older one is not older"
+        )
+        report.find(
+            "time-from-file",
+            NOTE,
+            f"a plain core does not say when it was taken, and {outcome}",
+            "If a copy changed that time, give the true gap with --interval.",
+        )

@@ -1,0 +1,102 @@
+"""Why each group grew: it leaks, it follows the daemon's load, or something keeps it."""
+
+from typing import List, NamedTuple, Optional, Sequence
+
+from gdbext.growth import series, trend
+from gdbext.growth.census import FREE_LIST, NOTHING, THREAD, Census
+from gdbext.growth.series import Series
+
+LEAK, LOAD, RETAINED, BUSY, SPARE = "leak", "load", "retained", "busy", "spare"
+
+NOTABLE_BYTES = 64_000
+# A stale pointer can hide an old loss from one look and not from the next, so less than this proves nothing.
+_LEAST_LEAKED_BLOCKS, _LEAST_LEAKED_BYTES = 3, 1000
+# One more job may cost a group twice what each did before, but within these bounds.
+_LEAST_PER_JOB, _MOST_PER_JOB = 32_000, 1_000_000
+_LEAST_CORRELATION = 0.8
+
+
+class Judged(NamedTuple):
+    series: Series
+    verdict: str  # "" unless it grew
+    steady_since: Optional[int]  # the index of a census
+    bytes_per_hour: Optional[int]
+
+    @property
+    def grown_bytes(self) -> int:
+        """Since it began to grow steadily, if it does."""
+        return self.series.bytes[-1] - self.series.bytes[self.steady_since or 0]
+
+    @property
+    def is_steady(self) -> bool:
+        return self.steady_since is not None
+
+
+class Growth:
+    """Two or more censuses of one program, oldest first. `seconds` is from the first to the last, if known."""
+
+    def __init__(self, censuses: Sequence[Census], seconds: Optional[float]) -> None:
+        self.censuses = censuses
+        self.old, self.new = censuses[0], censuses[-1]
+        self.seconds = seconds
+        self.times = [census.taken_at for census in censuses]
+        self.knows_leaks = self.old.leaked_bytes is not None and self.new.leaked_bytes is not None
+        shared = [name for name in self.new.load if all(name in census.load for census in censuses)]
+        self.loads = {name: [census.load[name] for census in censuses] for name in shared}
+        self.load_name = "jobs" if "jobs" in shared else shared[0] if shared else ""
+        self.load = self.loads.get(self.load_name, [])
+        owners = series.disjoint(series.aligned([census.owners for census in censuses]), self._stands_out)
+        self.owners = self._changed(owners)
+        self.types = self._changed(series.aligned([census.types for census in censuses]))
+
+    def _changed(self, every: Sequence[Series]) -> List[Judged]:
+        judged = (self.judge(each) for each in every if min(each.bytes) != max(each.bytes))
+        changed = (each for each in judged if each.series.change or each.is_steady)
+        return sorted(changed, key=lambda each: (-each.grown_bytes, each.series.name))
+
+    def _stands_out(self, path: Series, root: Series) -> bool:
+        """Such as one field that grows steadily, in records whose number rises and falls by far more."""
+        if len(self.times) < trend.FEWEST_SAMPLES or max(path.bytes) - min(path.bytes) < NOTABLE_BYTES:
+            return False
+        own, whole = self.judge(path), self.judge(root)
+        return (own.is_steady, own.verdict) == (True, RETAINED) != (whole.is_steady, whole.verdict)
+
+    def per_hour(self, change: int) -> Optional[int]:
+        return round(change * 3600 / self.seconds) if self.seconds else None
+
+    def judge(self, group: Series) -> Judged:
+        since = trend.steady_since(self.times, group.bytes)
+        if since is None:
+            rate = self.per_hour(group.change)
+        else:
+            rate = round(3600 * trend.slope(self.times[since:], group.bytes[since:]))
+        return Judged(group, self._verdict(group, since), since, rate)
+
+    def _verdict(self, group: Series, steady_since: Optional[int]) -> str:
+        first = steady_since or 0
+        if group.bytes[-1] <= group.bytes[first]:
+            return ""
+        if group.held_by == NOTHING:
+            return LEAK if self._is_leaking(group) else ""
+        if group.held_by == FREE_LIST:
+            return SPARE
+        if _follows(group.bytes[first:], self.load[first:]):
+            return LOAD
+        return BUSY if group.held_by == THREAD and steady_since is None else RETAINED
+
+    def _is_leaking(self, group: Series) -> bool:
+        # Lost blocks are named by guesses, and a group that only got another name leaves the total as it was.
+        total = (self.new.leaked_bytes or 0) - (self.old.leaked_bytes or 0)
+        if not self.knows_leaks or 2 * total < min(group.change, _LEAST_LEAKED_BYTES):
+            return False
+        return (
+            group.blocks[-1] - group.blocks[0] >= _LEAST_LEAKED_BLOCKS or group.change >= _LEAST_LEAKED_BYTES
+        )
+
+
+def _follows(sizes: Sequence[int], load: Sequence[int]) -> bool:
+    added = load[-1] - load[0] if load else 0
+    if added <= 0 or trend.correlation(sizes, load) < _LEAST_CORRELATION:
+        return False
+    each = min(max(2 * sizes[0] // max(load[0], 1), _LEAST_PER_JOB), _MOST_PER_JOB)
+    return sizes[-1] - sizes[0] <= added * each

@@ -1,0 +1,109 @@
+"""How long the daemon can go on growing."""
+
+import contextlib
+from typing import List, NamedTuple, Optional
+
+from gdbext import units
+from gdbext.errors import UsageError
+from gdbext.growth import judging, showing
+from gdbext.growth.census import GLOBAL, Room
+from gdbext.growth.judging import Growth, Judged
+from gdbext.growth.series import Series
+from gdbext.report import NOTE, WARNING, Report
+from gdbext.target import facts, procfs, scratch
+
+_LIMITS = {"host": "this host", "cgroup": "its cgroup", "address-space": "its address space"}
+_SOON = 7 * 86400
+_NEVER = 3650 * 86400
+_NOTABLE_RSS_BYTES = 16_000_000
+
+
+class Forecast(NamedTuple):
+    seconds: float
+    bytes_per_hour: int
+    is_load: bool
+
+
+def room_of(pid: int) -> Optional[Room]:
+    """The tightest limit. Swap does not count, as a daemon that lives there is as good as down."""
+    with contextlib.suppress(UsageError):
+        thread = procfs.live_thread(pid)
+        rooms = [
+            Room(scratch.host_room(), "host"),
+            *(Room(size, "cgroup") for size in scratch.cgroup_room(pid)),
+        ]
+        limit = facts.limits_of(thread)["address_space"].soft or 1 << 64
+        mapped = procfs.kilobytes(procfs.status(thread).get("VmSize"))
+        tightest = min(
+            [*rooms, Room(min(limit, 1 << 8 * procfs.arch(thread).word) - mapped, "address-space")]
+        )
+        return tightest._replace(bytes=max(tightest.bytes, 0))
+    return None
+
+
+def show(growth: Growth, report: Report) -> None:
+    """After the findings about groups, which decide how alarming the forecast is."""
+    used = _total(growth, [census.used_bytes for census in growth.censuses])
+    resident = _total(growth, [census.rss_bytes or 0 for census in growth.censuses])
+    _report_growth_outside_blocks(growth, resident, report)
+    room = growth.new.room
+    report.summary.update(room_bytes=room and room.bytes, room_limit=room and room.limit)
+    if room is None:
+        return
+    rising = [group for group in growth.owners if group.verdict in (judging.LEAK, judging.RETAINED)]
+    # Under a load that rises and falls, the totals may hide a leak that its group shows.
+    group_rate = sum(g.bytes_per_hour or 0 for g in rising if g.is_steady or g.verdict == judging.LEAK)
+    heap_room = room.bytes + growth.new.free_bytes  # malloc fills its free chunks first
+    rates = [(heap_room, group_rate, False)] + [
+        (space, total.bytes_per_hour or 0, total.verdict == judging.LOAD)
+        for space, total in ((heap_room, used), (room.bytes, resident))
+        if total.is_steady and total.grown_bytes >= judging.NOTABLE_BYTES
+    ]
+    forecasts = [Forecast(3600 * space / rate, rate, is_load) for space, rate, is_load in rates if rate > 0]
+    left = f"{units.size(room.bytes)} left in {_LIMITS.get(room.limit, room.limit)}"
+    if not forecasts:
+        report.say(f"Nothing grows steadily. The daemon has {left}.")
+        return
+    _report_forecast(growth, forecasts, left, report)
+
+
+def _report_forecast(growth: Growth, forecasts: List[Forecast], left: str, report: Report) -> None:
+    # A queue stops filling, and a leak does not.
+    seconds, rate, is_load = min(forecasts, key=lambda forecast: (forecast.is_load, forecast.seconds))
+    report.summary.update(seconds_left=round(seconds), growth_bytes_per_hour=rate)
+    when = "more than 10 years"
+    if seconds < _NEVER:
+        when = f"{units.duration(seconds)}, until {showing.clock(growth.new.taken_at + seconds)[:-3]}"
+    proviso = f", if the {growth.load_name} keep rising" * is_load
+    outlook = f"{units.size(rate)} an hour, the {left} will last {when}{proviso}"
+    if seconds < _SOON:
+        has_cause = any(finding.severity == WARNING for finding in report.findings)
+        advice = "Plan a restart before then, and keep a `gdbext snapshot` from just before it."
+        severity = WARNING if has_cause and not is_load else NOTE
+        report.find("memory-running-out", severity, f"at {outlook}", advice, seconds_left=round(seconds))
+    else:
+        report.say(f"At {outlook}.")
+
+
+def _total(growth: Growth, sizes: List[int]) -> Judged:
+    return growth.judge(Series("", GLOBAL, "", sizes, sizes))
+
+
+def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Report) -> None:
+    first = growth.censuses[resident.steady_since or 0]
+    in_blocks = growth.new.used_bytes - first.used_bytes
+    unexplained = resident.grown_bytes - max(in_blocks, 0)
+    if not resident.is_steady or resident.verdict == judging.LOAD:
+        return
+    if unexplained < max(_NOTABLE_RSS_BYTES, resident.grown_bytes / 2):
+        return
+    if growth.new.free_bytes - first.free_bytes > unexplained / 2:
+        cause, advice = "free chunks that malloc keeps", "That is fragmentation; `heap-summary` shows it."
+    else:
+        cause = "not in the heap's blocks"
+        advice = "Look for threads that nobody joins, and for mappings that grow, with `pmap -x PID`."
+    message = (
+        f"resident memory grew steadily by {units.size(resident.grown_bytes)}, and most of that is {cause}"
+    )
+    details = {"bytes_change": resident.grown_bytes, "bytes_per_hour": resident.bytes_per_hour}
+    report.find("resident-growth", WARNING, message, advice, **details)

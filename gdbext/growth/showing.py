@@ -1,0 +1,180 @@
+"""What `leak-diff` and `leak-watch` both report: the totals, the groups, and the findings about them."""
+
+import time
+from typing import Dict, List, Optional, Sequence
+
+from gdbext import damage, units
+from gdbext.growth import judging, trend
+from gdbext.growth.census import NOTHING, Census
+from gdbext.growth.judging import Growth, Judged
+from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row, Table
+
+_FIRST_ROWS = 10
+_MOST_FINDINGS = 20
+# Two looks prove little about memory that is still reachable, so it takes this much to raise an alarm.
+_ALARMING_BYTES, _ALARMING_SHARE = 1_000_000, 0.25
+_TOTALS = (
+    ("rss_bytes", "resident"),
+    ("used_bytes", "heap in use"),
+    ("leaked_bytes", "  leaked"),
+    ("reachable_bytes", "  reachable"),
+    ("free_bytes", "heap free"),
+)
+
+
+def clock(epoch: float) -> str:
+    try:
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(epoch))
+    except (OverflowError, OSError, ValueError):
+        return str(epoch)
+
+
+def signed_size(count: float) -> str:
+    return ("+" if count > 0 else "") + units.size(count)
+
+
+def _signed_count(count: float) -> str:
+    return f"{count:+,}" if count else "0"
+
+
+def figures(census: Census) -> Dict[str, Optional[int]]:
+    leaked = census.leaked_bytes
+    return {
+        **census.load,
+        "rss_bytes": census.rss_bytes,
+        "used_bytes": census.used_bytes,
+        "leaked_bytes": leaked,
+        "reachable_bytes": None if leaked is None else census.used_bytes - leaked,
+        "free_bytes": census.free_bytes,
+    }
+
+
+def show_totals(growth: Growth, report: Report) -> None:
+    old, new = figures(growth.old), figures(growth.new)
+    change: Dict[str, Optional[int]] = dict.fromkeys(new)
+    rates = dict(change)
+    rows = []
+    for key, label in (*((name, name.replace("_", " ")) for name in growth.loads), *_TOTALS):
+        before, after = old[key], new[key]
+        if before is None or after is None:
+            continue
+        change[key] = after - before
+        rates[key] = rate = growth.per_hour(after - before)
+        plain, signed = ("{:,}".format, _signed_count) if key in growth.loads else (units.size, signed_size)
+        hourly = None if rate is None else signed(rate)
+        rows.append(
+            {"": label, "Before": plain(before), "After": plain(after), "Change": signed(after - before)}
+        )
+        rows[-1]["Per hour"] = hourly or ""
+    report.summary.update(
+        seconds=growth.seconds and round(growth.seconds, 3),
+        old={"taken_at": growth.old.taken_at, **old},
+        new={"taken_at": growth.new.taken_at, **new},
+        change=change,
+        per_hour=rates,
+    )
+    # Its rows differ in their units, so it is for people alone; scripts have the summary.
+    columns = [Column(title, title, "id" if title else "text", optional=True) for title in rows[0]]
+    report.blocks.append(Table("", columns, rows, "", len(rows)))
+
+
+def show_groups(growth: Growth, report: Report, with_trend: bool) -> None:
+    for name, noun, groups in (("owners", "owner", growth.owners), ("types", "type", growth.types)):
+        columns = [
+            Column("bytes_change", "Change", "bytes-change"),
+            Column("bytes_per_hour", "Per hour", "bytes-change", optional=True),
+            Column("blocks_change", "Blocks", "change"),
+            Column("bytes", "Now", "bytes"),
+            *([Column("curve", "Curve"), Column("trend", "Trend")] if with_trend else []),
+            Column("verdict", "Why", optional=True) if groups is growth.owners else Column("state", "State"),
+            Column("name", noun.capitalize()),
+        ]
+        rows = report.table(name, columns, f"By {noun}", f"No {noun} changed in size.", _FIRST_ROWS)
+        rows += [_row(growth, group, with_trend, groups is growth.owners) for group in groups]
+
+
+def _row(growth: Growth, judged: Judged, with_trend: bool, with_verdict: bool) -> Row:
+    group = judged.series
+    lost = "leaked" if growth.knows_leaks else "unknown"
+    row: Row = {
+        "name": group.name,
+        "state": lost if group.held_by == NOTHING else "reachable",
+        "blocks": group.blocks[-1],
+        "bytes": group.bytes[-1],
+        "blocks_change": group.blocks[-1] - group.blocks[0],
+        "bytes_change": group.change,
+        "bytes_per_hour": judged.bytes_per_hour,
+    }
+    if with_verdict:
+        row["verdict"] = judged.verdict or None
+    if with_trend:
+        row["trend"] = "steady" if judged.is_steady else "up" if group.change > 0 else "down"
+        row["curve"] = trend.sketch(group.bytes)
+    return row
+
+
+def add_findings(growth: Growth, report: Report) -> None:
+    for group in _with_verdict(growth, judging.LEAK):
+        blocks = group.series.blocks[-1] - group.series.blocks[0]
+        message = (
+            f"the leak of {group.series.name} grew {'steadily ' * (group.steady_since == 0)}by "
+            f"{units.size(group.series.change)} in {units.plural(blocks, 'block')}{_rate(group)}"
+        )
+        advice = "`leak-scan` shows the lost blocks, and `leak-trace` finds the code that allocates them."
+        report.find("leak-growing", WARNING, message, advice, **_details(group))
+    for group in _with_verdict(growth, judging.RETAINED):
+        if group.grown_bytes >= judging.NOTABLE_BYTES:
+            _report_retained(growth, group, report)
+    followers = [group for group in growth.owners if group.verdict == judging.LOAD]
+    grown = sum(group.series.change for group in followers)
+    added = growth.load[-1] - growth.load[0] if growth.load else 0
+    if grown >= judging.NOTABLE_BYTES and added > 0:
+        message = (
+            f"{units.size(grown)} of the growth came with {added:,} more {growth.load_name}, "
+            f"{units.size(grown / added)} for each, and most of it is in {followers[0].series.name}"
+        )
+        advice = f"That is load, as long as it goes when the {growth.load_name} do."
+        report.find("growth-follows-load", NOTE, message, advice, bytes_change=grown)
+
+
+def _with_verdict(growth: Growth, verdict: str) -> List[Judged]:
+    return [group for group in growth.owners if group.verdict == verdict][:_MOST_FINDINGS]
+
+
+def _report_retained(growth: Growth, group: Judged, report: Report) -> None:
+    first = group.steady_since or 0
+    message = f"{group.series.name} grew {'steadily ' * group.is_steady}by {units.size(group.grown_bytes)}"
+    message += f" since {clock(growth.times[first])}" * bool(first) + _rate(group)
+    if growth.load:
+        before, after = growth.load[first], growth.load[-1]
+        went = f"stayed at {after:,}" if before == after else f"went from {before:,} to {after:,}"
+        message += f", while the {growth.load_name} {went}"
+    advice = "It is still reachable, so `leak-scan` does not list it. `heap-owners` shows what it holds."
+    if group.is_steady:
+        report.find("steady-growth", WARNING, message, advice, **_details(group))
+        return
+    has_trend = len(growth.times) >= trend.FEWEST_SAMPLES
+    is_alarming = group.grown_bytes >= max(_ALARMING_BYTES, _ALARMING_SHARE * growth.old.used_bytes)
+    severity = WARNING if is_alarming and growth.load and not has_trend else NOTE
+    more = "The growth is not steady." if has_trend else "`leak-watch` tells whether it goes on."
+    report.find("retained-growth", severity, message, f"{advice} {more}", **_details(group))
+
+
+def _rate(group: Judged) -> str:
+    return "" if group.bytes_per_hour is None else f" ({units.size(group.bytes_per_hour)} an hour)"
+
+
+def _details(group: Judged) -> Row:
+    return {
+        "name": group.series.name,
+        "bytes_change": group.grown_bytes,
+        "bytes_per_hour": group.bytes_per_hour,
+    }
+
+
+def add_problems(census: Census, report: Report, prefix: str = "", skipped: Sequence[str] = ()) -> None:
+    for message in census.damage:
+        report.find("heap-corrupt", ERROR, prefix + message, damage.ADVICE)
+    for gap in census.unchecked:
+        if gap.code not in skipped:
+            report.gap(gap.code, prefix + gap.message, gap.advice)

@@ -1,0 +1,92 @@
+"""What a watch has seen so far: as a report, and as curves to draw."""
+
+from typing import List, NamedTuple, Optional, Sequence
+
+from gdbext import units
+from gdbext.growth import judging, outlook, showing, trend
+from gdbext.growth.history import History
+from gdbext.growth.judging import Growth
+from gdbext.report import NOTE, Report
+
+_MOST_GROUP_CHARTS = 12
+_TONES = {judging.LEAK: "error", judging.RETAINED: "warning", judging.LOAD: "busy"}
+
+
+class Curve(NamedTuple):
+    label: str
+    tone: str  # a colour of the page: "error", "warning", "busy", "idle" or "off"
+    values: Sequence[Optional[int]]
+
+
+class Chart(NamedTuple):
+    title: str
+    times: Sequence[float]
+    curves: Sequence[Curve]
+    is_bytes: bool = True
+    is_wide: bool = False
+
+
+def describe(history: History, report: Report) -> List[Chart]:
+    censuses = history.censuses
+    report.summary.update(samples=history.samples, seconds_left=None, growth_bytes_per_hour=None)
+    charts = []
+    if len(censuses) > 1:
+        seconds = censuses[-1].taken_at - censuses[0].taken_at
+        growth = Growth(censuses, seconds if seconds > 0 else None)
+        report.say(
+            f"{growth.new.program}, pid {growth.new.pid}: {history.samples:,} samples from "
+            f"{showing.clock(growth.old.taken_at)} to {showing.clock(growth.new.taken_at)} "
+            f"({units.duration(seconds)})"
+        )
+        showing.show_totals(growth, report)
+        showing.show_groups(growth, report, with_trend=True)
+        showing.add_findings(growth, report)
+        if len(censuses) >= trend.FEWEST_SAMPLES:
+            outlook.show(growth, report)
+        charts = _charts(growth)
+    _add_caveats(history, report)
+    return charts
+
+
+def _add_caveats(history: History, report: Report) -> None:
+    if history.latest:
+        # One look that caught malloc halfway does not spoil a trend.
+        showing.add_problems(history.latest, report, skipped=["heap-busy"])
+    if history.samples < trend.FEWEST_SAMPLES:
+        report.gap(
+            "too-few-samples",
+            f"a trend takes {trend.FEWEST_SAMPLES} samples, and this run of the daemon has {history.samples}",
+            "Watch for longer. With -o FILE, the next watch goes on from this one.",
+        )
+    if history.earlier_samples:
+        message = (
+            f"left out {units.plural(history.earlier_samples, 'sample')} from before the daemon last restarted, "
+            "or got its debug info"
+        )
+        report.find("earlier-run", NOTE, message, samples=history.earlier_samples)
+    if history.damaged_lines:
+        message = f"skipped {units.plural(history.damaged_lines, 'damaged line')} of the file"
+        report.find("damaged-samples", NOTE, message, lines=history.damaged_lines)
+
+
+def _charts(growth: Growth) -> List[Chart]:
+    figures = [showing.figures(census) for census in growth.censuses]
+    totals = [
+        Curve(label, tone, [each[key] for each in figures])
+        for key, label, tone in (
+            ("rss_bytes", "resident", "off"),
+            ("used_bytes", "heap in use", "busy"),
+            ("leaked_bytes", "leaked", "error"),
+        )
+    ]
+    charts = [Chart("Memory", growth.times, totals, is_wide=True)]
+    if growth.load:
+        curve = Curve(growth.load_name, "idle", growth.load)
+        charts.append(Chart("Load", growth.times, [curve], is_bytes=False))
+    grown = (group for group in growth.owners if group.verdict)
+    ranked = sorted(grown, key=lambda group: group.verdict != judging.LEAK and not group.is_steady)
+    for group in ranked[:_MOST_GROUP_CHARTS]:
+        label = group.verdict + ", steady" * group.is_steady
+        curve = Curve(label, _TONES.get(group.verdict, "off"), group.series.bytes)
+        charts.append(Chart(group.series.name, growth.times, [curve]))
+    return charts
