@@ -158,7 +158,9 @@ def _labelled(label: str, alike: Sequence[Union[Finding, Gap]]) -> str:
     shown = alike[:_FIRST_OF_A_KIND]
     parts = []
     for item, following in zip(shown, [*shown[1:], None]):
-        parts.append(f'<p><b>{label}:</b> {_prose(item.message)} <code class="dim">[{escape(item.code)}]</code></p>')
+        parts.append(
+            f"<p><b>{label}:</b> {_prose(item.message)} <code class=dim>[{escape(item.code)}]</code></p>"
+        )
         if item.advice and (following is None or following.advice != item.advice):
             parts.append(f'<p class="dim">&rarr; {_prose(item.advice)}</p>')
     return f'<div class="finding {label}">{"".join(parts)}{_more(len(alike) - len(shown))}</div>'
