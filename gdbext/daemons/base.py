@@ -6,6 +6,7 @@ from typing import Dict, Optional, Sequence
 from gdbext.daemons.insight import Insight
 from gdbext.heap.knowledge import Knowledge
 from gdbext.report import Report
+from gdbext.target.records import Record
 from gdbext.target.target import Target
 
 
@@ -35,6 +36,10 @@ class Daemon(abc.ABC):
     def describe_pointer(self, printer: str, address: int) -> str:
         """One short line for gdb's `print`, from one of `printers`."""
         raise NotImplementedError
+
+    def evaluate(self, expression: str) -> Record:
+        """The user's C expression."""
+        return self.target.evaluate(expression)
 
     def leak_walk(self, what: str, count: Optional[int], report: Report) -> bool:
         """Walk `what` if the daemon has a better method for it than the general one, and say whether it did."""

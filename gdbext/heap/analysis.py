@@ -102,6 +102,16 @@ class Heap:
         ]
         return sorted(grouped(self.counted()) + headers, key=_largest_first)
 
+    def named_bytes(self) -> int:
+        """Those in blocks with a type or an owning field."""
+        kinds = ((cell.node.kind, tally) for cell, tally in self.counted())
+        named = sum(tally.bytes for kind, tally in kinds if kind.type or kind.place or kind.holder)
+        return named + sum(self.marking.pool_overhead.values())
+
+    def lost(self) -> Tuple[int, int]:
+        """Blocks and bytes."""
+        return _sums([pair for pair in self.counted() if pair[0].node.is_lost])
+
     def leaks(self) -> List[Leak]:
         self.require_roots()
         by_leak: Dict[Path, List[Counted]] = collections.defaultdict(list)

@@ -1,8 +1,9 @@
 """Every block of the heap, found by walking it once."""
 
 import array
+import functools
 import os
-from typing import Dict, Iterator, List, NamedTuple, Optional
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext import console, units
 from gdbext.errors import Incomplete
@@ -12,6 +13,7 @@ from gdbext.heap.chunks import BUDGET, Damage
 from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables
 from gdbext.heap.kernel.twin import Kernel
 from gdbext.heap.knowledge import Pool
+from gdbext.heap.ranges import Range
 from gdbext.report import Gap
 from gdbext.target.target import Target
 
@@ -189,15 +191,28 @@ class Blocks:
         return list(self.each_holder(start, end, 0, self.tables.count))
 
     def each_holder(self, start: int, end: int, first: int, last: int) -> Iterator[Holder]:
-        """The tables' `sweep` is the index of each holder when it is yielded."""
+        """As `holders`, among the blocks with these indices."""
         tables = self.tables
         tables.sweep, tables.position = first, 0
         try:
             for stop in [*range(first + BUDGET, last, BUDGET), last]:
-                for address in iter(lambda stop=stop: self.kernel.next_holder(stop, start, end), NONE):  # type: ignore[misc]
+                for address in iter(functools.partial(self.kernel.next_holder, stop, start, end), NONE):
                     yield Holder(self.block(tables.sweep), address, self.kernel.read_word(address))
         finally:
             tables.position = 0
+
+    def holders_in(self, memory: Iterable[Range], start: int, end: int) -> Iterator[Tuple[int, int]]:
+        """The address and value of each word of `memory` whose value is from `start` up to `end`."""
+        for part in (part for stretch in memory for part in self.image.parts(*stretch)):
+            index = self.stand_in(*part)
+            yield from [holder[1:] for holder in self.each_holder(start, end, index, index + 1)]
+
+    def stand_in(self, start: int, end: int) -> int:
+        """An index under which the kernel scans this memory like a block, until the next call."""
+        tables, start = self.tables, ranges.round_up(start, self.layout.word)
+        words = min(max(0, end - start) // self.layout.word, MOST_WORDS)
+        tables.starts[tables.total], tables.words[tables.total], tables.labels[tables.total] = start, words, 0
+        return tables.total
 
     def split(self, pools: List[Pool]) -> Dict[int, int]:
         """Replace the blocks of pools with their slots. Returns the bytes left over, by pool number."""

@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import errno
-import os
 from typing import List, NamedTuple
 
 from gdbext import console, units
@@ -13,6 +12,7 @@ from gdbext.heap.kernel.tables import Span, reserve
 from gdbext.heap.ranges import Range
 from gdbext.target.corefile import CoreFile
 from gdbext.target.memory import Region
+from gdbext.target.snapshot.kernel import SEEK_DATA, SEEK_HOLE
 from gdbext.target.snapshot.pages import PageMap
 from gdbext.target.target import Target
 
@@ -79,8 +79,8 @@ def _data_in_file(path: str, size: int) -> List[Range]:
     try:
         with open(path, "rb", buffering=0) as file:
             while position < size:
-                start = file.seek(position, os.SEEK_DATA)
-                position = file.seek(start, os.SEEK_HOLE)
+                start = file.seek(position, SEEK_DATA)
+                position = file.seek(start, SEEK_HOLE)
                 found.append((start, position))
     except OSError as error:
         if error.errno != errno.ENXIO:

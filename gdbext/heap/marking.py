@@ -3,7 +3,8 @@
 The kernel follows the pointers. It comes back here only for a kind of pointer that it has not met before.
 """
 
-from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+import contextlib
+from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext import console, units
 from gdbext.errors import Incomplete
@@ -104,6 +105,7 @@ class Marking:
 
     def _mark_reachable(self, anchors: Sequence[Anchor]) -> None:
         roots = Roots(self.blocks, self._knowledge)
+        self.root_memory = roots.memory()
         console.progress("reading the types of globals")
         variables = list(roots.globals())
         first_owners = listed(self._knowledge.first_owners)
@@ -158,8 +160,36 @@ class Marking:
                 found[number] = Tally(blocks, words * word, least * word, most * word, samples[:blocks])
         return found, unlabelled
 
+    def cell_number(self, index: int) -> int:
+        return self._tables.labels[index] & NUMBER
+
     def cell_of(self, index: int) -> Cell:
-        return self.cells[self._tables.labels[index] & NUMBER]
+        return self.cells[self.cell_number(index)]
+
+    @contextlib.contextmanager
+    def visiting(self, parents: Optional[memoryview] = None) -> Iterator[None]:
+        """Within it, `visit` marks blocks as VISITED, and notes in `parents` what led to each."""
+        self._tables.parents = parents
+        self._kernel.attach()
+        try:
+            yield
+        finally:
+            self._tables.parents = None
+            self._kernel.attach()
+            self._kernel.forget_visits()
+            console.progress(None)
+
+    def visit(self, starts: Iterable[int]) -> None:
+        """All that these blocks or roots lead to, and that is not yet visited. The tables' `found` counts them."""
+        self._enqueue(starts)
+        self._run(lambda: self._kernel.flood(BUDGET), "following pointers")
+
+    def _enqueue(self, indices: Iterable[int]) -> None:
+        tables = self._tables
+        tables.head = tables.tail = 0
+        for index in indices:
+            tables.queue[tables.tail] = index
+            tables.tail += 1
 
     def add_root(self, root: Root) -> Optional[int]:
         """Its index in the table; None if it holds no word."""
@@ -172,7 +202,7 @@ class Marking:
         words = (min(end, spans[0].end if spans else end) - start) // tables.word
         if words <= 0:
             return None
-        if tables.total == tables.capacity:
+        if tables.total + 1 >= tables.capacity:
             raise Incomplete("the process has too many separate stretches of memory to scan")
         if len(self.cells) > _MOST_ROOT_CELLS:
             root = Root(UNSORTED, start, end, is_variable=False)
@@ -187,12 +217,7 @@ class Marking:
         return index
 
     def _spread_from(self, roots: Iterable[Root], level: int) -> None:
-        tables = self._tables
-        tables.head = tables.tail = 0
-        for index in map(self.add_root, roots):
-            if index is not None:
-                tables.queue[tables.tail] = index
-                tables.tail += 1
+        self._enqueue(index for index in map(self.add_root, roots) if index is not None)
         self._run(lambda: self._kernel.spread(level, BUDGET), "following pointers")
 
     def _spread_again(self, level: int) -> None:

@@ -60,7 +60,8 @@ class Namer:
         else:
             place = claim.place or node.kind.place or ("" if node.is_root else node.kind.holder)
             kind = untyped(shape, place, node.kind.holder)
-        is_sure = identity and not identity.guess and claim.level == UNTYPED and claim.place
+        is_named = claim.place or (node.is_root and node.kind.place)
+        is_sure = identity and not identity.guess and claim.level == UNTYPED and is_named
         path = self._path(node, claim, kind, shape.signs.size)
         return Verdict(path, kind, self.scan(kind, shape, identity), TYPED if is_sure else claim.level)
 

@@ -5,7 +5,7 @@ from typing import Iterable, Iterator, List, NamedTuple, Optional
 
 from gdbext.heap import arenas, layouts, ranges, threads
 from gdbext.heap.blocks import Blocks
-from gdbext.heap.kernel.tables import NONE, REACHED
+from gdbext.heap.kernel.tables import NONE, REACHED, as_words
 from gdbext.heap.knowledge import Anchor, Knowledge
 from gdbext.heap.nodes import listed
 from gdbext.heap.ranges import Range
@@ -18,6 +18,7 @@ STACKS, THREAD_DATA = "(thread stacks and registers)", "(thread-local storage)"
 OTHER_MEMORY, DAMAGED = "(memory outside malloc)", "(damaged parts of the heap)"
 
 _MOST_NAMED = 4000  # in one object file; the rest of its data is one root
+_SHORTEST_ARRAY = 16  # fewer pointers in a row, with no symbol, are taken for separate variables
 _MOST_FRAMES = 64
 _MOST_THREADS_UNWOUND = 64
 _LARGEST_PIECE = 1 << 26
@@ -57,6 +58,13 @@ class Roots:
                 return found
         return None
 
+    def memory(self) -> List[Range]:
+        """All that is scanned, but the registers."""
+        data = [part for parts in self._data.values() for part in parts]
+        blocks = self._blocks
+        whole = ranges.merged([*data, *self.stacks.alive, *self._other, *blocks.foreign, *blocks.unread])
+        return ranges.without(whole, self._false)
+
     def anchor(self, anchor: Anchor) -> Iterator[Root]:
         name, type_, address = anchor
         block = self._blocks.at(address)
@@ -95,7 +103,12 @@ class Roots:
                 and self._blocks.index_of(self._blocks.kernel.read_word(last)) is not None
             ):
                 last += self._word
-            return Root(f"{module.name}+{address - module.bias:#x}", address, last)
+            is_array = last - address >= _SHORTEST_ARRAY * self._word
+            return Root(
+                f"{module.name}+{address - module.bias:#x}",
+                address,
+                last if is_array else address + self._word,
+            )
         name = self._name(symbol)
         type_ = self._type_of(module, symbol, name)
         first = symbol.address if type_ else ranges.round_up(symbol.address, self._word)
@@ -141,7 +154,7 @@ class Roots:
             if (
                 stack
                 and self._next_pointer(state.sp, min(stack[1], self._below_thread_data(state))) is not None
-            ) or any(self._is_unreached(value) for value in self._words(state.registers)):
+            ) or any(self._is_unreached(value) for value in state.values(self._word)):
                 holding.add(state.tid)
         unwound = [thread for thread in self._target.debugger.threads() if thread.tid in holding]
         for thread in unwound[:_MOST_THREADS_UNWOUND]:
@@ -160,11 +173,6 @@ class Roots:
                         )
                         if on_stack and self._next_pointer(address, root.end) is not None:
                             yield root
-
-    def _words(self, data: bytes) -> List[int]:
-        return [
-            int.from_bytes(data[at : at + self._word], "little") for at in range(0, len(data), self._word)
-        ]
 
     def _is_unreached(self, address: int) -> bool:
         index = self._blocks.index_of(address)
@@ -198,7 +206,10 @@ class Roots:
         if not state.is_in_libc:
             return b""
         stack = self._blocks.kernel.bytes_at(state.sp, _MALLOC_FRAMES) or b""
-        blocks = (value + 2 * self._word for value in self._words(state.registers + bytes(stack)))
+        blocks = (
+            value + 2 * self._word
+            for value in [*state.values(self._word), *as_words(memoryview(stack), self._word)]
+        )
         return b"".join(block.to_bytes(self._word, "little") for block in blocks if self._is_unreached(block))
 
     def _stretches(self, name: str, stretches: Iterable[Range]) -> Iterator[Root]:

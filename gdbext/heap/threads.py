@@ -5,6 +5,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from gdbext.errors import Unreadable
 from gdbext.heap import ranges
+from gdbext.heap.kernel.tables import as_words
 from gdbext.heap.ranges import Range
 from gdbext.target.target import Target
 
@@ -18,6 +19,9 @@ class ThreadState(NamedTuple):
     pointer: int  # to its descriptor, which static thread-local data lies below; 0 if unknown
     registers: bytes
     is_in_libc: bool  # and not in a system call, so perhaps halfway through malloc
+
+    def values(self, word: int) -> List[int]:
+        return as_words(memoryview(self.registers), word).tolist()
 
 
 class Stacks(NamedTuple):

@@ -28,6 +28,7 @@ def _time(epoch: float) -> str:
 FORMATS: Dict[str, Callable[[Any], str]] = {
     "text": _text,
     "id": str,
+    "flag": lambda is_set: "yes" if is_set else "",
     "count": "{:,}".format,
     "change": "{:+,}".format,
     "bytes": units.size,
@@ -40,7 +41,7 @@ FORMATS: Dict[str, Callable[[Any], str]] = {
 
 
 def is_numeric(column: Column) -> bool:
-    return column.kind not in ("text", "time", "bar")
+    return column.kind not in ("text", "flag", "time", "bar")
 
 
 def cell(row: Row, column: Column) -> str:

@@ -14,6 +14,10 @@ class Declarations:
         """Of the global or file-static variable that has both this name and this address."""
         return None
 
+    def pointees(self, function: int) -> List[Type]:
+        """The structs that its arguments and outermost locals point at, in the order of their declarations."""
+        return []
+
     def structs(self, functions: Sequence[int], least: int, most: int) -> List[Type]:
         """Those from `least` to `most` bytes long that the files of these functions know."""
         return []

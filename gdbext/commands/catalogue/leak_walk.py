@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from gdbext.commands.declaration import Options, argument, command, positive_integer
-from gdbext.errors import UsageError
 from gdbext.report import Report
 
 if TYPE_CHECKING:
@@ -34,7 +33,10 @@ def leak_walk(target: "Target", options: Options, report: Report) -> None:
     steps. Any other array, list or struct shows what each element retains.
     """
     from gdbext import daemons
+    from gdbext.daemons.heap import heap_of
+    from gdbext.heap.views import walk
 
     what, daemon = " ".join(options.what), daemons.recognise(target)
     if daemon is None or not daemon.leak_walk(what, options.count, report):
-        raise UsageError(f"{what} is not a structure that leak-walk knows")
+        record = daemon.evaluate(what) if daemon else target.evaluate(what)
+        walk.show(heap_of(target), report, record, what, options.count)

@@ -6,6 +6,7 @@ from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
 from gdbext.heap.knowledge import Knowledge
 from gdbext.report import Report
+from gdbext.target.records import Record
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class Slurm(Daemon):
         from gdbext.daemons.slurm import pointers
 
         return pointers.describe(self.controller, printer, address)
+
+    def evaluate(self, expression: str) -> Record:
+        return self.controller.evaluate(expression)
 
     def leak_walk(self, what: str, count: Optional[int], report: Report) -> bool:
         from gdbext.daemons.slurm.cluster import Cluster

@@ -14,7 +14,6 @@ LIBRARY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libscan.so")
 # How many numbers each entry point takes after the tables.
 _ENTRY_POINTS = {
     "walk": 3,
-    "index": 0,
     "find": 1,
     "release": 3,
     "classify": 3,
@@ -42,6 +41,15 @@ def address_of(view: memoryview) -> int:
     return int(address or 0)
 
 
+def problem() -> str:
+    """Why the compiled kernel cannot be used; "" if it can."""
+    try:
+        NativeKernel(Tables(8, 16, 0))
+    except (OSError, AttributeError) as error:
+        return str(error) if os.path.exists(LIBRARY) else f"{LIBRARY} is not built"
+    return ""
+
+
 class NativeKernel(Kernel):
     """Raises OSError if the library is absent, or was built from another version of the source."""
 
@@ -56,11 +64,17 @@ class NativeKernel(Kernel):
             "shape_slots": reserve(8 * layout.MOST_SHAPES),
             "edges": reserve(16 * layout.EDGE_SLOTS),
         }
+        # The twin's own methods stay in use for single blocks, and need its index too.
+        self._index = functools.partial(loaded.scan_index, ctypes.c_void_p(address_of(tables.state)))
         self._shared: List[Optional[memoryview]] = []
         for name, arguments in _ENTRY_POINTS.items():
             function = loaded[f"scan_{name}"]
             function.argtypes, function.restype = [ctypes.c_uint64] * (1 + arguments), ctypes.c_uint64
             setattr(self, name, functools.partial(function, address_of(tables.state)))
+
+    def index(self) -> int:
+        self._index()
+        return super().index()
 
     def attach(self) -> None:
         super().attach()

@@ -203,7 +203,9 @@ class Kernel:
             Scan(*self.tables.cells[first : first + len(_WHOLE_BLOCK)]) if label & REACHED else _WHOLE_BLOCK
         )
 
-    def _pointers(self, index: int, scan: Scan, cursor: Sequence[int]) -> Iterator[Tuple[int, ...]]:
+    def pointers(
+        self, index: int, scan: Scan, cursor: Sequence[int] = (0, 0, 0)
+    ) -> Iterator[Tuple[int, ...]]:
         """Each value that points into a block: that block, the value, whether it is chained, and the cursor."""
         t, word, (position, link, mark) = self.tables, self._word, cursor
         words = t.words[index]
@@ -245,7 +247,7 @@ class Kernel:
                 break
             index = t.queue[t.head]
             scan = self._scan_of(labels[index])
-            for target, value, chained, *cursor in self._pointers(index, scan, (t.position, t.link, t.mark)):
+            for target, value, chained, *cursor in self.pointers(index, scan, (t.position, t.link, t.mark)):
                 if labels[target] & REACHED:
                     continue
                 shape, slot = labels[target] & NUMBER, cursor[0]
@@ -290,7 +292,7 @@ class Kernel:
         while t.head < t.tail and budget:
             budget -= 1
             index = t.queue[t.head]
-            for target, *_ in self._pointers(index, self._scan_of(labels[index]), (0, 0, 0)):
+            for target, *_ in self.pointers(index, self._scan_of(labels[index])):
                 if labels[target] & barrier:
                     continue
                 if target != t.leader:

@@ -34,6 +34,18 @@ class GdbDeclarations(Declarations):
                         return self._types.convert(symbol.type)
         return None
 
+    def pointees(self, function: int) -> List[Type]:
+        with contextlib.suppress(RuntimeError, UnicodeError), read_only():
+            block = gdb.block_for_pc(function)
+            while block and block.superblock and not block.superblock.is_static:
+                block = block.superblock  # out of what is inlined, up to the function
+            symbols = sorted(block or (), key=lambda symbol: symbol.line)
+            types = [
+                self._types.convert(s.type) for s in symbols if s.type and (s.is_variable or s.is_argument)
+            ]
+            return [each.target for each in types if each.kind == "pointer" and each.target.kind == "struct"]
+        return []
+
     def structs(self, functions: Sequence[int], least: int, most: int) -> List[Type]:
         key = tuple(functions)
         if key not in self._structs:

@@ -1,0 +1,102 @@
+"""What fills the heap of any program, and what it has lost."""
+
+from typing import TYPE_CHECKING
+
+from gdbext.commands.declaration import Options, argument, byte_count, command, positive_integer
+from gdbext.report import Report
+
+if TYPE_CHECKING:
+    from gdbext.target.target import Target
+
+
+@command("heap-summary", "Memory", "heap-summary")
+def heap_summary(target: "Target", options: Options, report: Report) -> None:
+    """Split the daemon's memory into used, free and not heap, and name what is in use.
+
+    Lists the blocks in use by type, the largest blocks and the commonest strings. Warns when the process
+    nears the limit of its address space.
+    """
+    from gdbext.daemons.heap import heap_of
+    from gdbext.heap.views import summary
+
+    summary.show(heap_of(target), report)
+
+
+@command(
+    "leak-scan",
+    "Memory",
+    "leak-scan",
+    [
+        argument(
+            "--tolerate", type=byte_count, default=0, metavar="SIZE", help="only note a total loss below SIZE"
+        )
+    ],
+)
+def leak_scan(target: "Target", options: Options, report: Report) -> None:
+    """Find and name the blocks that no pointer leads to.
+
+    Lost blocks are grouped under the block that heads each leak. Memory that grows but is still reachable
+    is no leak to this scan: `heap-owners` shows that.
+    """
+    from gdbext.daemons.heap import heap_of
+    from gdbext.heap.views import leaks
+
+    leaks.show(heap_of(target), report, options.tolerate)
+
+
+@command(
+    "heap-owners",
+    "Memory",
+    "heap-owners",
+    [
+        argument(
+            "path",
+            nargs="?",
+            default="",
+            metavar="PATH",
+            help="show only this global or path, such as job_list",
+        ),
+        argument(
+            "--min-size",
+            type=byte_count,
+            metavar="SIZE",
+            help="leave out smaller owners (default: 1%% of all)",
+        ),
+        argument("--depth", type=positive_integer, metavar="N", help="show N levels of the tree"),
+    ],
+)
+def heap_owners(target: "Target", options: Options, report: Report) -> None:
+    """Show which globals, fields and containers retain the heap.
+
+    Each reachable block is charged to one path. The figures of a path include all that is below it.
+    """
+    from gdbext.daemons.heap import heap_of
+    from gdbext.heap.views import owners
+
+    least = options.min_size or (0 if options.json or options.all else None)
+    owners.show(heap_of(target), report, options.path, least, options.depth)
+
+
+@command(
+    "heap-why",
+    "Memory",
+    "heap-why 0x55d0c0de1230",
+    [
+        argument(
+            "address", nargs="+", metavar="ADDR", completes="expression", help="an address, or a C expression"
+        )
+    ],
+)
+def heap_why(target: "Target", options: Options, report: Report) -> None:
+    """Say what block an address is in, and what keeps it alive.
+
+    Shows whether it is used or free, its type, the pointers to it, and the shortest path from a root.
+    """
+    from gdbext import daemons
+    from gdbext.daemons.heap import heap_of
+    from gdbext.heap.views import why
+
+    address = why.address_of(
+        " ".join(options.address), target.arch.word, (daemons.recognise(target) or target).evaluate
+    )
+    why.show(heap_of(target), report, address)

@@ -1,0 +1,85 @@
+"""What blocks hold, in a few characters; and the largest blocks and commonest strings of a heap."""
+
+import collections
+import heapq
+import random
+import re
+from typing import Counter, List, NamedTuple
+
+from gdbext.heap.analysis import Heap
+from gdbext.heap.blocks import Block
+from gdbext.heap.kernel.tables import as_words
+from gdbext.target.memory import decode
+
+_LONGEST_TEXT = 60
+_WORDS_SHOWN = 4
+_LEADING_TEXT = re.compile(rb"[\t\n -~]{7}[^\0]*")
+_MOST_SORTED = 20_000
+_MOST_STRINGS_READ = 100_000
+
+
+class CommonString(NamedTuple):
+    text: str
+    blocks: int
+    bytes: int
+    estimated: bool
+
+
+def _payload(heap: Heap, index: int, most: int) -> bytes:
+    shape, (address, size, _) = heap.marking.cell_of(index).shape, heap.blocks.block(index)
+    header = shape.header if shape else 0
+    return bytes(heap.blocks.kernel.bytes_at(address + header, min(size - header, most)) or b"")
+
+
+def _shortened(text: bytes) -> str:
+    return decode(text[:_LONGEST_TEXT]) + "..." * (len(text) > _LONGEST_TEXT)
+
+
+def preview(heap: Heap, address: int) -> str:
+    """The start of the used block at `address`: as text in quotes, or as words."""
+    index, word = heap.blocks.index_of(address), heap.blocks.layout.word
+    if index is None:
+        return ""
+    shape, data = heap.marking.cell_of(index).shape, _payload(heap, index, _LONGEST_TEXT + 1)
+    if (shape and shape.signs.is_text) or _LEADING_TEXT.match(data):
+        text = data.partition(b"\0")[0]
+        return f'"{_shortened(text)}"'
+    words = as_words(memoryview(data[: min(len(data) // word, _WORDS_SHOWN) * word]), word)
+    return " ".join(f"{value:#x}" if value > 9 else str(value) for value in words)
+
+
+def largest(heap: Heap, count: int) -> List[Block]:
+    blocks, word = heap.blocks, heap.blocks.layout.word
+    tallies = heapq.nlargest(count, heap.marking.tallies.values(), key=lambda tally: tally.largest)
+    if not tallies:
+        return []
+    # Millions may be of one size, so narrow down by counting before any is looked at.
+    low, high = tallies[-1].largest if len(tallies) == count else 0, tallies[0].largest + word
+    while high - low > word and len(blocks.select(low)) > _MOST_SORTED:
+        middle = (low + high) // 2 // word * word
+        low, high = (middle, high) if len(blocks.select(middle)) >= count else (low, middle)
+    indices = blocks.select(low + word).tolist() + blocks.select(low, low)[:count].tolist()
+    return [
+        blocks.block(index) for index in heapq.nlargest(count, indices, key=blocks.tables.words.__getitem__)
+    ]
+
+
+def commonest_strings(heap: Heap, count: int) -> List[CommonString]:
+    """Those with more than one copy. A large heap is sampled."""
+    marking, tables = heap.marking, heap.blocks.tables
+    strings = marking.blocks.select(by_cell=True)
+    chosen = random.Random(0).sample(range(len(strings)), min(len(strings), _MOST_STRINGS_READ))
+    copies: Counter[bytes] = collections.Counter()
+    words: Counter[bytes] = collections.Counter()
+    for index in map(strings.__getitem__, sorted(chosen)):
+        text = _payload(heap, index, _LONGEST_TEXT + 1).partition(b"\0")[0]
+        copies[text] += 1
+        words[text] += tables.words[index]
+    scale = len(strings) / max(len(chosen), 1)
+    return [
+        CommonString(
+            _shortened(text), round(seen * scale), round(words[text] * tables.word * scale), scale > 1
+        )
+        for text, seen in copies.most_common(count)
+        if seen > (1 if scale == 1 else 20)
+    ]

@@ -1,0 +1,225 @@
+"""Taking an array, a list, a container or a struct apart into its elements."""
+
+import collections
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
+
+from gdbext.damage import Damaged
+from gdbext.errors import UsageError
+from gdbext.heap import cxx, layouts, routes
+from gdbext.heap.analysis import Heap
+from gdbext.heap.knowledge import BORROWS, ELEMENT, LINK, Pointer
+from gdbext.heap.layouts import is_record
+from gdbext.heap.nodes import asked
+from gdbext.target.records import Record
+from gdbext.target.types import Type
+
+MOST_ELEMENTS = 20_000_000
+_LARGEST_CONTAINER = 1 << 16
+_BACKWARD = ("prev", "prior", "parent", "last", "tail")
+
+
+class Element(NamedTuple):
+    label: str
+    address: int
+    size: int  # 0 for one that is the whole block at `address`
+
+
+class Structure(NamedTuple):
+    form: str  # "array", "list" or "struct"
+    type: Optional[Type]  # of its elements, or of the struct
+    elements: Iterator[Element]  # raises after those before any damage
+    plumbing: Set[int]  # addresses in the blocks that hold it together; complete once the elements are
+
+
+def take_apart(heap: Heap, record: Record, expression: str, count: Optional[int]) -> Structure:
+    type_, address = record.type, record.address
+    if type_.kind == "array":
+        if count and count > type_.length > 1:
+            raise UsageError(f"`{expression}` has only {type_.length:,} elements")
+        return _array(heap, type_.target, address, count or type_.length)
+    if type_.kind == "pointer":
+        type_, address = type_.target, record.number()
+        if not address:
+            return Structure("list", type_, iter(()), set())
+        heap.target.memory.read(address, 1)
+        found = heap.describe(address)
+        if not type_.size and found and found.type:
+            type_ = found.type
+        count = count or _capacity(heap, address, type_)
+        if count:
+            return _array(heap, type_, address, count)
+    if not is_record(type_) or not address:
+        raise UsageError(
+            f"`{expression}` is no array, list or struct in memory: its type is {record.type.name}",
+            "Cast a pointer to its real type, and give the length of an array with --count.",
+        )
+    return (
+        _Linked(heap).structure(type_, address, expression)
+        or _vector(heap, type_, address)
+        or _struct(type_, address)
+    )
+
+
+def _capacity(heap: Heap, address: int, type_: Type) -> int:
+    """How many elements the block at `address` has room for; 0 unless it is known as an array."""
+    index = heap.blocks.index_of(address)
+    if index is None or not type_.size:
+        return 0
+    node, shape, _ = heap.marking.cell_of(index)
+    if shape is None or (is_record(type_) and not node.kind.is_array):
+        return 0
+    block = heap.blocks.block(index)
+    end = block.address + block.size
+    if shape.header:
+        half = shape.header // 2
+        end = block.address + shape.header + heap.target.memory.integer(block.address + half, half)
+    return (end - address) // type_.size
+
+
+def _array(heap: Heap, type_: Type, address: int, count: int) -> Structure:
+    if not type_.size or not address:
+        raise UsageError(f"the size or place of these {type_.name} is unknown", "Cast it to a complete type.")
+    block, region = heap.blocks.at(address), heap.target.memory.region_at(address)
+    module = heap.target.modules.at(address)
+    end = block.address + block.size if block else module.end if module else region.end if region else address
+    if count > min((end - address) // type_.size, MOST_ELEMENTS):
+        raise UsageError(
+            f"there is room for {(end - address) // type_.size:,} elements at {address:#x}, not {count:,}"
+        )
+    elements = (Element(f"[{index}]", address + index * type_.size, type_.size) for index in range(count))
+    return Structure("array", type_, elements, {address})
+
+
+def _vector(heap: Heap, type_: Type, address: int) -> Optional[Structure]:
+    if not type_.has("_M_impl._M_start") or type_.field("_M_impl._M_start").type.kind != "pointer":
+        return None
+    record, element = heap.target.record(type_, address), type_.field("_M_impl._M_start").type.target
+    start, end = record.number("_M_impl._M_start"), record.number("_M_impl._M_finish")
+    if start == end:
+        return Structure("array", element, iter(()), {address})
+    return _array(heap, element, start, (end - start) // max(element.size, 1))
+
+
+def _struct(type_: Type, address: int) -> Structure:
+    fields = (
+        field for field in type_.fields if field.type.kind not in ("integer", "float") and field.type.size
+    )
+    elements = (Element(f".{field.name}", address + field.offset, field.type.size) for field in fields)
+    return Structure("struct", type_, elements, {address})
+
+
+class _Linked:
+    """Containers that a daemon's folder or libstdc++'s types describe, and structs that link to their own kind."""
+
+    def __init__(self, heap: Heap) -> None:
+        self._heap = heap
+        self._word = heap.target.arch.word
+        self._classes = cxx.Classes(heap.target)
+        self._links: Dict[Type, List[Tuple[int, Pointer]]] = {}
+        self._plumbing: Set[int] = set()
+
+    def structure(self, type_: Type, address: int, expression: str) -> Optional[Structure]:
+        found = self._heap.describe(address)
+        if found and found.type and self._starts_block(address) and found.type.size >= type_.size:
+            type_ = found.type
+        links = self._links_of(type_) or list(self._told(type_, expression))
+        is_node = any(pointer.target is type_ for _, pointer in links)
+        links = links or self._heads(type_)
+        if not links:
+            return None
+        known = [pointer.target for _, pointer in links if pointer.role == ELEMENT]
+        return Structure(
+            "list",
+            type_ if is_node else next(iter(known), None),
+            self._walk(address, links, is_node),
+            self._plumbing,
+        )
+
+    def _starts_block(self, address: int) -> bool:
+        block = self._heap.blocks.at(address)
+        return block is not None and address - block.address <= 2 * self._word
+
+    def _members(self, type_: Type) -> Iterator[Tuple[int, layouts.Member]]:
+        for offset in range(0, min(type_.size, _LARGEST_CONTAINER), self._word):
+            yield from (
+                (offset, each) for each in layouts.members_at(type_, offset) if each.type.kind == "pointer"
+            )
+
+    def _told(self, type_: Type, expression: str) -> Iterator[Tuple[int, Pointer]]:
+        """What is known of a global by its name."""
+        for offset, member in self._members(type_):
+            told = asked(lambda path=member.path: self._heap.knowledge.pointer(None, expression + path))  # type: ignore[misc]
+            if told and told.role in (LINK, ELEMENT):
+                yield offset, told
+
+    def _links_of(self, type_: Type) -> List[Tuple[int, Pointer]]:
+        if type_ not in self._links:
+            self._links[type_] = list(self._find_links(type_))
+        return self._links[type_]
+
+    def _find_links(self, type_: Type) -> Iterator[Tuple[int, Pointer]]:
+        is_container = type_.canonical_name.startswith("std::")
+        for offset, member in self._members(type_):
+            told = asked(lambda path=member.path: self._heap.knowledge.pointer(type_, path[1:]))  # type: ignore[misc]
+            told = told or (self._classes.pointer(type_, member) if is_container else None)
+            if any(word in member.path.lower() for word in _BACKWARD) and not is_container:
+                continue
+            if told and (told.role in (LINK, ELEMENT) or (told.role == BORROWS and member.path == ".data")):
+                yield offset, told._replace(target=told.target or member.type.target)
+            elif not told and member.type.target.canonical_name == type_.canonical_name:
+                yield offset, Pointer(type_, LINK)
+
+    def _heads(self, type_: Type) -> List[Tuple[int, Pointer]]:
+        """A struct whose only pointers lead to the nodes of one list is that list."""
+        members = list(self._members(type_))
+        targets = {member.type.target.canonical_name: member.type.target for _, member in members}
+        if len(targets) != 1:
+            return []
+        (node,) = targets.values()
+        is_linked = is_record(node) and any(pointer.target is node for _, pointer in self._links_of(node))
+        return [(offset, Pointer(node, ELEMENT)) for offset, _ in members] if is_linked else []
+
+    def _walk(self, start: int, links: List[Tuple[int, Pointer]], is_node: bool) -> Iterator[Element]:
+        for number, address in enumerate(self._addresses(start, links, is_node)):
+            yield Element(f"[{number}]", address, 0)
+
+    def _addresses(self, start: int, links: List[Tuple[int, Pointer]], is_node: bool) -> Iterator[int]:
+        heap, index = self._heap, self._heap.blocks.index_of(start)
+        self._plumbing.add(start)
+        if index is not None and heap.marking.cell_of(index).node.scan.chain_head:
+            yield from (
+                hop.value for _, hop in routes.pointers_of(heap.marking, index) if hop.element is not None
+            )
+            return
+        if is_node:
+            yield start
+        seen, queue = {index}, collections.deque([(start, links, is_node)])
+        while queue:
+            address, links, is_element = queue.popleft()
+            for offset, (target, role, interior) in links:
+                value = heap.target.memory.word(address + offset)
+                index = heap.blocks.index_of(value)
+                self._require_alive(value, address + offset, role == LINK or is_element)
+                if index is None or index in seen:
+                    continue
+                seen.add(index)
+                base = heap.blocks.tables.starts[index] if interior else value
+                onward = self._links_of(target) if target else []
+                if role != LINK or is_element:
+                    yield base
+                    # From an element only the links to its siblings lead on; in a list of nodes, none does.
+                    if is_element or not any(pointer.role == LINK for _, pointer in links):
+                        queue.append((base, [link for link in onward if link[1].role == LINK], True))
+                else:
+                    self._plumbing.add(base)
+                    queue.append((base, onward, False))
+
+    def _require_alive(self, value: int, holder: int, is_link: bool) -> None:
+        block = self._heap.blocks.at(value)
+        if (
+            value
+            and is_link
+            and (block.state != "used" if block else not self._heap.target.memory.region_at(value))
+        ):
+            where = "freed memory" if block else "unmapped memory"
+            raise Damaged("list-dangling", value, f"the link at {holder:#x} leads to {where} at {value:#x}")

@@ -1,0 +1,52 @@
+"""How a process's memory divides between the heap and the rest, and how much of each part is in RAM."""
+
+from typing import List, NamedTuple, Optional
+
+from gdbext.heap import ranges
+from gdbext.heap.blocks import USED, Blocks
+from gdbext.target.target import Target
+
+IN_USE, RETAINED, HEADERS, NOT_HEAP = "in use", "free, retained by malloc", "malloc's headers", "not heap"
+
+
+class Part(NamedTuple):
+    name: str
+    bytes: int
+    resident_bytes: Optional[int]  # swap included; None for a plain core, which does not say
+
+
+class AddressSpace(NamedTuple):
+    used: int
+    limit: Optional[int]
+    limited_by: str
+
+
+def parts(blocks: Blocks) -> List[Part]:
+    totals, facts = blocks.totals, blocks.target.facts
+    sizes = {IN_USE: totals.used_bytes, RETAINED: totals.free_bytes, HEADERS: totals.overhead_bytes}
+    outside = ranges.total(ranges.without(blocks.image.populated, blocks.plan.claimed))
+    if facts is None:
+        return [Part(name, size, None) for name, size in (*sizes.items(), (NOT_HEAP, outside))]
+    resident = dict(sizes)
+    # A page that was never touched holds no chunk header, so each hole lies in one chunk.
+    for start, end in ranges.without(blocks.areas, blocks.image.populated):
+        block = blocks.at(start)
+        resident[IN_USE if block and block.state == USED else RETAINED] -= end - start
+    whole, heap = facts.rss_bytes + facts.swap_bytes, sum(resident.values())
+    scale = min(1, max(0, whole - outside) / max(heap, 1))  # a snapshot loses its holes when it is copied
+    found = [Part(name, size, int(max(0, resident[name]) * scale)) for name, size in sizes.items()]
+    rest = whole - sum(part.resident_bytes or 0 for part in found)
+    return [*found, Part(NOT_HEAP, rest, rest)]
+
+
+def address_space(target: Target) -> AddressSpace:
+    facts, regions = target.facts, target.memory.regions
+    used = facts.virtual_bytes if facts else ranges.total(ranges.merged(region[:2] for region in regions))
+    limits = []
+    if target.arch.word == 4:
+        # A 32-bit kernel keeps the top quarter for itself.
+        limits.append((4 << 30 if regions[-1].end > 3 << 30 else 3 << 30, "32-bit addresses"))
+    soft = facts.limits["address_space"].soft if facts and "address_space" in facts.limits else None
+    if soft:
+        limits.append((soft, "RLIMIT_AS"))
+    return AddressSpace(used, *min(limits)) if limits else AddressSpace(used, None, "")

@@ -1,0 +1,86 @@
+"""leak-walk on any structure: what its elements retain, and the blocks like theirs that have no owner."""
+
+from typing import List, Optional
+
+from gdbext import damage, units
+from gdbext.heap import cxx, elements, layouts
+from gdbext.heap.analysis import Heap
+from gdbext.heap.knowledge import Anchor
+from gdbext.heap.retention import Retention
+from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, amount, hedged, share
+from gdbext.report import WARNING, Column, Report
+from gdbext.target.records import Record
+
+_ELEMENT_COLUMNS = (Column("element", "ELEMENT"), Column("address", "ADDRESS"), BLOCKS, BYTES, *SHARE)
+_TYPE_COLUMNS = (
+    Column("name", "RETAINED, BY NAME"),
+    *(BLOCKS, BYTES),
+    Column("orphans", "NO OWNER", "count"),
+    Column("orphan_bytes", "THEY HOLD", "bytes"),
+    GUESS,
+)
+
+
+def show(heap: Heap, report: Report, record: Record, expression: str, count: Optional[int]) -> None:
+    heap = _knowing_type(heap, record, expression)
+    heap.report_problems(report)
+    structure = elements.take_apart(heap, record, expression, count)
+    found: List[elements.Element] = []
+    with damage.surviving(report, expression):
+        for element in structure.elements:
+            found.append(element)
+    retention = Retention(heap, structure, found)
+    blocks, size = (sum(each[field] for each in retention.elements) for field in (0, 1))
+    report.summary.update(
+        form=structure.form, elements=len(found), retained_blocks=blocks, retained_bytes=size
+    )
+    report.say(f"{expression}: {_description(heap, structure, found)}, retaining {amount(size, blocks)}.")
+    rows = report.table("elements", _ELEMENT_COLUMNS, first_rows=10)
+    for (label, address, _), own in sorted(zip(found, retention.elements), key=lambda pair: -pair[1].bytes):
+        rows.append(
+            {"element": label, "address": hex(address), **own._asdict(), "share": share(own.bytes, size)}
+        )
+    _show_orphans(heap, report, retention, expression)
+
+
+def _description(heap: Heap, structure: elements.Structure, found: List[elements.Element]) -> str:
+    first = heap.describe(found[0].address) if found and structure.form == "list" else None
+    name = cxx.short(layouts.display_name(structure.type)) if structure.type else ""
+    if structure.form == "struct":
+        return name
+    name = first.name if first and first.type else name
+    return f"{structure.form} of " + (
+        f"{len(found):,} x {name}" if name else units.plural(len(found), "element")
+    )
+
+
+def _knowing_type(heap: Heap, record: Record, expression: str) -> Heap:
+    """A cast may say what nothing else does."""
+    type_ = record.type.target if record.type.kind == "pointer" else record.type
+    address = record.number() if record.type.kind == "pointer" else record.address
+    found = heap.describe(address)
+    if found and found.type is None and type_.size:
+        return Heap(heap.target, heap.knowledge, [Anchor(expression, type_, address)])
+    return heap
+
+
+def _show_orphans(heap: Heap, report: Report, retention: Retention, expression: str) -> None:
+    report.summary.update(orphans=None, orphan_bytes=None)
+    heap.require_roots()
+    kin = retention.kin()
+    report.summary.update(orphans=sum(k.orphans for k in kin), orphan_bytes=sum(k.orphan_bytes for k in kin))
+    rows = report.table("types", _TYPE_COLUMNS, first_rows=10)
+    rows += [{**each._asdict(), "samples": [hex(address) for address in each.samples]} for each in kin]
+    for each in (each for each in kin if each.orphans):
+        report.find(
+            "orphans",
+            WARNING,
+            f"{each.orphans:,} x {hedged(each.name, each.guess)}, as in {expression}, have no owner; "
+            f"they hold {units.size(each.orphan_bytes)}",
+            f"`heap-why {each.samples[0]:#x}` shows one, and `leak-trace` finds the code that allocates them.",
+            name=each.name,
+            blocks=each.orphans,
+            bytes=each.orphan_bytes,
+        )
+    if not report.summary["orphans"]:
+        report.say("Every block of these types has an owner.", "" if report.gaps else "clean")
