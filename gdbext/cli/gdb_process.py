@@ -36,6 +36,8 @@ _SETTINGS = (
     "maint set internal-error quit yes",
     "maint set internal-error corefile no",
 )
+# Whatever a reading command asks of it. gdb 8.2 lacks the last, and says so only in its log.
+_READ_ONLY = ("set may-write-memory off", "set may-write-registers off", "set may-call-functions off")
 _MOST_CHATTER = 1 << 20
 _LONGEST_QUOTE = 300
 _NOISE = ("warning:", "BFD:")
@@ -115,7 +117,7 @@ def _log() -> BinaryIO:
 
 
 def _command_line(options: Options, target: Opened, controls: bool, has_terminal: bool) -> List[str]:
-    settings = list(_SETTINGS)
+    settings = [*_SETTINGS, *(() if controls else _READ_ONLY)]
     if options.debuginfod:
         settings.append("set debuginfod enabled on")
     if target.sysroot:

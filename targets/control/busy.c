@@ -3,10 +3,12 @@
  * children, and takes signals both in sigwait and in handlers.
  *
  * Switches: lose, keep (a record of RECORD bytes each round, lost or retained), workers=N (threads that allocate
- * and free records of the same size), pause=US (between their rounds), spawn (threads and children too).
+ * and free records of the same size), pause=US (between their rounds), spawn (threads and children too),
+ * variety (loses a record from each allocating function, and aborts if one misbehaves).
  * Commands: `count`, `dlopen`, `exec`, `crash`, `exit`.
  */
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -25,7 +27,7 @@ struct record {
 
 struct record *history;
 static atomic_long signals[NSIG], rounds, children, failed_children, stalled_us;
-static long pause_us, loses, keeps, spawns;
+static long pause_us, loses, keeps, spawns, varies;
 static sigset_t awaited;
 
 KEEP_APART static struct record *new_record(void)
@@ -48,6 +50,28 @@ KEEP_APART static void keep_record(void)
 
 	record->next = history;
 	history = record;
+}
+
+KEEP_APART static void require(int holds, void *block)
+{
+	if (!holds || malloc_usable_size(block) < RECORD)
+		abort();
+	memset(block, 0, RECORD);
+}
+
+KEEP_APART static void lose_variety(void)
+{
+	static const char zeros[RECORD];
+	void *block = calloc(RECORD / 8, 8);
+
+	require(!memcmp(block, zeros, RECORD), block);
+	block = realloc(strdup("contents"), RECORD);
+	require(!strcmp(block, "contents"), block);
+	block = memalign(64, RECORD);
+	require(!((size_t)block % 64), block);
+	if (posix_memalign(&block, 64, RECORD))
+		abort();
+	require(!((size_t)block % 64), block);
 }
 
 static long microseconds(void)
@@ -104,6 +128,8 @@ static void *serve(void *unused)
 			lose_record();
 		if (keeps)
 			keep_record();
+		if (varies)
+			lose_variety();
 		if (spawns)
 			spawn();
 		usleep(10000);
@@ -142,6 +168,7 @@ int main(int argc, char **argv)
 	(void)argc;
 	loses = sample_switch(argv, "lose", 0);
 	keeps = sample_switch(argv, "keep", 0);
+	varies = sample_switch(argv, "variety", 0);
 	spawns = sample_switch(argv, "spawn", 0);
 	pause_us = sample_switch(argv, "pause", 10000);
 	sigaddset(&awaited, SIGINT);
@@ -152,6 +179,8 @@ int main(int argc, char **argv)
 	signal(SIGRTMIN, count_signal);
 	for (int i = 0; loses && i < 20; i++)
 		lose_record();
+	for (int i = 0; keeps && i < 20; i++)
+		keep_record();
 	pthread_create(&thread, NULL, await_signals, NULL);
 	pthread_create(&thread, NULL, serve, NULL);
 	for (long workers = sample_switch(argv, "workers", 0); workers; workers--)

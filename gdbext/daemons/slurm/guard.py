@@ -83,9 +83,10 @@ def _announce_terms(control: Control, controller: Controller, repair: bool) -> N
 
 
 def _state_folder(controller: Controller) -> str:
+    folder = ""
     with contextlib.suppress(Incomplete):
-        return controller.variable("slurmctld_conf").text("state_save_location") or "StateSaveLocation"
-    return "StateSaveLocation"
+        folder = controller.variable("slurmctld_conf").text("state_save_location")
+    return folder or "StateSaveLocation in slurm.conf"
 
 
 class _Watch:

@@ -1,14 +1,16 @@
 """What became of the sampled blocks, and how to say it."""
 
 import collections
+import itertools
 import os
 import re
-from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext import daemons, units
 from gdbext.daemons.insight import Insight
 from gdbext.growth.trace.choice import LEAK, SIZE, Group
-from gdbext.growth.trace.sampling import Sample, Stack
+from gdbext.growth.trace.sampling import Sample
+from gdbext.growth.trace.stacks import Stack
 from gdbext.heap.analysis import Heap
 from gdbext.heap.blocks import USED
 from gdbext.heap.nodes import Node
@@ -20,6 +22,7 @@ _RUNTIME = re.compile(r"lib(c|stdc\+\+|pthread)[.-]|ld-")
 _WRAPPER = re.compile(r"alloc(ate)?(_n?z)?$|strn?dup$|^operator new|^(std|__gnu_cxx)::")
 _CHAIN_LENGTH = 3
 _OPEN_STACKS = 3
+_WIDEST_NAME = 48
 _COLUMNS = (
     Column("number", "#", "id"),
     Column("lost", "LOST", "count", optional=True),
@@ -27,6 +30,7 @@ _COLUMNS = (
     Column("freed", "FREED", "count", optional=True),
     Column("calls", "CALLS", "count"),
     Column("block", "BLOCK", optional=True),
+    Column("source", "AT", optional=True),
     Column("site", "ALLOCATED IN"),
 )
 
@@ -142,28 +146,48 @@ def show(report: Report, rows: List[Row], are_judged: bool) -> None:
     first_rows = min(max(len(telling), 3), 10)
     report.table("stacks", _COLUMNS if rows else (), first_rows=first_rows).extend(rows)
     for row in rows:
-        width = max(len(_function(frame)) for frame in row["frames"])
-        lines = [
-            f"{_function(frame):{min(width, 48)}}  {_source(frame) or frame['module'] or ''}"
-            for frame in row["frames"]
-        ]
         is_open = row["number"] <= min(len(telling), _OPEN_STACKS)
-        report.blocks.append(Listing(f"Stack {row['number']}", lines, is_open))
+        report.blocks.append(Listing(f"Stack {row['number']}", _stack_lines(row, rows[0]), is_open))
+
+
+def _stack_lines(row: Row, first: Row) -> List[str]:
+    frames = row["frames"]
+    pairs = zip(reversed(frames), reversed(first["frames"]))
+    shared = (
+        0 if row is first else sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+    )
+    shown = frames[: len(frames) - shared + 1] if shared > _CHAIN_LENGTH else frames
+    width = min(max(len(_function(frame)) for frame in shown), _WIDEST_NAME)
+    lines = [f"{_function(frame):{width}}  {_source(frame) or frame['module'] or ''}" for frame in shown]
+    return lines if shown is frames else [*lines, "... and on as in stack 1"]
+
+
+def _find_site(report: Report, alike: List[Row], fate: str) -> None:
+    """Stacks that differ only far from the allocation, or in a line, make one finding."""
+    first, count = alike[0], sum(row[fate] for row in alike)
+    sampled = units.plural(sum(row["sampled"] for row in alike), "sampled block")
+    blocks = f"{count:,} of {sampled} from {first['site']}"
+    details = {
+        "stacks": [row["number"] for row in alike],
+        **{key: first[key] for key in ("function", "source")},
+    }
+    if fate == "lost":
+        advice = "The stacks show where the blocks are made. The fault is where they should be freed."
+        report.find("leak-site", ERROR, f"{blocks} {'was' if count == 1 else 'were'} lost", advice, **details)
+    else:
+        message = f"{blocks} {'is' if count == 1 else 'are'} still held, by {first['owner']}"
+        advice = "If they should have gone by now, that owner is the fault. --wait gives them longer."
+        report.find("holding-site", NOTE, message, advice, owner=first["owner"], **details)
 
 
 def conclude(report: Report, rows: List[Row], group: Group) -> None:
     report.summary.update({fate: sum(row[fate] for row in rows) for fate in ("lost", "held", "freed")})
+    sites: Dict[Tuple[str, str], List[Row]] = {}
     for row in rows:
-        where = row["site"] + (f" ({row['source']})" if row["source"] else "")
-        of = f"of {units.plural(row['sampled'], 'sampled block')}"
-        details = {"stack": row["number"], "function": row["function"], "source": row["source"]}
-        if row["lost"]:
-            advice = "These stacks show where the blocks are made. The fault is where they should be freed."
-            report.find("leak-site", ERROR, f"{row['lost']:,} {of} from {where} were lost", advice, **details)
-        elif row["in_group"]:
-            message = f"{row['held']:,} {of} from {where} are still held, by {row['owner']}"
-            advice = "If they should have gone by now, that owner is the fault. --wait gives them longer."
-            report.find("holding-site", NOTE, message, advice, owner=row["owner"], **details)
+        if row["lost"] or row["in_group"]:
+            sites.setdefault((row["site"], "lost" if row["lost"] else "held"), []).append(row)
+    for (_, fate), alike in sites.items():
+        _find_site(report, alike, fate)
     if report.summary["sampled"] and group.kind == SIZE:
         if not report.findings:
             report.say("Every sampled block was freed.", "clean")

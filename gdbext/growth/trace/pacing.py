@@ -7,9 +7,10 @@ break, and a busy one in short bursts.
 import random
 from typing import Callable
 
-MOST_CREDIT = 0.5  # seconds; so the most that one long operation of the daemon's is delayed at a stretch
-BURST = 0.03  # seconds of the debugger's work
-# Rests of very different lengths put the bursts at all depths of a periodic task.
+MOST_CREDIT = 1.0  # seconds; so the most that one long operation of the daemon's is delayed at a stretch
+# A burst spends half the credit. So the first follows a short periodic task to its end, and the later ones,
+# after rests of very different lengths, fall at all depths of a long one.
+_SHORTEST_BURST = 0.03
 _SHORTEST_REST, _LONGEST_REST = 0.0005, 0.05
 
 
@@ -36,7 +37,7 @@ class Pacer:
 
     def is_burst_over(self) -> bool:
         self._count()
-        return self._burst >= BURST or self._credit <= 0
+        return self._burst >= max(self._credit, _SHORTEST_BURST) or self._credit <= 0
 
     def rest(self) -> float:
         """How long to leave the daemon alone now. Ask again after it while `is_burst_over`."""

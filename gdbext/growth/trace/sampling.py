@@ -10,44 +10,21 @@ import collections
 import contextlib
 import functools
 import os
-from typing import Callable, Counter, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Counter, Dict, List, NamedTuple, Optional
 
-from gdbext.errors import Incomplete, Unreadable
+from gdbext.errors import Unreadable
+from gdbext.growth.trace.allocators import Allocator, Allocators
 from gdbext.growth.trace.choice import Choice
+from gdbext.growth.trace.stacks import Stack, Stacks
 from gdbext.heap import ranges
-from gdbext.heap.threads import is_libc
-from gdbext.target.control import Breakpoints, Caller, Hit
+from gdbext.target.control import Breakpoints, Hit
 from gdbext.target.memory import Memory
 
 # From 32 up, since malloc gives a request a whole chunk that is 16 bytes too large.
 PADDINGS = (32, 48, 64, 80, 96, 112, 128)
 _TAG_BYTES = 8
-_MOST_FRAMES = 32
 _THINNING = 8  # after each so many samples of a stack, one more of its calls is skipped between two
 _MOST_IDLE_RETURNS = 16  # that cost about as much as taking a breakpoint out and putting it back
-
-
-class Allocator(NamedTuple):
-    name: str
-    factors: Sequence[int]  # the arguments whose product is the size
-    stores_result: bool = False  # through its first argument
-
-
-_ALLOCATORS = (
-    Allocator("malloc", (0,)),
-    Allocator("calloc", (0, 1)),
-    Allocator("realloc", (1,)),
-    Allocator("memalign", (1,)),
-    Allocator("aligned_alloc", (1,)),
-    Allocator("posix_memalign", (2,), stores_result=True),
-)
-
-
-class Stack:
-    def __init__(self, callers: List[Caller]) -> None:
-        self.callers = callers
-        self.calls = 0
-        self.samples = 0
 
 
 class Sample(NamedTuple):
@@ -81,64 +58,19 @@ class _Call(NamedTuple):
     result_at: int  # 0 if the result is returned
 
 
-class _Stacks:
-    """Unwinding is slow, so a stack seen before is known by the return addresses at their places in it."""
-
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        self.all: Dict[Tuple[int, ...], Stack] = {}
-        self._marks: Dict[int, List[Tuple[List[Tuple[int, bytes]], Stack]]] = collections.defaultdict(list)
-
-    def of(self, hit: Hit, top: int, returns_to: int) -> Stack:
-        known, word = self._marks[returns_to], self._memory.arch.word
-        data = self._read(top, max((marks[-1][0] + word for marks, _ in known), default=0))
-        for marks, stack in known:
-            if all(data.startswith(address, offset) for offset, address in marks):
-                return stack
-        callers = hit.callers(_MOST_FRAMES + 1)[1:] or [Caller(returns_to, 0, "", None)]
-        stack = self.all.setdefault(tuple(caller.pc for caller in callers), Stack(callers))
-        # Inlined functions and tail calls have no return address of their own.
-        places = {(caller.sp - word - top, caller.pc.to_bytes(word, "little")) for caller in callers}
-        data = self._read(top, min(max(places)[0] + word, 1 << 20))
-        marks = sorted(place for place in places if place[0] >= 0 and data.startswith(place[1], place[0]))
-        if marks:
-            known.append((marks, stack))
-            known.sort(key=lambda entry: -len(entry[0]))  # one that could not be unwound fits too many
-        return stack
-
-    def _read(self, top: int, size: int) -> bytes:
-        """Less if this thread's stack ends sooner."""
-        page, pieces = self._memory.arch.page, []
-        with contextlib.suppress(Unreadable):
-            return self._memory.read(top, max(size, 0))
-        with contextlib.suppress(Unreadable):
-            for start in range(top - top % page, top + size, page):
-                pieces.append(self._memory.read(start, page))
-        return b"".join(pieces)[top % page :]
-
-
 class Sampler:
-    def __init__(self, breakpoints: Breakpoints, choice: Choice, most_samples: int) -> None:
+    def __init__(
+        self, breakpoints: Breakpoints, allocators: Allocators, choice: Choice, most_samples: int
+    ) -> None:
         self._breakpoints, self._choice, self._most_samples = breakpoints, choice, most_samples
         self._memory = breakpoints.target.memory
-        self._stacks = _Stacks(self._memory)
+        self._stacks = Stacks(self._memory)
         self._under_way: Dict[int, _Call] = {}  # by thread
         self._idle_returns: Counter[int] = collections.Counter()  # for each breakpoint at a return address
         self.samples: Dict[int, Sample] = {}  # the latest at each address; an earlier one was freed
         self.taken = self.calls = 0
         self.should_pause: Callable[[], bool] = lambda: False
-        self._entries = self._find_allocators()
-
-    def _find_allocators(self) -> Dict[int, Allocator]:
-        target = self._breakpoints.target
-        libraries = [module for module in target.modules if is_libc(module.name)] or None
-        symbols = ((target.symbol(each.name, libraries), each) for each in _ALLOCATORS)
-        entries = {symbol.address: each for symbol, each in symbols if symbol}
-        if _ALLOCATORS[0] not in entries.values():
-            raise Incomplete(
-                "malloc has no symbol in this process", "Give a build that is not stripped with -e."
-            )
-        return entries
+        self._entries = allocators.in_process(breakpoints.target)
 
     @property
     def stacks(self) -> List[Stack]:

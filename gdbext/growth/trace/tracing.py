@@ -7,9 +7,11 @@ from gdbext import console, units
 from gdbext.daemons.heap import heap_of
 from gdbext.errors import Incomplete, UsageError
 from gdbext.growth.trace import choice, fates
+from gdbext.growth.trace.allocators import Allocators
 from gdbext.growth.trace.choice import Choice
 from gdbext.growth.trace.pacing import Pacer
-from gdbext.growth.trace.sampling import PADDINGS, Sampler, Stack
+from gdbext.growth.trace.sampling import PADDINGS, Sampler
+from gdbext.growth.trace.stacks import Stack
 from gdbext.heap.analysis import Heap
 from gdbext.report import Report, Row
 from gdbext.target import control as stops
@@ -18,7 +20,7 @@ from gdbext.target.target import Target
 
 ENOUGH = "count"
 _RETURN_SECONDS = 2.0  # for calls under way to come back at the end
-_ADVISABLE_EXCESS = 2  # times the limit, with no breakpoint in, at which gdb's mere presence is too much
+_HOPELESS = 2  # times the limit, with no breakpoint in, at which gdb's mere presence is too much
 
 
 class Limits(NamedTuple):
@@ -57,6 +59,7 @@ class _Trace:
                     "a damaged heap is not traced", "`crash-explain` and `heap-why` may say more."
                 )
             chosen = choice.choose(heap, what, size)
+            allocators = Allocators(target)
         if chosen is None:
             report.say(f"Nothing was traced: {'`' + what + '` has no leak' if what else 'no block is lost'}.")
             report.say("For memory that grows but is still held, give a path from `heap-owners`.")
@@ -64,7 +67,7 @@ class _Trace:
         report.summary.update(group=chosen.group.name, group_blocks=chosen.blocks, group_bytes=chosen.bytes)
         report.say(f"{chosen.group.name}: {_amount(chosen)} at the start", "heading")
         self._announce_terms(chosen)
-        self._sample_and_judge(chosen)
+        self._sample_and_judge(allocators, chosen)
 
     def _announce_terms(self, chosen: Choice) -> None:
         limits = self._limits
@@ -77,10 +80,10 @@ class _Trace:
             f"each sampled block {PADDINGS[0]} bytes or so larger. {stops.KILL_RISK}"
         )
 
-    def _sample_and_judge(self, chosen: Choice) -> None:
+    def _sample_and_judge(self, allocators: Allocators, chosen: Choice) -> None:
         report, attaching = self._report, time.monotonic()
         with self._control.breakpoints() as breakpoints:
-            sampler = Sampler(breakpoints, chosen, self._limits.samples)
+            sampler = Sampler(breakpoints, allocators, chosen, self._limits.samples)
             self._note_pause(time.monotonic() - attaching)
             stop = self._sample(breakpoints, sampler)
         rows = fates.describe_stacks(breakpoints.target, sampler.stacks)
@@ -119,7 +122,7 @@ class _Trace:
                 continue
             spent, stop = pacer.spent, breakpoints.run(min(left, pacer.rest()))
             rested = pacer.elapsed - began
-            if rested > 1 and (pacer.spent - spent) / rested > _ADVISABLE_EXCESS * limits.overhead:
+            if rested > 1 and (pacer.spent - spent) / rested > _HOPELESS * limits.overhead:
                 self._report.gap(
                     "too-slow",
                     "tracing ended early: the daemon starts so many threads or children that gdb slows it "
