@@ -16,6 +16,13 @@ def status(pid, key):
     return dict(line.partition(":\t")[::2] for line in lines)[key]
 
 
+def is_alive(pid):
+    try:
+        return status(pid, "State")[0] != "Z"
+    except OSError:
+        return False
+
+
 def changed_code(pid):
     """The addresses at which the process's code differs from its files."""
     changed = []

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.control.running import Running, assert_left_alone, changed_code, status
+from tests.control.running import Running, assert_left_alone, changed_code, is_alive
 from tests.support.samples import Sample
 from tests.support.tools import wait_for
 
@@ -55,13 +55,6 @@ def test_when_the_launcher_is_killed_gdb_leaves_in_good_order(system_gdbext):
         os.killpg(trace.process.pid, signal.SIGKILL)
         wait_for(lambda: not is_alive(gdb), "gdb to end")
         assert_unharmed(sample)
-
-
-def is_alive(pid):
-    try:
-        return status(pid, "State")[0] != "Z"
-    except OSError:
-        return False
 
 
 def test_when_gdb_is_killed_its_breakpoints_are_still_taken_out(system_gdbext):

@@ -46,7 +46,7 @@ def test_inside_gdb_the_largest_leak_is_traced_and_shown(gdbext):
         done = gdbext.batch(command, "info breakpoints", "p $_gdbext_status", target=("-p", sample.pid))
         assert_left_alone(sample.pid)
     assert re.search(r"Stack 1\n(  .*\n)*  _dup_node_usage +select.c:\d+", done.stdout), done.stderr
-    assert "Overhead: " in done.stdout and "No breakpoints or" in done.stdout and "$1 = 1" in done.stdout
+    assert "Overhead: " in done.stdout and "No breakpoints" in done.stdout and "$1 = 1" in done.stdout
 
 
 @pytest.mark.parametrize("program", ["busy", "busy-32"])

@@ -215,7 +215,10 @@ class GdbBreakpoints(Breakpoints):
 
 
 def _how_it_left() -> Stop:
-    if gdb.selected_inferior().pid and gdb.selected_thread():
+    inferior = gdb.selected_inferior()
+    if inferior.pid and not procfs.has_ended(inferior.pid):
+        for survivor in inferior.threads():  # the selected thread may have gone with the old program
+            survivor.switch()
         return Stop(control.REPLACED)
     code, number = (gdb.parse_and_eval(name) for name in ("$_exitcode", "$_exitsignal"))
     if number.type.code != gdb.TYPE_CODE_VOID:
