@@ -14,7 +14,8 @@ from gdbext.target import scratch
 
 _MOST_KEPT = 400
 _LONGEST_LINE = 1 << 22
-_START = b'{"format":'
+_LATEST_TIME = 1 << 35
+_START = b'{"format":1,"written_by":"gdbext'  # a first line that is damaged must still begin as ours do
 
 
 class History:
@@ -55,13 +56,14 @@ class WatchFile:
     def read(self) -> History:
         history = History()
         self._file.seek(0)
-        for number, line in enumerate(iter(lambda: self._file.readline(_LONGEST_LINE), b"")):
+        lines = (line.strip() for line in iter(lambda: self._file.readline(_LONGEST_LINE), b""))
+        for number, line in enumerate(filter(None, lines)):
             census = self._parse(line)
             if census:
                 history.add(census)
             elif number == 0 and not line.startswith(_START[: len(line)]):
                 raise UsageError(f"{self.path} is not a file of leak-watch", "Give another file.")
-            elif line.strip():
+            else:
                 history.damaged_lines += 1
         return history
 
@@ -73,7 +75,8 @@ class WatchFile:
                     f"{self.path} is in format {plain['format']}, and this gdbext reads up to {FORMAT}",
                     "Upgrade gdbext.",
                 )
-            return from_plain(Census, plain)
+            census = from_plain(Census, plain)
+            return census if 0 < census.taken_at < _LATEST_TIME else None
         except (ValueError, TypeError, KeyError, RecursionError):
             return None
 

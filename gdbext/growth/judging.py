@@ -9,8 +9,8 @@ from gdbext.growth.series import Series
 LEAK, LOAD, RETAINED, BUSY, SPARE = "leak", "load", "retained", "busy", "spare"
 
 NOTABLE_BYTES = 64_000
-# A stale pointer can hide an old loss from one look and not from the next, so less than this proves nothing.
-_LEAST_LEAKED_BLOCKS, _LEAST_LEAKED_BYTES = 3, 1000
+# A stale pointer can hide an old loss from one look and not from the next, so a few blocks prove nothing.
+_MANY_BLOCKS, _SEVERAL_BLOCKS, _SEVERAL_BLOCKS_BYTES = 20, 3, 4000
 # One more job may cost a group twice what each did before, but within these bounds.
 _LEAST_PER_JOB, _MOST_PER_JOB = 32_000, 1_000_000
 _LEAST_CORRELATION = 0.8
@@ -18,7 +18,7 @@ _LEAST_CORRELATION = 0.8
 
 class Judged(NamedTuple):
     series: Series
-    verdict: str  # "" unless it grew
+    verdict: str  # "" unless it grew notably
     steady_since: Optional[int]  # the index of a census
     bytes_per_hour: Optional[int]
 
@@ -30,6 +30,20 @@ class Judged(NamedTuple):
     @property
     def is_steady(self) -> bool:
         return self.steady_since is not None
+
+    @property
+    def grown_blocks(self) -> int:
+        return self.series.blocks[-1] - self.series.blocks[self.steady_since or 0]
+
+    @property
+    def is_sure_leak(self) -> bool:
+        if self.verdict != LEAK:
+            return False
+        if self.grown_blocks >= _SEVERAL_BLOCKS and (
+            self.is_steady or self.grown_bytes >= _SEVERAL_BLOCKS_BYTES
+        ):
+            return True
+        return self.grown_blocks >= _MANY_BLOCKS or self.grown_bytes >= NOTABLE_BYTES
 
 
 class Growth:
@@ -74,23 +88,24 @@ class Growth:
 
     def _verdict(self, group: Series, steady_since: Optional[int]) -> str:
         first = steady_since or 0
-        if group.bytes[-1] <= group.bytes[first]:
-            return ""
+        grown = group.bytes[-1] - group.bytes[first]
         if group.held_by == NOTHING:
-            return LEAK if self._is_leaking(group) else ""
+            return LEAK if grown > 0 and self._is_leaking(group, first) else ""
+        if grown < NOTABLE_BYTES:
+            return ""
         if group.held_by == FREE_LIST:
             return SPARE
         if _follows(group.bytes[first:], self.load[first:]):
             return LOAD
         return BUSY if group.held_by == THREAD and steady_since is None else RETAINED
 
-    def _is_leaking(self, group: Series) -> bool:
+    def _is_leaking(self, group: Series, first: int) -> bool:
+        before, after = self.censuses[first].leaked_bytes, self.new.leaked_bytes
         # Lost blocks are named by guesses, and a group that only got another name leaves the total as it was.
-        total = (self.new.leaked_bytes or 0) - (self.old.leaked_bytes or 0)
-        if not self.knows_leaks or 2 * total < min(group.change, _LEAST_LEAKED_BYTES):
-            return False
         return (
-            group.blocks[-1] - group.blocks[0] >= _LEAST_LEAKED_BLOCKS or group.change >= _LEAST_LEAKED_BYTES
+            before is not None
+            and after is not None
+            and 2 * (after - before) > group.bytes[-1] - group.bytes[first]
         )
 
 

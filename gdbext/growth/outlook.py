@@ -13,6 +13,7 @@ from gdbext.report import NOTE, WARNING, Report
 from gdbext.target import facts, procfs, scratch
 
 _LIMITS = {"host": "this host", "cgroup": "its cgroup", "address-space": "its address space"}
+_WARM_UP = 3600
 _SOON = 7 * 86400
 _NEVER = 3650 * 86400
 _NOTABLE_RSS_BYTES = 16_000_000
@@ -50,14 +51,14 @@ def show(growth: Growth, report: Report) -> None:
     report.summary.update(room_bytes=room and room.bytes, room_limit=room and room.limit)
     if room is None:
         return
-    rising = [group for group in growth.owners if group.verdict in (judging.LEAK, judging.RETAINED)]
+    rising = [g for g in growth.owners if g.is_sure_leak or (g.is_steady and g.verdict == judging.RETAINED)]
     # Under a load that rises and falls, the totals may hide a leak that its group shows.
-    group_rate = sum(g.bytes_per_hour or 0 for g in rising if g.is_steady or g.verdict == judging.LEAK)
+    group_rate = sum(group.bytes_per_hour or 0 for group in rising)
     heap_room = room.bytes + growth.new.free_bytes  # malloc fills its free chunks first
     rates = [(heap_room, group_rate, False)] + [
         (space, total.bytes_per_hour or 0, total.verdict == judging.LOAD)
         for space, total in ((heap_room, used), (room.bytes, resident))
-        if total.is_steady and total.grown_bytes >= judging.NOTABLE_BYTES
+        if total.is_steady and total.verdict
     ]
     forecasts = [Forecast(3600 * space / rate, rate, is_load) for space, rate, is_load in rates if rate > 0]
     left = f"{units.size(room.bytes)} left in {_LIMITS.get(room.limit, room.limit)}"
@@ -97,8 +98,11 @@ def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Repo
         return
     if unexplained < max(_NOTABLE_RSS_BYTES, resident.grown_bytes / 2):
         return
+    severity = WARNING
     if growth.new.free_bytes - first.free_bytes > unexplained / 2:
         cause, advice = "free chunks that malloc keeps", "That is fragmentation; `heap-summary` shows it."
+        if growth.new.taken_at - first.taken_at < _WARM_UP:
+            severity, advice = NOTE, "Each thread's arena fills up at first. Watch for an hour or more."
     else:
         cause = "not in the heap's blocks"
         advice = "Look for threads that nobody joins, and for mappings that grow, with `pmap -x PID`."
@@ -106,4 +110,4 @@ def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Repo
         f"resident memory grew steadily by {units.size(resident.grown_bytes)}, and most of that is {cause}"
     )
     details = {"bytes_change": resident.grown_bytes, "bytes_per_hour": resident.bytes_per_hour}
-    report.find("resident-growth", WARNING, message, advice, **details)
+    report.find("resident-growth", severity, message, advice, **details)

@@ -61,12 +61,11 @@ def disjoint(owners: Sequence[Series], stands_out: Callable[[Series, Series], bo
     for owner in owners:
         children[owner.parent].append(owner)
 
-    def cut(owner: Series, root: Series, depth: int) -> List[Series]:
-        # A damaged file could describe a loop.
-        below = children.pop(owner.name, []) if owner.held_by != NOTHING and depth < 100 else []
-        rows = [row for child in below for row in cut(child, root, depth + 1)]
+    def cut(owner: Series, root: Series) -> List[Series]:
+        below = children.pop(owner.name, []) if owner.held_by != NOTHING else []
+        rows = [row for child in below for row in cut(child, root)]
         rest = owner.without(rows)
         is_large = abs(rest.change) >= _OWN_ROW_SHARE * abs(root.change) > 0
         return [*rows, rest] if owner is root or is_large or stands_out(rest, root) else rows
 
-    return [row for root in children.pop("", []) for row in cut(root, root, 0)]
+    return [row for root in children.pop("", []) for row in cut(root, root)]

@@ -1,7 +1,7 @@
 """What `leak-diff` and `leak-watch` both report: the totals, the groups, and the findings about them."""
 
 import time
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, Optional, Sequence
 
 from gdbext import damage, units
 from gdbext.growth import judging, trend
@@ -114,21 +114,14 @@ def _row(growth: Growth, judged: Judged, with_trend: bool, with_verdict: bool) -
 
 
 def add_findings(growth: Growth, report: Report) -> None:
-    for group in _with_verdict(growth, judging.LEAK):
-        blocks = group.series.blocks[-1] - group.series.blocks[0]
-        message = (
-            f"the leak of {group.series.name} grew {'steadily ' * (group.steady_since == 0)}by "
-            f"{units.size(group.series.change)} in {units.plural(blocks, 'block')}{_rate(group)}"
-        )
-        advice = "`leak-scan` shows the lost blocks, and `leak-trace` finds the code that allocates them."
-        report.find("leak-growing", WARNING, message, advice, **_details(group))
-    for group in _with_verdict(growth, judging.RETAINED):
-        if group.grown_bytes >= judging.NOTABLE_BYTES:
-            _report_retained(growth, group, report)
+    _report_leaks(growth, report)
+    retained = [group for group in growth.owners if group.verdict == judging.RETAINED]
+    for group in retained[:_MOST_FINDINGS]:
+        _report_retained(growth, group, report)
     followers = [group for group in growth.owners if group.verdict == judging.LOAD]
     grown = sum(group.series.change for group in followers)
     added = growth.load[-1] - growth.load[0] if growth.load else 0
-    if grown >= judging.NOTABLE_BYTES and added > 0:
+    if grown > 0 and added > 0:
         message = (
             f"{units.size(grown)} of the growth came with {added:,} more {growth.load_name}, "
             f"{units.size(grown / added)} for each, and most of it is in {followers[0].series.name}"
@@ -137,14 +130,30 @@ def add_findings(growth: Growth, report: Report) -> None:
         report.find("growth-follows-load", NOTE, message, advice, bytes_change=grown)
 
 
-def _with_verdict(growth: Growth, verdict: str) -> List[Judged]:
-    return [group for group in growth.owners if group.verdict == verdict][:_MOST_FINDINGS]
+def _report_leaks(growth: Growth, report: Report) -> None:
+    leaks = [group for group in growth.owners if group.verdict == judging.LEAK]
+    for group in [group for group in leaks if group.is_sure_leak][:_MOST_FINDINGS]:
+        blocks = f" in {units.plural(group.grown_blocks, 'block')}"
+        advice = "`leak-scan` shows the lost blocks, and `leak-trace` finds the code that allocates them."
+        message = f"the leak of {_grew(growth, group, blocks)}"
+        report.find("leak-growing", WARNING, message, advice, **_details(group))
+    small = sum(group.grown_bytes for group in leaks if not group.is_sure_leak)
+    if small:
+        message = f"{units.size(small)} more are lost in groups that grew by too few blocks to tell a trend"
+        report.find("small-loss", NOTE, message, "Compare over a longer time.", bytes_change=small)
+
+
+def _grew(growth: Growth, group: Judged, detail: str = "") -> str:
+    text = (
+        f"{group.series.name} grew {'steadily ' * group.is_steady}by {units.size(group.grown_bytes)}{detail}"
+    )
+    if group.steady_since:
+        text += f" since {clock(growth.times[group.steady_since])}"
+    return text if group.bytes_per_hour is None else f"{text} ({units.size(group.bytes_per_hour)} an hour)"
 
 
 def _report_retained(growth: Growth, group: Judged, report: Report) -> None:
-    first = group.steady_since or 0
-    message = f"{group.series.name} grew {'steadily ' * group.is_steady}by {units.size(group.grown_bytes)}"
-    message += f" since {clock(growth.times[first])}" * bool(first) + _rate(group)
+    first, message = group.steady_since or 0, _grew(growth, group)
     if growth.load:
         before, after = growth.load[first], growth.load[-1]
         went = f"stayed at {after:,}" if before == after else f"went from {before:,} to {after:,}"
@@ -158,10 +167,6 @@ def _report_retained(growth: Growth, group: Judged, report: Report) -> None:
     severity = WARNING if is_alarming and growth.load and not has_trend else NOTE
     more = "The growth is not steady." if has_trend else "`leak-watch` tells whether it goes on."
     report.find("retained-growth", severity, message, f"{advice} {more}", **_details(group))
-
-
-def _rate(group: Judged) -> str:
-    return "" if group.bytes_per_hour is None else f" ({units.size(group.bytes_per_hour)} an hour)"
 
 
 def _details(group: Judged) -> Row:

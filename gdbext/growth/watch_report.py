@@ -8,7 +8,7 @@ from gdbext.growth.history import History
 from gdbext.growth.judging import Growth
 from gdbext.report import NOTE, Report
 
-_MOST_GROUP_CHARTS = 12
+_MOST_GROUP_CHARTS = 8
 _TONES = {judging.LEAK: "error", judging.RETAINED: "warning", judging.LOAD: "busy"}
 
 

@@ -29,7 +29,9 @@ def render(charts: Sequence[Chart]) -> str:
 def _figure(chart: Chart) -> str:
     width, height = _WIDE if chart.is_wide else _SMALL
     values = [value for curve in chart.curves for value in curve.values if value is not None]
-    ticks = _ticks(0 if chart.is_wide else min(values), max(values), 4 if chart.is_wide else 3)
+    low, high = 0 if chart.is_wide else min(values), max(values)
+    # Sizes are spelt with one decimal, so their ticks must lie far enough apart to differ.
+    ticks = _ticks(low, high, max((high - low) / 4, abs(high) / 20 if chart.is_bytes else 0, 1))
     x = _scale(min(chart.times), max(chart.times), _LEFT, width - _RIGHT)
     y = _scale(ticks[0], ticks[-1], height - _BOTTOM, _TOP)
     spell = units.size if chart.is_bytes else "{:,}".format
@@ -55,9 +57,8 @@ def _scale(low: float, high: float, start: float, end: float) -> Scale:
     return lambda value: start + (value - low) * (end - start) / (high - low or 1)
 
 
-def _ticks(low: int, high: int, about: int) -> List[int]:
-    """Round numbers that enclose the range, far enough apart for their labels to differ."""
-    least = max((high - low) / about, abs(high) / 20, 1)
+def _ticks(low: int, high: int, least: float) -> List[int]:
+    """Round numbers that enclose the range, at least `least` apart."""
     power = 10 ** int(math.log10(least))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
     first = low // step

@@ -1,5 +1,6 @@
 /* A daemon to take snapshots of. It keeps its own account of signals and threads. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -172,6 +173,8 @@ static void obey(const char *line)
 		jobs = job->next;
 		free(job);
 	}
+	if (!strcmp(line, "restart"))
+		execl(program_invocation_name, program_invocation_name, NULL);
 	if (!strncmp(line, "open", 4))
 		printf("descriptor=%d\n", open(space + 1, O_RDONLY));
 	if (!strncmp(line, "seek", 4))

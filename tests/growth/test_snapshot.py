@@ -188,7 +188,7 @@ def test_more_mappings_than_an_elf_header_can_count(arch):
 
 
 def _with_note(path, text):
-    own = [writer.Note(note.OWNER, note.FACTS, text.encode())]
+    own = [writer.Note(b"GDBEXT", 0x47584E31, text.encode())]
     path.write_bytes(writer.headers(X86_64, [], own))
     return CoreFile(str(path))
 
