@@ -11,6 +11,7 @@ from gdbext import console
 from gdbext.errors import Incomplete, UsageError
 from gdbext.growth.census import Census
 from gdbext.plain import from_plain
+from gdbext.report import Gap
 
 COMMAND = "_census"
 _PACKAGE = os.path.dirname(os.path.abspath(gdbext.__file__))
@@ -78,4 +79,5 @@ class CensusTaker:
             failure = Incomplete(cause["message"], cause["advice"])
             failure.code = cause["code"]
             raise failure
-        return from_plain(Census, record["summary"])
+        census = from_plain(Census, record["summary"])
+        return census._replace(unchecked=[*(Gap(**gap) for gap in record["unchecked"]), *census.unchecked])

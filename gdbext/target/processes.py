@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from typing import Iterator, Tuple
+from typing import Iterator, NamedTuple
 
 from gdbext.errors import UsageError
 from gdbext.report import Row
@@ -13,6 +13,7 @@ from gdbext.target.elf import Elf
 from gdbext.target.snapshot.pause import wait_until_untraced
 
 _COMM_LENGTH = 15
+_MOST_LISTED = 10
 
 
 def find(pid_or_name: str) -> int:
@@ -20,24 +21,42 @@ def find(pid_or_name: str) -> int:
         pid = int(procfs.status(int(pid_or_name))["Tgid"])
         procfs.live_thread(pid)
         return pid
-    parents = dict(_named(pid_or_name))
+    running = list(_running())
+    parents = {process.pid: process.parent for process in running if process.is_called(pid_or_name)}
     # A daemon's forked helpers, such as slurmscriptd, run the same program.
     pids = sorted(pid for pid, parent in parents.items() if parent not in parents)
     if not pids:
-        raise UsageError(f"no process is called {pid_or_name}", "Give a pid, or open a core with -c.")
+        names = sorted({process.program or process.name for process in running})
+        alike = [name for name in names if len(pid_or_name) > 2 and pid_or_name.lower() in name.lower()]
+        guess = "".join(f"Did you mean {name}? " for name in alike[:1])
+        raise UsageError(f"no process is called {pid_or_name}", f"{guess}Give a pid, or open a core with -c.")
     if len(pids) > 1:
-        raise UsageError(
-            f"several processes are called {pid_or_name}: {', '.join(map(str, pids))}", "Give one pid."
-        )
+        listed = ", ".join(map(str, pids[:_MOST_LISTED])) + ", ..." * (len(pids) > _MOST_LISTED)
+        raise UsageError(f"several processes are called {pid_or_name}: {listed}", "Give one pid.")
     return pids[0]
 
 
-def _named(name: str) -> Iterator[Tuple[int, int]]:
-    kept_by_kernel = os.fsencode(name)[:_COMM_LENGTH] + b"\n"
+class _Process(NamedTuple):
+    pid: int
+    parent: int
+    name: str  # the kernel's, which is cut short, and which the process can change
+    program: str  # the file's name; "" if we may not look
+
+    def is_called(self, name: str) -> bool:
+        if self.program == name:
+            return bool(name)
+        if len(os.fsencode(name)) > _COMM_LENGTH and self.program.startswith(self.name):
+            return False  # the two long names only begin alike
+        return os.fsencode(self.name) == os.fsencode(name)[:_COMM_LENGTH]
+
+
+def _running() -> Iterator[_Process]:
     for pid in procfs.process_ids():
         with contextlib.suppress(UsageError):
-            if procfs.read(pid, "comm") == kept_by_kernel and procfs.live_thread(pid):
-                yield pid, procfs.stat(pid).parent
+            thread, program = procfs.live_thread(pid), ""
+            with contextlib.suppress(OSError):
+                program = os.path.basename(undeleted(os.readlink(f"/proc/{thread}/exe")))
+            yield _Process(pid, procfs.stat(pid).parent, os.fsdecode(procfs.read(pid, "comm")[:-1]), program)
 
 
 def require_traceable(pid: int) -> None:

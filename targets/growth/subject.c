@@ -173,6 +173,8 @@ static void obey(const char *line)
 		jobs = job->next;
 		free(job);
 	}
+	if (!strncmp(line, "rename", 6))
+		prctl(PR_SET_NAME, space + 1);
 	if (!strcmp(line, "restart"))
 		execl(program_invocation_name, program_invocation_name, NULL);
 	if (!strncmp(line, "open", 4))

@@ -115,7 +115,7 @@ def test_a_truncated_old_core_is_never_clean(system_gdbext, cores, tmp_path):
     whole = (cores / "new").read_bytes()
     (tmp_path / "cut").write_bytes(whole[: len(whole) - 100_000])
     result = system_gdbext("leak-diff", tmp_path / "cut", "-c", cores / "new")
-    assert result.status == "incomplete"
+    assert (result.status, "core-truncated" in result.unchecked_codes) == ("incomplete", True)
     assert all(str(tmp_path / "cut") in gap["message"] for gap in result.unchecked)
 
 

@@ -8,7 +8,8 @@ import subprocess
 
 import pytest
 
-from gdbext.target import procfs
+from gdbext.errors import UsageError
+from gdbext.target import processes, procfs
 from tests.growth.subject import assert_runs_on, held_threads, install, subject
 from tests.growth.test_compressed_cores import pack
 from tests.support.launcher import Result
@@ -134,3 +135,17 @@ def test_a_daemon_is_found_by_a_name_with_odd_letters(system_gdbext, tmp_path):
     with Sample(program) as sample:
         result = system_gdbext("snapshot", "-p", program.name, "-o", tmp_path / "core")
     assert result.record["target"]["pid"] == sample.pid
+
+
+def test_a_name_is_that_of_the_process_or_of_its_program(tmp_path):
+    stem = f"a-long-daemon-{os.getpid()}"
+    one, other = (install(tmp_path).rename(tmp_path / f"{stem}-{end}") for end in ("one", "other"))
+    with Sample(one, "stuck") as first, Sample(other) as second:
+        assert processes.find(one.name) == first.pid  # and not its child
+        second.ask(f"rename r{os.getpid()}")
+        assert processes.find(other.name) == processes.find(f"r{os.getpid()}") == second.pid
+        assert processes.find(str(procfs.thread_ids(first.pid)[-1])) == first.pid
+        with pytest.raises(UsageError, match=f"Did you mean {other.name}"):
+            processes.find(f"{os.getpid()}-OTHER")
+        with Sample(other) as third, pytest.raises(UsageError, match=f"several.*{third.pid}"):
+            processes.find(other.name)

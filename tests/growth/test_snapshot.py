@@ -18,6 +18,7 @@ from gdbext.target.elf import PT_LOAD, Elf, Segment
 from gdbext.target.snapshot import note, pages, writer
 from tests.growth.subject import assert_runs_on, memory_of, status_field, subject
 from tests.support.samples import gcore
+from tests.support.slurm_lab import WITH_DWARF, SlurmLab
 from tests.support.tools import ROOT, wait_for
 
 MB = 1 << 20
@@ -213,3 +214,22 @@ def test_a_damaged_note_leaves_a_plain_core(tmp_path, text):
 def test_a_newer_format_is_refused(tmp_path):
     with pytest.raises(note.UsageError, match="format 2"):
         note.read(_with_note(tmp_path / "core", '{"format": 2}'))
+
+
+@pytest.fixture(scope="module")
+def real_snapshot(system_gdbext, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    with SlurmLab(folder / "lab", slurmd=False) as lab:
+        job = lab.submit("--hold")
+        result = system_gdbext("snapshot", "-p", lab.pid, "-o", folder / "core")
+        assert lab.state(job) == "PENDING"
+    return folder / "core", result.summary["threads"]
+
+
+def test_stock_gdb_opens_that_of_a_real_controller(gdbext, real_snapshot):
+    core, threads = real_snapshot
+    questions = ("thread apply all bt", "info sharedlibrary", "print job_count")
+    line = [gdbext.gdb.path, "-nx", "-batch", WITH_DWARF.controller, core, *(f"-ex={q}" for q in questions)]
+    said = subprocess.run(line, capture_output=True, text=True, errors="replace").stdout
+    assert len(re.findall(r"^Thread \d+ .*LWP", said, re.M)) == threads > 5
+    assert re.search(r" in backfill_agent .*Yes .*/select_cons_tres.so.*\$1 = 1\n", said, re.S)

@@ -307,3 +307,19 @@ def test_a_dead_file_server_does_not_hang_the_listing_of_files(tmp_path, monkeyp
         back_again.set()
     assert files[0].kind == "pipe"
     assert (files[-1].path, files[-1].kind) == (str(tmp_path), "unresponsive")
+
+
+def test_what_is_in_swap_is_fetched_before_the_pause(tmp_path, monkeypatch):
+    real_status, real_read = procfs.status, scratch.kernel.read_spans
+
+    def logged_read(pid, spans, destination):
+        done = real_read(pid, spans, destination)
+        with open(tmp_path / "reads", "a") as log:
+            print(0 if is_traced(pid) else done, file=log)
+        return done
+
+    monkeypatch.setattr(procfs, "status", lambda pid: {**real_status(pid), "VmSwap": "1024 kB"})
+    monkeypatch.setattr(scratch.kernel, "read_spans", logged_read)
+    with subject("dense=64") as sample:
+        store(sample.pid, str(tmp_path / "core"), 60, False, Report("snapshot"))
+    assert sum(map(int, (tmp_path / "reads").read_text().split())) > 64 * MB

@@ -82,6 +82,7 @@ class _Buffer:
 
 class Copier(abc.ABC):
     name: str
+    _buffer: _Buffer
 
     def __init__(self, file: int) -> None:
         self._file = file
@@ -97,6 +98,11 @@ class Copier(abc.ABC):
     @abc.abstractmethod
     def _rehearse(self, pid: int, batch: Batch) -> float:
         """Copy a batch of the running process, to no effect. Returns how many could be copied at once."""
+
+    def swap_in(self, pid: int, pieces: Sequence[Piece]) -> None:
+        """Reading a page that is in swap waits for the disk, so that is done while the process still runs."""
+        for batch in batches(pieces):
+            self._buffer.fill(0, pid, batch)
 
     def least_seconds(self, pid: int, pieces: Sequence[Piece]) -> float:
         """How long `copy` would take if all went as fast as the best of a few trials."""

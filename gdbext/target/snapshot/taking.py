@@ -108,12 +108,15 @@ class _Snapshot:
         size = pages.data_bytes(planned)
         self._require_space(size + sum(len(item.data) for item in self._cargo))
         copier: copying.Copier = copying.Streamed(self._file)
-        if not self._settings.stream and scratch.fits_in_memory(size):
+        swapped = procfs.kilobytes(procfs.status(thread).get("VmSwap"))
+        if not self._settings.stream and scratch.fits_in_memory(size + swapped):
             try:
                 copier = copying.ThroughRam(self._file, size)
             except OSError as error:
                 if error.errno != errno.ENOMEM:
                     raise
+        if swapped and scratch.fits_in_memory(swapped):
+            copier.swap_in(thread, pieces)
         least = planning + copier.least_seconds(thread, pieces)
         if least > self._settings.max_pause:
             raise PauseTooLong(
