@@ -76,6 +76,10 @@ class Insight:
         """For locks made of counters: the name of the one that this thread waits for, and "read" or "write"."""
         return None
 
+    def duty(self, functions: Sequence[str], is_main_thread_joining: bool) -> str:
+        """Why a thread with this stack should not sleep for long, as in `serving an RPC`; else ""."""
+        return ""
+
     def endless_list(self, addresses: Sequence[int]) -> Optional[str]:
         """A list of the daemon's that loops back on itself, in words. `addresses` are a busy thread's registers."""
         return None

@@ -35,6 +35,15 @@ def is_runtime(module: Module) -> bool:
     return bool(_RUNTIME_MODULE.match(module.name))
 
 
+def _without_templates(function: str) -> str:
+    """C++ template arguments can make one name longer than the whole report."""
+    while True:
+        shorter = re.sub(r"(?<=\w)(?<!operator)<[^<>]*>", "", function)
+        if shorter == function:
+            return function
+        function = shorter
+
+
 class Place(NamedTuple):
     """What a frame is, in plain data that stays valid after the process has run."""
 
@@ -83,7 +92,7 @@ class Stack:
         # A call that never returns may be the last instruction of its function.
         pc = frame.pc if self.is_interrupted(frame.level) else frame.pc - 1
         module, source = self.target.modules.at(pc), frame.source()
-        function = "<signal handler called>" if frame.is_signal_return else frame.function
+        function = "<signal handler called>" if frame.is_signal_return else _without_templates(frame.function)
         if not function:
             start = (function_bounds(self.target, pc) or (frame.pc,))[0]
             function = f"{module.name}+{start - module.bias:#x}" if module else "??"

@@ -129,7 +129,7 @@ SEPARATE int depth_of(struct task *task)
 
 SEPARATE void release(char **text)
 {
-	free(*text);
+	free(*text); /* twice */
 	*text = NULL;
 }
 
@@ -230,6 +230,25 @@ FAULT(freed)
 	sink = task->limits->memory + *(long *) task->limits->memory; /* freed */
 }
 
+FAULT(stale)
+{
+	task->queue->limits = NULL;
+	free(find_task(task->id)->queue);
+	sink = queue_cpus(task) + one;
+	sink = task->id;
+}
+
+static void count_at_exit(void)
+{
+	sink = default_queue->limits->cpus;
+}
+
+FAULT(exiting)
+{
+	atexit(count_at_exit);
+	exit(task->id);
+}
+
 FAULT(readonly)
 {
 	find_task(task->id)->name = "constant";
@@ -254,7 +273,7 @@ FAULT(truncated)
 FAULT(twice)
 {
 	free(find_task(task->id)->name);
-	release(&task->name); /* twice */
+	release(&task->name);
 	sink++;
 }
 
@@ -321,7 +340,7 @@ static const struct {
 	ENTRY(nested), ENTRY(index), ENTRY(callback), ENTRY(strlen), ENTRY(format), ENTRY(mutex), ENTRY(freed),
 	ENTRY(readonly), ENTRY(overrun), ENTRY(truncated), ENTRY(twice), ENTRY(corrupt), ENTRY(fortify),
 	ENTRY(assertion), ENTRY(unchecked), ENTRY(exhausted), ENTRY(abort), ENTRY(overflow), ENTRY(trap),
-	ENTRY(literal),
+	ENTRY(literal), ENTRY(stale), ENTRY(exiting),
 };
 
 int main(void)

@@ -35,7 +35,10 @@ def records(output):
 def explain_all(gdbext, sample, cores):
     """By the keys of `cores`. Starting gdb is most of the cost of a small core."""
     commands = [line for core in cores.values() for line in (f"core-file {core}", "crash-explain --json")]
-    done = gdbext.batch(*commands, target=[built(f"faults/{sample}")])
+    # Most hosts lack the C library's debug info, which also takes long to read.
+    done = gdbext.batch(
+        "set debug-file-directory /nonexistent", *commands, target=[built(f"faults/{sample}")]
+    )
     found = records(done.stdout)
-    assert len(found) == len(cores), done.stderr
+    assert len(found) == len(cores), done.stderr[-2000:]
     return dict(zip(cores, found))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from gdbext import console
 from gdbext.commands.declaration import Options, argument, command, seconds
-from gdbext.report import Report
+from gdbext.report import ERROR, FindingsHere, Report
 
 if TYPE_CHECKING:
     from gdbext.target.target import Target
@@ -45,9 +45,17 @@ def hang_explain(target: "Target", options: Options, report: Report) -> None:
     A live process is watched until every thread has made progress, to tell busy from stuck. If gdb has
     attached to it, gdb detaches for that time and attaches again.
     """
+    from gdbext.triage.crash import diagnosis, fault
     from gdbext.triage.hang import explain
 
-    explain.report_threads(target, report, _watch_seconds(options))
+    found = fault.find(target)
+    if found and not diagnosis.is_from_outside(found):
+        message = f"thread {found.stack.tid} got {found.signal_name}, so this is a crash rather than a hang"
+        report.find("crashed", ERROR, message, "`crash-explain` says why.", tid=found.stack.tid)
+        report.blocks.append(FindingsHere())
+        explain.report_stacks(target, report)
+    else:
+        explain.report_threads(target, report, _watch_seconds(options))
 
 
 @command(

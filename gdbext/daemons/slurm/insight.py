@@ -2,15 +2,14 @@
 
 import contextlib
 import re
-from typing import Dict, Iterator, List, Optional, Sequence, Set, Tuple
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
-from gdbext import units
 from gdbext.daemons.insight import Insight, NamedLock, Subject
+from gdbext.daemons.slurm import insight_untyped as untyped
 from gdbext.daemons.slurm import jobs, locks, nodes, states
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.insight_subjects import Subjects
 from gdbext.daemons.slurm.known_bugs import KNOWN_BUGS
-from gdbext.daemons.slurm.lists import LONGEST, MAGIC
 from gdbext.errors import Incomplete, MissingDebugInfo
 from gdbext.lazy import lazy
 from gdbext.report import Report, Tile
@@ -24,10 +23,6 @@ _HELPER_NAMES = re.compile(
     r"(slurm_)?(_?x(m|c|re|rec)alloc|xfree|xsize|_?xstr|xhash_|list_|bit_|host(list|set)_|(un)?pack(\d|mem|str|_time)"
     r"|(un)?lock_slurmctld$|(fatal|fatal_abort|error|info|verbose|debug\d?|log_var|log_oom|_*xassert_failed)$)"
 )
-_ITERATOR_MAGIC = 0xDEADBEFF
-_GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
-_RWLOCK_BYTES = 56
-_LOADED_ADDRESS = re.compile(r"(?:lea .*# |mov +\$)(0x[0-9a-f]+)")
 _WAITS = {"_wr_rdlock": "read", "_wr_wrlock": "write"}
 _MOODS = {"idle": "idle", "allocated": "busy", "mixed": "busy", "completing": "busy", "future": "off"}
 
@@ -50,7 +45,10 @@ class SlurmInsight(Insight):
         return self._subjects.of(record)
 
     def subjects_at(self, addresses: Sequence[int]) -> Dict[int, List[Subject]]:
-        return self._subjects.at(addresses)
+        try:
+            return self._subjects.at(addresses)
+        except MissingDebugInfo:
+            return untyped.jobs_at(self.controller, addresses)
 
     def subject_numbered(self, variable: str, number: int) -> Optional[Subject]:
         return self._subjects.numbered(variable, number)
@@ -62,28 +60,11 @@ class SlurmInsight(Insight):
         try:
             found = locks.read(self.controller)
         except MissingDebugInfo:
-            return self._stripped_locks()
+            return untyped.named_locks(self.controller)
         if self.controller.variable("slurmctld_locks").type.kind == "array":
             return [NamedLock(lock.name, lock.address, lock.size) for lock in found]
         counters = [self.controller.memory.integers(lock.address, 4, 2) for lock in found]
         return [NamedLock(x.name, x.address, x.size, (n[0], n[1])) for x, n in zip(found, counters)]
-
-    def _stripped_locks(self) -> List[NamedLock]:
-        """The array is static, but lock_slurmctld loads the address of each of its locks."""
-        target = self.controller.target
-        function = target.symbol("lock_slurmctld", self.controller.core_modules)
-        code = (
-            target.debugger.disassemble(function.address, function.address + function.size)
-            if function
-            else []
-        )
-        loaded = {int(address, 16) for _, _, text in code for address in _LOADED_ADDRESS.findall(text)}
-        for first in sorted(loaded):
-            addresses = [first + index * _RWLOCK_BYTES for index in range(len(locks.NAMES))]
-            region = target.memory.region_at(first)
-            if region and "w" in region.permissions and loaded.issuperset(addresses[:4]):
-                return [NamedLock(n, a, _RWLOCK_BYTES) for n, a in zip(locks.NAMES, addresses) if a in loaded]
-        return []
 
     def awaited_lock(self, frames: Sequence[Frame]) -> Optional[Tuple[str, str]]:
         for frame in frames:
@@ -96,31 +77,13 @@ class SlurmInsight(Insight):
                     return locks.NAMES[record.number()], mode
         return None
 
+    def duty(self, functions: Sequence[str], is_main_thread_joining: bool) -> str:
+        if is_main_thread_joining:
+            return "shutting down or changing its role"
+        return "serving an RPC" if "slurmctld_req" in functions else ""
+
     def endless_list(self, addresses: Sequence[int]) -> Optional[str]:
-        """By offsets, which serve a stripped controller too."""
-        memory, series = self.controller.memory, self.controller.series
-        if series is None:
-            return None
-        names: Dict[int, str] = {}
-        for address in addresses:
-            with contextlib.suppress(Incomplete):
-                magic = memory.integer(address, 4)
-                if magic in (MAGIC, _ITERATOR_MAGIC):
-                    header = address if magic == MAGIC else memory.word(address + memory.arch.word)
-                    names[header] = f"the list at {header:#x}"
-        for name in _GLOBAL_LISTS:
-            symbol = self.controller.target.symbol(name, self.controller.core_modules)
-            names[memory.word(symbol.address) if symbol else 0] = name
-        for header, name in names.items():
-            with contextlib.suppress(Incomplete):
-                seen: Set[int] = set()
-                node = memory.word(header + memory.arch.word * (series >= (20, 11)))
-                while node and node not in seen and len(seen) < LONGEST:
-                    seen.add(node)
-                    node = memory.word(node + memory.arch.word)
-                if node in seen:
-                    return f"{name} loops back on itself after {units.plural(len(seen), 'element')}"
-        return None
+        return untyped.endless_list(self.controller, addresses)
 
     def node_map(self) -> List[Tile]:
         tiles = []

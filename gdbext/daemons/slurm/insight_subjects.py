@@ -79,7 +79,7 @@ class Subjects:
 
     def user(self, job: Record) -> str:
         name = job.text("user_name", _LONGEST_NAME) if job.has("user_name") else ""
-        return name or str(job.number("user_id"))
+        return name or f"uid {job.number('user_id')}"
 
     def _step(self, record: Record) -> List[Subject]:
         job = Job.at(self._controller, record.number("job_ptr"))

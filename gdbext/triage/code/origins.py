@@ -109,9 +109,8 @@ class Tracer:
     def called_by(self, level: int) -> str:
         """The library function that a frame called. A stripped library may not name the frame itself."""
         call = self.point(level)
-        return (self.code.callee(call.instruction)[1] if call else "") or self.stack.places[
-            level - 1
-        ].function
+        name = self.code.callee(call.instruction)[1] if call else ""
+        return name if name and not name.startswith("_Z") else self.stack.places[level - 1].function
 
     def address(self, point: Point, operand: Operand) -> Origin:
         self._steps = 0

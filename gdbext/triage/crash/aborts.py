@@ -7,6 +7,7 @@ from typing import Optional
 
 from gdbext import units
 from gdbext.errors import Unreadable
+from gdbext.heap.cxx import demangled_class
 from gdbext.target.target import Target
 from gdbext.triage import thread_state
 from gdbext.triage.code.origins import CONSTANT, Tracer
@@ -20,7 +21,9 @@ _FREES = re.compile(r"free$|realloc$|^operator delete")
 _BAD_FREE = re.compile(r"double free|invalid pointer|free\(\): invalid size")
 _HEAP_CHECK = re.compile(r"alloc|free|corrupt|tcache|chunk")
 _THROWS = re.compile(r"__cxa_(re)?throw|std::terminate")
-_EXCEPTION_HEADER_WORDS = 18
+_EXCEPTION_CLASS = b"GNUCC++\0"[::-1]
+_EXCEPTION_REACH = 144
+_TYPE_BEFORE_CLASS = {8: 80, 4: 48}
 _ABSURD_REQUEST = 1 << 30
 _LONGEST_MESSAGE = 400
 
@@ -93,30 +96,19 @@ def _glibc_check(said: str, called: str) -> Cause:
 
 
 def _exception(stack: Stack) -> str:
-    """The type being thrown. The throwing frame keeps a pointer to the exception, whose header names it."""
-    target, word = stack.target, stack.target.arch.word
+    """The type being thrown. The throwing frame keeps a pointer to or near the header, which names it."""
+    memory, word = stack.target.memory, stack.target.arch.word
     throwing = [level for level, place in enumerate(stack.places) if _THROWS.match(place.function)]
     for level in reversed(throwing):
         for value in stack.registers(level).values():
             with contextlib.suppress(Unreadable):
-                around = target.memory.words(
-                    value - _EXCEPTION_HEADER_WORDS * word, 2 * _EXCEPTION_HEADER_WORDS
-                )
-                for symbol in filter(None, map(target.modules.symbol_at, around)):
-                    if symbol.name.startswith("_ZTI") and symbol.address in around:
-                        return _plain_type_name(symbol.name[4:])
+                start = value - _EXCEPTION_REACH
+                found = memory.read(start, 2 * _EXCEPTION_REACH).find(_EXCEPTION_CLASS)
+                if found >= 0:
+                    type_info = memory.word(start + found - _TYPE_BEFORE_CLASS[word])
+                    if stack.target.modules.at(type_info):
+                        return demangled_class(memory.text(memory.word(type_info + word), 256).lstrip("*"))
     return "a C++ exception" if throwing else ""
-
-
-def _plain_type_name(mangled: str) -> str:
-    parts, rest = (["std"] if re.match("N?St", mangled) else []), re.sub("^N?(St)?", "", mangled)
-    while True:
-        length = re.match(r"\d+", rest)
-        if not length:
-            return "::".join(parts) or "a C++ exception"
-        end = length.end() + int(length.group())
-        parts.append(rest[length.end() : end])
-        rest = rest[end:]
 
 
 def _absurd_request(tracer: Tracer, own_level: int) -> str:

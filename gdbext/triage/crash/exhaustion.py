@@ -5,6 +5,7 @@ from typing import Optional
 
 from gdbext import units
 from gdbext.daemons.heap import heap_of
+from gdbext.heap import footprint
 from gdbext.report import ERROR, Column, Report
 from gdbext.target.target import Target
 from gdbext.triage.code.origins import Origin
@@ -26,20 +27,12 @@ def failed_allocation(evidence: str, bad: Optional[Origin] = None) -> Cause:
 
 
 def report_on(target: Target, report: Report, allocation_failed: bool) -> None:
-    regions = target.memory.regions
-    mapped = sum(region.size for region in regions)
-    ceiling, whose = None, ""
-    if target.arch.word == 4:
-        # A 32-bit kernel keeps the top gigabyte for itself.
-        ceiling, whose = (4 if regions[-1].end > 3 << 30 else 3) << 30, "a 32-bit process can address"
-    limit = target.facts.limits.get("address_space") if target.facts else None
-    if limit and limit.soft and limit.soft < (ceiling or limit.soft + 1):
-        ceiling, whose = limit.soft, "its limit (ulimit -v) allows"
+    mapped, ceiling, limited_by = footprint.address_space(target)
     is_full = ceiling and mapped > ceiling * (_FULL_ENOUGH_TO_FAIL if allocation_failed else _FULL)
     if not (is_full or allocation_failed):
         return
     report.summary["mapped_bytes"] = mapped
-    columns = [Column("bytes", "size", "bytes"), Column("blocks", "blocks", "count"), Column("name", "what")]
+    columns = [Column("bytes", "SIZE", "bytes"), Column("blocks", "BLOCKS", "count"), Column("name", "WHAT")]
     rows = report.table("largest", columns, f"What fills its {units.size(mapped)} of address space")
     with report.attempt("what fills the heap"):
         heap = heap_of(target)
@@ -56,7 +49,7 @@ def report_on(target: Target, report: Report, allocation_failed: bool) -> None:
             "address-space-exhausted",
             ERROR,
             f"the address space ran out: {units.size(mapped)} are mapped, "
-            f"of the {units.size(ceiling)} that {whose}{most}",
+            f"of the {units.size(ceiling)} allowed by {limited_by}{most}",
             "`heap-owners` says what holds that memory. More RAM will not help; a 64-bit build or a higher limit will.",
             mapped_bytes=mapped,
             limit_bytes=ceiling,

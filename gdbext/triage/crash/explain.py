@@ -10,10 +10,10 @@ from gdbext.daemons.heap import heap_of
 from gdbext.errors import Incomplete
 from gdbext.report import ERROR, NOTE, Column, FindingsHere, Listing, Report, Row, Source
 from gdbext.target.target import Target
-from gdbext.triage import locks_held
+from gdbext.triage import involved, locks_held
 from gdbext.triage.code.origins import Tracer
 from gdbext.triage.code.trail import Trail
-from gdbext.triage.crash import diagnosis, exhaustion, involved, known_bugs, words
+from gdbext.triage.crash import diagnosis, exhaustion, known_bugs, words
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault
 from gdbext.triage.stacks import RUNTIME, Stack, all_stacks, listing, note_missing_symbols
@@ -21,11 +21,11 @@ from gdbext.triage.stacks import RUNTIME, Stack, all_stacks, listing, note_missi
 _CONTEXT_LINES = 3
 _EXITING = re.compile(r"(__GI_)?exit$|__run_exit_handlers$")
 _INVOLVED_COLUMNS = (
-    Column("kind", "what"),
-    Column("id", "id"),
-    *(Column(key, key, optional=True) for key in ("name", "user", "state")),
-    Column("evidence", "seen as"),
-    Column("inferred", "inferred"),
+    Column("kind", "WHAT"),
+    Column("id", "ID"),
+    *(Column(key, key.upper(), optional=True) for key in ("name", "user", "state")),
+    Column("evidence", "SEEN AS"),
+    Column("inferred", "INFERRED"),
 )
 _HOW = {
     "variable": "local variable",
@@ -151,9 +151,9 @@ def _show_trail(report: Report, tracer: Tracer, trail: Trail) -> None:
     if subscripts:
         report.say(f"There, {' and '.join(subscripts)}.")
     columns = [
-        Column("level", "frame", "id"),
-        Column("function", "function"),
-        Column("expression", "expression"),
+        Column("level", "FRAME", "id"),
+        Column("function", "FUNCTION"),
+        Column("expression", "EXPRESSION"),
     ]
     columns = [*columns, Column("explanation", "")] if len(trail.steps) > 1 else []
     report.table("trail", columns, "Where the bad value came from").extend(

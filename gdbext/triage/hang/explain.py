@@ -18,20 +18,20 @@ from gdbext.triage.stacks import RUNTIME, all_stacks, listing, note_missing_symb
 
 STATES = ("spinning", "blocked", "running", "waiting", "idle")
 _SHOWN_TIDS = 4
-_OPEN_STACKS = 6
+_OPEN_STACKS = 4
 _LOCK_COLUMNS = (
-    Column("lock", "lock"),
-    Column("held", "held"),
-    Column("holders", "by thread"),
-    Column("inferred", "inferred"),
-    Column("waiting", "waiting", "count"),
+    Column("lock", "LOCK"),
+    Column("held", "HELD"),
+    Column("held_by", "BY THREAD"),
+    Column("inferred", "INFERRED"),
+    Column("waiting", "WAITING", "count"),
 )
 _STACK_COLUMNS = (
-    Column("threads", "threads", "count"),
-    Column("state", "state"),
-    Column("entry", "started in", optional=True),
-    Column("function", "now in"),
-    Column("doing", "doing"),
+    Column("threads", "THREADS", "count"),
+    Column("state", "STATE"),
+    Column("entry", "STARTED IN", optional=True),
+    Column("function", "NOW IN"),
+    Column("doing", "DOING"),
 )
 
 
@@ -42,9 +42,7 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
         raise Incomplete("gdb cannot read the registers of any thread", "The core may be damaged.")
     locks = _lock_rows(target, views)
     stack = next(stack for stack in all_stacks(target) if stack.places)
-    note_missing_symbols(
-        report, stack, stack.own_level(), "source lines and the names of functions and locks"
-    )
+    note_missing_symbols(report, stack, stack.own_level(), "source lines and more names")
     progress = None
     with report.attempt("watching the process"):
         progress = watching.watch(target, views, seconds) if seconds else None
@@ -64,8 +62,6 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
     how = f"{progress.looks} looks in {units.duration(progress.seconds)}" if progress else "one look"
     verdict = "" if report.summary["stuck"] or report.gaps else "No hang found. "
     report.say(f"{verdict}{units.plural(len(views), 'thread')}: {tally} ({how}).")
-    if counts["running"] and not progress and not report.summary["stuck"]:
-        report.say("One look cannot tell busy from spinning; `gdbext hang-explain -p PID` can.", "dim")
     report.table("locks", _LOCK_COLUMNS, "Locks").extend(locks)
     _report_stacks(report, views, states, judge.culprits, facts, _OPEN_STACKS)
 
@@ -96,7 +92,16 @@ def _lock_rows(target: Target, views: Dict[int, ThreadView]) -> List[Row]:
             state = locks_held.named_state(target.memory, named)
             if state.is_held and named.address not in locks:
                 owner = locks_held.owning_thread(target, state.owner)
-                inside = [tid for tid, view in views.items() if view.is_locking and not state.owner]
+                # They are taken in order, so whoever waits for a later one may have this one already.
+                inside = [
+                    tid
+                    for tid, view in views.items()
+                    if not state.owner
+                    and (
+                        view.is_locking
+                        or (view.lock and view.lock.is_named and view.lock.address > named.address)
+                    )
+                ]
                 holders = [owner] if owner else inside
                 locks[named.address] = threads.Lock(
                     f"{named.name} lock", named.address, state, holders, not state.owner, True
@@ -111,12 +116,17 @@ def _lock_rows(target: Target, views: Dict[int, ThreadView]) -> List[Row]:
                 "held": "exclusive" if state.is_exclusive else "shared" if state.readers else "no",
                 "readers": state.readers,
                 "holders": holders or ([state.owner] if state.owner else []),
+                "held_by": _some(holders or ([state.owner] if state.owner else [])),
                 "inferred": is_inferred and bool(holders),
                 "waiting": len(waiters),
                 "waiters": waiters,
             }
         )
     return rows
+
+
+def _some(tids: List[int]) -> str:
+    return ", ".join(map(str, tids[:_SHOWN_TIDS])) + (", ..." if len(tids) > _SHOWN_TIDS else "")
 
 
 def _report_stacks(
@@ -159,8 +169,9 @@ def _report_stacks(
                 "frames": [place.row() for place in view.places],
             }
         )
-        shown = ", ".join(map(str, tids[:_SHOWN_TIDS])) + (", ..." if len(tids) > _SHOWN_TIDS else "")
-        who = f"{len(tids):,} threads ({shown})" if len(tids) > 1 else f"Thread {shown}"
+        who = f"{len(tids):,} threads ({_some(tids)})" if len(tids) > 1 else f"Thread {view.tid}"
         is_open = states[view.tid] != "idle" and position < open_stacks
         title = f"{who} in {view.own_place.function}: {doing}"
+        if view.involved and len(group) == 1:
+            title += f" ({', '.join(f'{kind} {id_}' for kind, id_ in view.involved.items())})"
         report.blocks.append(Listing(title, listing(view.places), is_open))

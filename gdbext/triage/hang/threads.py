@@ -6,7 +6,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 from gdbext.daemons.insight import NamedLock
 from gdbext.errors import Incomplete
 from gdbext.target.target import Target
-from gdbext.triage import locks_held, thread_state
+from gdbext.triage import involved, locks_held, thread_state
 from gdbext.triage.code.expressions import Speller
 from gdbext.triage.code.origins import CONSTANT, Origin, Tracer
 from gdbext.triage.code.trail import Trail
@@ -49,6 +49,8 @@ class ThreadView:
         self.lock: Optional[Lock] = None  # that it waits for
         self.holds: List[str] = []
         self.is_locking = False  # its code is between taking and dropping the daemon's named locks
+        self.duty = ""  # why it should not sleep for long, as in `serving an RPC`
+        self.involved: Dict[str, str] = {}  # by kind, the ids of the records that its variables name
         self.slots: List[ReturnSlot] = []
         self.loops: List[int] = []  # the levels of the frames that stand inside a loop of their code
         self.endless_loop: Optional[endless.EndlessLoop] = None
@@ -67,6 +69,7 @@ class _Survey:
         self._named = locks_held.named_locks(target)
         self._stacks = {stack.tid: stack for stack in all_stacks(target)}
         self._between: Dict[Tuple[object, ...], bool] = {}
+        self._main_tid = (target.core.pid if target.core else 0) or target.pid
         self.views = {tid: self._view(stack) for tid, stack in self._stacks.items()}
         locks: Dict[int, Lock] = {}
         for view in self.views.values():
@@ -86,7 +89,10 @@ class _Survey:
                 for lock in self._named:
                     if lock.name == name:
                         wait = Wait(waits.COUNTER_LOCK, wait.call, lock.address, mode)
-        return ThreadView(stack, call, wait)
+        view = ThreadView(stack, call, wait)
+        is_main_join = wait.kind == waits.JOIN and stack.tid == self._main_tid
+        view.duty = self._insight.duty([place.function for place in stack.places], is_main_join)
+        return view
 
     def _study(self, awaited: Sequence[Lock]) -> None:
         """The costly facts, for the threads that a finding could be about."""
@@ -96,6 +102,7 @@ class _Survey:
             stack = self._stacks[tid]
             if tid in holding or tid in running[:_MOST_BUSY_THREADS]:
                 view.is_locking = self._is_between(stack, self._insight.lock_calls)
+                view.involved = involved.named_in(stack)
                 view.holds = locks_held.describe(stack)
                 view.holds += [
                     lock.name + " (inferred)" * lock.is_inferred

@@ -14,7 +14,8 @@ from gdbext.triage.stacks import OWN, Place
 _RESTART = (
     "Keep a copy with `gdbext snapshot`, restart the daemon, and send a `triage` report to its developers."
 )
-_WATCH_LIVE = "One look cannot tell busy from stuck. Run `gdbext hang-explain -p PID` on the running daemon."
+_WATCH_LIVE = "Run `gdbext hang-explain -p PID` on the running daemon, which watches it for a few seconds."
+_FEW = 3
 
 
 class Judge:
@@ -35,6 +36,7 @@ class Judge:
             tid for tid, view in views.items() if view.lock and (progress is None or tid in progress.stuck)
         }
         self.culprits: Set[int] = set()
+        self._doubts: List[Tuple[int, str]] = []  # how many threads wait, and for what that may yet end
 
     def run(self) -> None:
         progress = self._progress
@@ -48,25 +50,46 @@ class Judge:
         for lock in locks.values():
             if not lock.holders:
                 self._abandoned(lock)
-        for view in self._views.values():
-            if view.tid not in self.culprits and view.lock is None:
-                self._judge_thread(view)
-        dead = [
-            words.child(child)
-            for child in (self._facts.children if self._facts else [])
-            if child.state == "Z"
-        ]
-        if dead:
-            message = f"{units.listed(dead[:5])} ended, and the daemon has not collected it"
+        for alike in self._undecided():
+            self._judge_threads(alike)
+        # Behind a proven cause, a stalled request is only a symptom.
+        if any(finding.severity == ERROR for finding in self._report.findings):
+            self._report.findings[:] = [each for each in self._report.findings if each.code != "stalled"]
+        if self._report.status != "findings":
+            for _, doubt in sorted(self._doubts, reverse=True)[:_FEW]:
+                self._report.gap("one-look", f"one look cannot tell busy from stuck: {doubt}", _WATCH_LIVE)
+        self._note_children()
+
+    def _note_children(self) -> None:
+        children = self._facts.children if self._facts else []
+        is_named = any(finding.code == "child-stopped" for finding in self._report.findings)
+        for child in [each for each in children if each.state == "T" and not is_named][:_FEW]:
+            message = f"child {child.pid} ({child.name}) is stopped by a signal, and cannot answer the daemon"
+            self._report.find("child-stopped", NOTE, message, f"`kill -CONT {child.pid}` lets it go on.")
+        for child in [each for each in children if each.state == "Z"][:_FEW]:
+            message = f"child {child.pid} ({child.name}) has ended, and the daemon has not collected it"
             self._report.find(
                 "dead-child", NOTE, message, "If the daemon depends on that helper, restart it."
             )
+
+    def _undecided(self) -> List[List[ThreadView]]:
+        """Threads that wait for no lock, grouped so that one finding speaks for all that are stuck alike."""
+        groups: Dict[object, List[ThreadView]] = {}
+        for tid, view in self._views.items():
+            if tid not in self.culprits and view.lock is None:
+                has_moved = (
+                    self._progress and tid not in self._progress.stuck and tid not in self._progress.spinning
+                )
+                place = view.endless_loop.evidence if view.endless_loop else tuple(view.places)
+                groups.setdefault((place, has_moved), []).append(view)
+        return [sorted(group, key=lambda view: not view.holds) for group in groups.values()]
 
     def _find(
         self, code: str, severity: str, message: str, advice: str, view: ThreadView, **more: Any
     ) -> None:
         self.culprits.add(view.tid)
         details = {"tid": view.tid, "function": view.own_place.function, "locks_held": view.holds, **more}
+        details["involved"] = view.involved
         self._report.find(code, severity, message, advice, **details)
 
     def _blockers(self, tid: int) -> List[int]:
@@ -148,61 +171,68 @@ class Judge:
             )
             self._report.find("lock-never-released", ERROR, message, _RESTART, **details)
 
-    def _judge_thread(self, view: ThreadView) -> None:
-        progress, behind = self._progress, self._behind([view.tid])
+    def _judge_threads(self, alike: List[ThreadView]) -> None:
+        view, tids = alike[0], [each.tid for each in alike]
+        progress, behind = self._progress, self._behind(tids)
+        is_stuck = progress is None or view.tid in progress.stuck
         holding = f" while it holds {locks_held.in_words(view.holds)}" if view.holds else ""
+        holding += f", like {units.plural(len(alike) - 1, 'other thread')}" if len(alike) > 1 else ""
         holding += f"; {_queue(behind)}" if behind else ""
         doing = f"{words.thread(view)} {words.doing(view, self._facts)}"
-        if progress and view.tid in progress.spinning:
-            self._spinning(view, progress, holding, len(behind))
+        if view.tid in progress.spinning if progress else view.endless_loop:
+            self._spinning(view, holding, len(behind))
         elif progress and view.tid in progress.uninterruptible:
             message = f"{words.thread(view)} has been in uninterruptible I/O for {self._watched}{holding}"
             advice = "Check the file system that it uses, such as an NFS mount of the state or log folder."
             self._find("stuck-in-io", ERROR, message, advice, view, waiting=len(behind))
-        elif view.endless_loop and not progress:
-            _, own, where = _loop(view, 0)
-            message = f"thread {view.tid} loops in {where}{holding}; {view.endless_loop.evidence}"
-            self._find("spinning", ERROR, message, _RESTART, view, function=own.function, waiting=len(behind))
-        elif (behind and view.wait.kind != waits.JOIN) or (behind and view.holds):
+        elif behind and (view.wait.kind != waits.JOIN or view.holds):
             self._holder(view, doing + holding, behind)
-        elif view.wait.kind == waits.CALL and (progress is None or view.tid in progress.stuck):
-            message = doing + (f", and has for {self._watched}" if progress else "")
+        elif is_stuck and not self._waits_for_child(view, doing):
+            self._sleeper(view, doing + holding)
+        if view.tid in self.culprits:
+            self.culprits.update(tids)
+
+    def _sleeper(self, view: ThreadView, doing: str) -> None:
+        """Nobody waits for it, but it should not be asleep for long."""
+        if view.wait.kind not in (waits.RUNNING, waits.CALL) and not view.duty:
+            return
+        message = f"{doing}; it is {view.duty}" if view.duty else doing
+        if self._progress is None:
+            self._doubts.append((0, message))
+        elif view.wait.kind == waits.CALL:
             advice = "Look at the other end: a full pipe, a peer that does not answer, or a locked file."
-            self._find("blocked-in-call", WARNING if progress else NOTE, message, advice, view)
-        elif progress is None or view.tid in progress.stuck:
-            self._waits_for_child(view, doing)
+            self._find("blocked-in-call", WARNING, f"{message}; no progress in {self._watched}", advice, view)
+        else:
+            advice = f"Rule out a slow peer with a longer --watch. {_RESTART}"
+            self._find("stalled", WARNING, f"{message}; no progress in {self._watched}", advice, view)
 
     @property
     def _watched(self) -> str:
         return units.duration(self._progress.seconds if self._progress else 0)
 
-    def _spinning(self, view: ThreadView, progress: Progress, holding: str, waiting: int) -> None:
-        loop, own, where = _loop(view, progress.spinning[view.tid])
-        message = (
-            f"thread {view.tid} has run for {self._watched} without a pause, looping in {where}{holding}"
-        )
-        message += f"; {view.endless_loop.evidence}" if view.endless_loop else ""
-        advice = _RESTART if view.endless_loop else f"Rule out a long task with a longer --watch. {_RESTART}"
+    def _spinning(self, view: ThreadView, holding: str, waiting: int) -> None:
+        progress, endless = self._progress, view.endless_loop
+        loop, own, where = _loop(view, progress.spinning[view.tid] if progress else 0)
+        message = f"thread {view.tid} loops in {where}{holding}"
+        message += f"; {endless.evidence}" if endless else f"; it has run for {self._watched} without a pause"
         self._find(
             "spinning",
-            ERROR if waiting or view.endless_loop else WARNING,
+            ERROR if waiting or endless else WARNING,
             message,
-            advice,
+            _RESTART if endless else f"Rule out a long task with a longer --watch. {_RESTART}",
             view,
             function=own.function,
             loop_function=loop.function,
-            cpu_seconds=round(progress.cpu_seconds[view.tid], 2),
+            cpu_seconds=round(progress.cpu_seconds[view.tid], 2) if progress else None,
             waiting=waiting,
         )
 
     def _holder(self, view: ThreadView, message: str, behind: Set[int]) -> None:
-        locks = [
-            lock for lock in (self._views[tid].lock for tid in behind) if lock and view.tid in lock.holders
-        ]
+        awaited = filter(None, (self._views[tid].lock for tid in behind))
+        locks = [lock for lock in awaited if view.tid in lock.holders]
         is_sure = any(not lock.is_inferred or len(lock.holders) == 1 for lock in locks)
-        if view.wait.kind in (waits.RUNNING, waits.CALL) and not (self._progress and is_sure):
-            advice = _WATCH_LIVE if not self._progress else "A longer --watch shows whether the queue moves."
-            self._find("lock-contended", NOTE, message, advice, view, waiting=len(behind))
+        if view.wait.kind == waits.RUNNING and not self._progress:
+            self._doubts.append((len(behind), message))
         elif (
             view.wait.kind == waits.IDLE and not view.is_locking and locks and all(x.is_named for x in locks)
         ):
@@ -210,31 +240,34 @@ class Judge:
             self._find(
                 "lock-never-released", ERROR, message, _RESTART, view, lock=locks[0].name, waiting=len(behind)
             )
-        else:
+        elif not self._progress or is_sure or view.tid in self._progress.stuck:
             advice = "Clear what that thread waits for. If it is idle, it missed an unlock, and only a restart helps."
-            if self._progress:
-                message += f", and none got on in {self._watched}"
+            message += f", and none got on in {self._watched}" if self._progress else ""
             severity = ERROR if self._progress else WARNING
             self._find("lock-held-too-long", severity, message, advice, view, waiting=len(behind))
+        else:
+            message += f", and none got on in {self._watched}"
+            advice = "Readers keep the lock between them. The log may show who sends so many requests."
+            self._find("lock-contended", WARNING, message, advice, view, waiting=len(behind))
 
-    def _waits_for_child(self, view: ThreadView, doing: str) -> None:
+    def _waits_for_child(self, view: ThreadView, doing: str) -> bool:
         facts = self._facts
-        if facts and view.wait.kind == waits.CHILD:
-            children = words.awaited_children(view, facts)
-            if children and all(child.state == "T" for child in children):
-                self._find(
-                    "child-stopped", WARNING, doing, f"`kill -CONT {children[0].pid}` lets it go on.", view
-                )
+        stopped = words.stopped_peers(view, facts)
+        if stopped:
+            self._find("child-stopped", WARNING, doing, f"`kill -CONT {stopped[0].pid}` lets it go on.", view)
+            return True
         file = words.open_file(view, facts)
         if not (facts and file and file.kind == "pipe" and view.wait.kind == waits.READ):
-            return
+            return False
         own_ends = [each for each in facts.open_files if each.inode == file.inode and each.flags & 3 == 1]
-        if own_ends and facts.children and all(child.state == "Z" for child in facts.children):
+        is_dead = bool(own_ends and facts.children) and all(child.state == "Z" for child in facts.children)
+        if is_dead:
             message = (
                 f"{doing}; {words.child(facts.children[0])} will never write to it, and no end of file comes, as "
                 f"the daemon keeps the other end open itself (descriptor {own_ends[0].descriptor})"
             )
             self._find("waits-for-dead-child", ERROR, message, _RESTART, view)
+        return is_dead
 
 
 def _loop(view: ThreadView, running_level: int) -> Tuple[Place, Place, str]:

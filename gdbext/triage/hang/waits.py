@@ -21,14 +21,15 @@ LOCKS = (MUTEX, RWLOCK, LIBRARY_LOCK, COUNTER_LOCK)
 # Name, kind, and the numbers on x86-64 and i386.
 _CALLS = (
     ("read", READ, (0, 19), (3, 145)),
-    ("recv", READ, (45, 47), (371, 372)),
+    ("recv", READ, (45, 47, 299), (337, 371, 372)),
     ("write", CALL, (1, 18, 20), (4, 146, 181)),
     ("send", CALL, (44, 46), (369, 370)),
     ("connect", CALL, (42,), (362,)),
     ("fsync", CALL, (74, 75), (118, 148)),
     ("flock", CALL, (73,), (143,)),
     ("fcntl", CALL, (72,), (55, 221)),
-    ("open", CALL, (2, 85, 257), (5, 8, 295)),
+    ("open", CALL, (2, 85), (5, 8)),
+    ("openat", CALL, (257,), (295,)),
     ("wait4", CHILD, (61,), (7, 114)),
     ("waitid", CHILD, (247,), (284,)),
     ("futex", IDLE, (202,), (240, 422)),
@@ -41,7 +42,8 @@ _CALLS = (
     ("sleep", IDLE, (35, 230), (162, 267, 407)),
     ("pause", IDLE, (34, 130), (29, 179)),
     ("sigwait", IDLE, (128,), (177, 421)),
-    ("msgrcv", IDLE, (70,), (401,)),
+    ("msgrcv", IDLE, (70, 243), (280, 401)),
+    ("io_getevents", IDLE, (208, 333), (247, 385)),
     ("semop", IDLE, (65, 220), (117, 420)),
     ("io_uring_enter", IDLE, (426,), (426,)),
 )
@@ -71,6 +73,7 @@ class Wait(NamedTuple):
     mode: str = ""  # "read" or "write", for an rwlock
     number: Optional[int] = None  # the descriptor, the child's pid, or the tid being joined
     is_shared: bool = False  # other processes may hold the lock
+    path: str = ""  # being opened
 
 
 def system_call(registers: Dict[str, int], arch: Arch) -> Optional[SystemCall]:
@@ -103,7 +106,13 @@ def wait_of(stack: Stack, call: Optional[SystemCall], others: Sequence[Stack]) -
     if call.name == "futex":
         with contextlib.suppress(Incomplete):
             return _futex(stack, call, others)
-    if call.kind == IDLE or call.name == "open" or call.name.startswith("system call"):
+    if call.name in ("open", "openat"):
+        with contextlib.suppress(Incomplete):
+            return Wait(
+                CALL, "open", path=stack.target.memory.text(call.arguments[call.name == "openat"], 256)
+            )
+        return Wait(CALL, "open")
+    if call.kind == IDLE or call.name.startswith("system call"):
         return Wait(call.kind, call.name)
     return Wait(call.kind, call.name, number=signed(call.arguments[call.name == "waitid"], 4))
 

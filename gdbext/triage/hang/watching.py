@@ -18,6 +18,7 @@ _FEWEST_LOOKS = 3
 _LOOP_SAMPLES = 16
 _SAMPLE_INTERVAL = 0.01
 _OWN_WAKE_UPS = 2  # a stop wakes each sleeper, which then goes back to sleep
+_POLLS_PER_SECOND = 20  # of a request that waits for something in a loop
 _SLEEPS_PER_SECOND = 2  # of a loop that writes a log
 
 
@@ -51,6 +52,8 @@ class _Watch:
         self._facts = facts
         self._views = views
         self._asleep = {tid for tid, view in views.items() if _is_suspect(view, facts)}
+        # They may well sleep on the way round, as when they allocate.
+        self._endless = {tid for tid, view in views.items() if view.endless_loop}
         self._in_state = {state: set(views) for state in "RDT"}  # the threads seen in it at every look
 
     def run(self, seconds: float) -> Progress:
@@ -66,11 +69,15 @@ class _Watch:
                 tid: last[tid].context_switches - first[tid].context_switches
                 for tid in set(last) & set(first)
             }
-            self._asleep = {tid for tid in self._asleep if self._slept_through(tid, sleeps.get(tid))}
+            self._asleep = {
+                tid
+                for tid in self._asleep & set(sleeps)
+                if self._slept_through(self._views[tid], last[tid], sleeps[tid], elapsed)
+            }
             most = _OWN_WAKE_UPS + _SLEEPS_PER_SECOND * seconds
             self._in_state["R"] &= {tid for tid, count in sleeps.items() if count <= most}
         cpu = {tid: last[tid].cpu_seconds - first[tid].cpu_seconds for tid in set(last) & set(first)}
-        spinning = self._loops([tid for tid in self._in_state["R"] if cpu.get(tid)])
+        spinning = self._loops([tid for tid in self._in_state["R"] | self._endless if cpu.get(tid)])
         if self._asleep:
             self._keep_unmoved(sampling.sample(self._facts))
         is_stopped = self._in_state["T"] == set(self._views)
@@ -88,11 +95,16 @@ class _Watch:
     def _has_suspects(self) -> bool:
         return not self._in_state["T"] and bool(self._asleep or self._in_state["R"] or self._in_state["D"])
 
-    def _slept_through(self, tid: int, sleeps: Optional[int]) -> bool:
+    def _slept_through(self, view: ThreadView, now: ThreadFacts, sleeps: int, elapsed: float) -> bool:
+        if sleeps <= _OWN_WAKE_UPS:
+            return True
+        if view.call and now.system_call and now.system_call[1] != view.call.arguments[0]:
+            return False
         # Locks made of counters share one condition, so their waiters wake whenever any lock is let go.
-        return sleeps is not None and (
-            sleeps <= _OWN_WAKE_UPS or self._views[tid].wait.kind == waits.COUNTER_LOCK
+        is_polling = (
+            bool(view.duty and not view.lock) and sleeps <= _OWN_WAKE_UPS + _POLLS_PER_SECOND * elapsed
         )
+        return is_polling or view.wait.kind == waits.COUNTER_LOCK
 
     def _keep_unmoved(self, sample: Sample) -> None:
         arch = sample.memory.arch
@@ -133,5 +145,7 @@ def _returned_to(view: ThreadView, sample: Sample) -> int:
 def _is_suspect(view: ThreadView, facts: ProcessFacts) -> bool:
     if view.wait.kind in (waits.READ, waits.CHILD):
         # Usually how a daemon waits for work.
-        return any(child.state in "ZT" for child in facts.children)
-    return view.wait.kind in (*waits.LOCKS, waits.CALL)
+        return bool(view.duty or view.holds) or any(child.state in "ZT" for child in facts.children)
+    return view.wait.kind in (*waits.LOCKS, waits.CALL) or (
+        bool(view.duty) and view.wait.kind != waits.RUNNING
+    )

@@ -3,7 +3,7 @@
 from typing import Optional, Sequence
 
 from gdbext.target.facts import Child, ProcessFacts
-from gdbext.target.open_files import OpenFile
+from gdbext.target.open_files import OpenFile, PipeEnd
 from gdbext.triage.hang import waits
 from gdbext.triage.hang.threads import ThreadView
 from gdbext.units import listed
@@ -35,6 +35,25 @@ def awaited_children(view: ThreadView, facts: Optional[ProcessFacts]) -> Sequenc
     return [each for each in (facts.children if facts else []) if wanted <= 0 or each.pid == wanted]
 
 
+def other_ends(view: ThreadView, facts: Optional[ProcessFacts]) -> Sequence[PipeEnd]:
+    """The processes that could end a wait on a pipe."""
+    file = open_file(view, facts)
+    ends = facts.pipe_ends if facts and file and file.kind == "pipe" else []
+    return [
+        end
+        for end in ends
+        if file and end.inode == file.inode and end.writes == (view.wait.kind == waits.READ)
+    ]
+
+
+def stopped_peers(view: ThreadView, facts: Optional[ProcessFacts]) -> Sequence[Child]:
+    """The children that the thread waits for, if every one of them is stopped."""
+    pids = {end.pid for end in other_ends(view, facts)}
+    peers = [each for each in (facts.children if facts else []) if each.pid in pids]
+    awaited = awaited_children(view, facts) if view.wait.kind == waits.CHILD else peers
+    return awaited if all(each.state == "T" for each in awaited) else []
+
+
 def doing(view: ThreadView, facts: Optional[ProcessFacts]) -> str:
     """Completes "the thread ..."."""
     wait = view.wait
@@ -48,7 +67,10 @@ def doing(view: ThreadView, facts: Optional[ProcessFacts]) -> str:
     if wait.kind == waits.CHILD:
         unknown = f"child {wait.number}" if wait.number and wait.number > 0 else "a child"
         return f"waits for {listed([child(each) for each in awaited_children(view, facts)[:3]]) or unknown}"
+    if wait.path:
+        return f"waits to open {wait.path}"
     if wait.number is None:
         return "sleeps" if wait.call == "sleep" else f"waits in {wait.call}"
     file = open_file(view, facts)
-    return f"waits in {wait.call} on descriptor {wait.number}" + (f" ({file.path})" if file else "")
+    peers = "".join(f", to process {end.pid} {end.name}" for end in other_ends(view, facts)[:1])
+    return f"waits in {wait.call} on descriptor {wait.number}" + (f" ({file.path}{peers})" if file else "")

@@ -1,41 +1,30 @@
-"""The heap in brief: how full, with what, and what is lost."""
+"""The heap in brief: how full, with what, and what is lost. None of its contents."""
 
-from gdbext import units
 from gdbext.daemons.heap import heap_of
-from gdbext.report import Column, Report
+from gdbext.heap.views import leaks, summary
+from gdbext.report import Listing, Report, Table
 from gdbext.target.target import Target
 
-_CHARTED = 10
-_COLUMNS = (
-    Column("bytes", "size", "bytes"),
-    Column("share", "", "bar"),
-    Column("blocks", "blocks", "count"),
-    Column("name", "what"),
-)
+_WARN_FROM_BYTES = 100_000  # most daemons lose a little, once, as they start
+_FIRST_ROWS = 8
 
 
 def report_on(target: Target, report: Report) -> None:
     heap = heap_of(target)
-    heap.report_problems(report)
-    totals = heap.totals
-    report.summary.update(
-        used_blocks=totals.used_blocks, used_bytes=totals.used_bytes, free_bytes=totals.free_bytes
-    )
-    report.say(
-        f"{units.size(totals.used_bytes)} in use in {units.plural(totals.used_blocks, 'block')}, "
-        f"{units.size(totals.free_bytes)} free."
-    )
-    groups = heap.groups()
-    bars = [
-        (group.name + " (a guess)" * group.guess, group.blocks, group.bytes) for group in groups[:_CHARTED]
+    summary.show_footprint(heap, report)
+    summary.show_groups(heap, report)
+    lost = Report(report.command)
+    with lost.attempt():
+        leaks.show(heap, lost, _WARN_FROM_BYTES)
+    for table in lost.tables.values():
+        report.tables["leaks"] = table
+        for row in table.rows:
+            del row["samples"]
+    report.summary.update(lost.summary)
+    report.findings += lost.findings
+    report.gaps += lost.gaps
+    report.blocks += [block for block in lost.blocks if not isinstance(block, Listing)]
+    report.blocks = [
+        block._replace(first_rows=_FIRST_ROWS) if isinstance(block, Table) else block
+        for block in report.blocks
     ]
-    rest = groups[_CHARTED:]
-    if rest:
-        bars.append(
-            (units.plural(len(rest), "other kind"), sum(g.blocks for g in rest), sum(g.bytes for g in rest))
-        )
-    whole = sum(size for _, _, size in bars) or 1
-    report.table("largest", _COLUMNS).extend(
-        {"name": name, "blocks": blocks, "bytes": size, "share": round(size / whole, 4)}
-        for name, blocks, size in bars
-    )

@@ -16,7 +16,17 @@ from gdbext.target.memory import Memory
 
 REDACTED = "[redacted]"
 _PEOPLE_KEYS = {"user": "user", "user_id": "user", "uid": "user", "account": "account"}
-_FREE_TEXT_KEYS = ("job_name", "comment", "reason", "command", "script", "environment", "text", "sample")
+_FREE_TEXT_KEYS = (
+    "job_name",
+    "comment",
+    "reason",
+    "command",
+    "script",
+    "environment",
+    "text",
+    "sample",
+    "contents",
+)
 _FIXED_KEYS = ("code", "cause", "function", "file", "module", "expression", "origin", "build_id")
 # Names that identify nobody, and that the sentences of a report use as words.
 _COMMON_WORD = re.compile(
@@ -27,6 +37,7 @@ _WORD = re.compile(r"\w(?:[\w.@-]*\w)?")
 _HEX = re.compile(r"\b0x[0-9a-f]{8,16}\b")
 _PRINTABLE = re.compile(rb"[ -~]{4}")
 _SHORTEST_NAME = 3
+_MOST_PARTS = 9
 
 
 def site_key() -> bytes:
@@ -54,10 +65,9 @@ class Redactor:
         return f"{kind}-{hmac.new(self._key, message, hashlib.sha256).hexdigest()[:8]}"
 
     def copy(self, source: Report, into: Report) -> None:
-        tables = {name: self._table(table) for name, table in source.tables.items()}
-        shown = {id(source.tables[name]): table for name, table in tables.items()}
-        into.target, into.summary, into.tables = self.row(source.target), self.row(source.summary), tables
-        into.blocks = [shown.get(id(block)) or self._block(block) for block in source.blocks]
+        into.target, into.summary = self.row(source.target), self.row(source.summary)
+        into.tables = {name: self._table(table) for name, table in source.tables.items()}
+        into.blocks = [self._block(block) for block in source.blocks]
         into.findings = [
             each._replace(
                 message=self.text(each.message), advice=self.text(each.advice), details=self.row(each.details)
@@ -102,12 +112,14 @@ class Redactor:
         return _HEX.sub(self._number, _WORD.sub(self._word, text))
 
     def _word(self, match: Match[str]) -> str:
-        """A name may have dots and dashes of its own, or be joined to more by them, as in `alice.log`."""
-        word = match.group()
-        parts = [word] if word in self._kinds else re.split(r"([.@-])", word)
-        return "".join(
-            self.pseudonym(self._kinds[part], part) if part in self._kinds else part for part in parts
-        )
+        """A name may have dots and dashes of its own, and be joined to more by them, as in `a.smith.log`."""
+        parts, done = re.split(r"([.@-])", match.group()), ""
+        while parts:
+            spans = ("".join(parts[:end]) for end in range(min(len(parts), _MOST_PARTS), 0, -1))
+            name = next((span for span in spans if span in self._kinds), None)
+            done += self.pseudonym(self._kinds[name], name) if name else parts[0]
+            del parts[: len(re.split(r"([.@-])", name)) if name else 1]
+        return done
 
     def _number(self, match: Match[str]) -> str:
         """A pointer or size that a string has overrun spells a piece of that string."""

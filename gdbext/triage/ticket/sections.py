@@ -146,7 +146,8 @@ def _is_empty(section: Report) -> bool:
 
 
 def _repeats(finding: Finding, whole: Report) -> bool:
-    return finding.code == "stripped" and any(earlier.code == "stripped" for earlier in whole.findings)
+    said = {"stripped": "stripped", "address-space-low": "address-space-exhausted"}.get(finding.code)
+    return any(earlier.code == said for earlier in whole.findings)
 
 
 def _append_blocks(whole: Report, title: str, section: Report) -> None:

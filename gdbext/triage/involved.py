@@ -1,4 +1,4 @@
-"""The daemon's records that the faulting thread was working on."""
+"""The daemon's records that a thread was working on."""
 
 import contextlib
 from typing import Dict, Iterator, List, Optional, Tuple
@@ -38,13 +38,33 @@ def rows(stack: Stack, bad: Optional[Origin]) -> List[Row]:
     return list(found.values())
 
 
+def named_in(stack: Stack) -> Dict[str, str]:
+    """The nearest id of each kind, from variables alone, which needs no walk of the daemon's lists."""
+    found: Dict[str, str] = {}
+    for subjects, _, _ in _in_variables(stack) if type(insight_for(stack.target)) is not Insight else ():
+        for subject in subjects:
+            found.setdefault(subject.kind, subject.id)
+    return found
+
+
+def _levels(stack: Stack) -> List[int]:
+    return [level for level, place in enumerate(stack.places) if place.role != RUNTIME][:_MOST_FRAMES]
+
+
+def _in_variables(stack: Stack) -> Iterator[Sighting]:
+    for level in _levels(stack):
+        function = stack.places[level].function
+        for variable in stack.frames[level].variables():
+            with contextlib.suppress(Incomplete):
+                yield _named_by(stack.target, variable), f"`{variable.name}` in {function}", False
+
+
 def _sightings(stack: Stack, bad: Optional[Origin]) -> Iterator[Sighting]:
     target, insight = stack.target, insight_for(stack.target)
     if type(insight) is Insight:
         return
-    levels = [level for level, place in enumerate(stack.places) if place.role != RUNTIME][:_MOST_FRAMES]
     holders = [holder for holder in (bad.holders() if bad else []) if holder.value]
-    registers = {level: stack.registers(level) for level in levels if not stack.frames[level].inlined}
+    registers = {level: stack.registers(level) for level in _levels(stack) if not stack.frames[level].inlined}
     addresses = [holder.value or 0 for holder in holders]
     addresses += [value for held in registers.values() for value in held.values()]
     listed: Dict[int, List[Subject]] = {}
@@ -55,19 +75,15 @@ def _sightings(stack: Stack, bad: Optional[Origin]) -> Iterator[Sighting]:
         with contextlib.suppress(Incomplete):
             subjects = insight.subjects(target.record(type_.target, holder.value or 0)) if type_ else []
         yield subjects or listed.get(holder.value or 0, []), "the bad value was read from it", False
-    for level in levels:
-        function = stack.places[level].function
-        for variable in stack.frames[level].variables():
-            with contextlib.suppress(Incomplete):
-                yield _named_by(target, insight, variable), f"`{variable.name}` in {function}", False
+    yield from _in_variables(stack)
     # What is optimised out often survives in a register.
     for level, held in registers.items():
         for value in held.values():
             yield listed.get(value, []), f"a register of {stack.places[level].function}", True
 
 
-def _named_by(target: Target, insight: Insight, variable: Variable) -> List[Subject]:
-    record = target.record_of(variable.value)
+def _named_by(target: Target, variable: Variable) -> List[Subject]:
+    insight, record = insight_for(target), target.record_of(variable.value)
     if record and record.type.kind == "integer":
         subject = insight.subject_numbered(variable.name, record.number())
         return [subject] if subject else []
