@@ -14,6 +14,9 @@ _MANY_BLOCKS, _SEVERAL_BLOCKS, _SEVERAL_BLOCKS_BYTES = 20, 3, 4000
 # One more job may cost a group twice what each did before, but within these bounds.
 _LEAST_PER_JOB, _MOST_PER_JOB = 32_000, 1_000_000
 _LEAST_CORRELATION = 0.8
+# Reachable growth raises an alarm from this size or share of the heap. Two looks prove less than a trend.
+_LARGE_BYTES, _STEADY_SHARE, _SUDDEN_SHARE = 1_000_000, 0.05, 0.25
+_WARM_UP_SECONDS = 3600
 
 
 class Judged(NamedTuple):
@@ -74,6 +77,25 @@ class Growth:
             return False
         own, whole = self.judge(path), self.judge(root)
         return (own.is_steady, own.verdict) == (True, RETAINED) != (whole.is_steady, whole.verdict)
+
+    def is_warming_up(self, group: Judged) -> bool:
+        """Threads, arenas and caches multiply for a while whenever a daemon gets busy."""
+        return self.times[-1] - self.times[group.steady_since or 0] < _WARM_UP_SECONDS
+
+    def is_alarming(self, group: Judged) -> bool:
+        if group.verdict != RETAINED:
+            return group.is_sure_leak
+        if group.is_steady:
+            is_large = group.grown_bytes >= min(_LARGE_BYTES, _STEADY_SHARE * self.old.used_bytes)
+            return is_large or not self.is_warming_up(group)
+        if len(self.times) >= trend.FEWEST_SAMPLES or not self.load:
+            return False
+        # Memory that only passed to another owner leaves the total as it was.
+        is_new = (
+            2 * (self.new.used_bytes - self.old.used_bytes) > group.grown_bytes
+            or self.load[-1] < self.load[0]
+        )
+        return is_new and group.grown_bytes >= max(_LARGE_BYTES, _SUDDEN_SHARE * self.old.used_bytes)
 
     def per_hour(self, change: int) -> Optional[int]:
         return round(change * 3600 / self.seconds) if self.seconds else None

@@ -12,8 +12,7 @@ from gdbext.growth.series import Series
 from gdbext.report import NOTE, WARNING, Report
 from gdbext.target import facts, procfs, scratch
 
-_LIMITS = {"host": "this host", "cgroup": "its cgroup", "address-space": "its address space"}
-_WARM_UP = 3600
+_LIMITS = {"host": "on this host", "cgroup": "in its cgroup", "address-space": "in its address space"}
 _SOON = 7 * 86400
 _NEVER = 3650 * 86400
 _NOTABLE_RSS_BYTES = 16_000_000
@@ -46,26 +45,23 @@ def show(growth: Growth, report: Report) -> None:
     """After the findings about groups, which decide how alarming the forecast is."""
     used = _total(growth, [census.used_bytes for census in growth.censuses])
     resident = _total(growth, [census.rss_bytes or 0 for census in growth.censuses])
-    _report_growth_outside_blocks(growth, resident, report)
+    will_settle = _report_growth_outside_blocks(growth, resident, report) == NOTE
     room = growth.new.room
     report.summary.update(room_bytes=room and room.bytes, room_limit=room and room.limit)
     if room is None:
         return
-    rising = [g for g in growth.owners if g.is_sure_leak or (g.is_steady and g.verdict == judging.RETAINED)]
-    # Under a load that rises and falls, the totals may hide a leak that its group shows.
-    group_rate = sum(group.bytes_per_hour or 0 for group in rising)
     heap_room = room.bytes + growth.new.free_bytes  # malloc fills its free chunks first
-    rates = [(heap_room, group_rate, False)] + [
-        (space, total.bytes_per_hour or 0, total.verdict == judging.LOAD)
-        for space, total in ((heap_room, used), (room.bytes, resident))
-        if total.is_steady and total.verdict
-    ]
+    # Under a load that rises and falls, the totals may hide a leak that its group shows.
+    rates = [(heap_room, sum(g.bytes_per_hour or 0 for g in growth.owners if growth.is_alarming(g)), False)]
+    for space, total in [(heap_room, used)] + [(room.bytes, resident)] * (not will_settle):
+        if total.is_steady and (total.verdict == judging.LOAD or growth.is_alarming(total)):
+            rates.append((space, total.bytes_per_hour or 0, total.verdict == judging.LOAD))
     forecasts = [Forecast(3600 * space / rate, rate, is_load) for space, rate, is_load in rates if rate > 0]
-    left = f"{units.size(room.bytes)} left in {_LIMITS.get(room.limit, room.limit)}"
-    if not forecasts:
-        report.say(f"Nothing grows steadily. The daemon has {left}.")
-        return
-    _report_forecast(growth, forecasts, left, report)
+    left = f"{units.size(room.bytes)} left {_LIMITS.get(room.limit, '')}"
+    if forecasts:
+        _report_forecast(growth, forecasts, left, report)
+    else:
+        report.say(f"The daemon has {left}, and no lasting growth that would use it up.")
 
 
 def _report_forecast(growth: Growth, forecasts: List[Forecast], left: str, report: Report) -> None:
@@ -90,18 +86,19 @@ def _total(growth: Growth, sizes: List[int]) -> Judged:
     return growth.judge(Series("", GLOBAL, "", sizes, sizes))
 
 
-def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Report) -> None:
+def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Report) -> str:
+    """Returns the finding's severity, or "" if there is none."""
     first = growth.censuses[resident.steady_since or 0]
     in_blocks = growth.new.used_bytes - first.used_bytes
     unexplained = resident.grown_bytes - max(in_blocks, 0)
     if not resident.is_steady or resident.verdict == judging.LOAD:
-        return
+        return ""
     if unexplained < max(_NOTABLE_RSS_BYTES, resident.grown_bytes / 2):
-        return
+        return ""
     severity = WARNING
     if growth.new.free_bytes - first.free_bytes > unexplained / 2:
         cause, advice = "free chunks that malloc keeps", "That is fragmentation; `heap-summary` shows it."
-        if growth.new.taken_at - first.taken_at < _WARM_UP:
+        if growth.is_warming_up(resident):
             severity, advice = NOTE, "Each thread's arena fills up at first. Watch for an hour or more."
     else:
         cause = "not in the heap's blocks"
@@ -111,3 +108,4 @@ def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Repo
     )
     details = {"bytes_change": resident.grown_bytes, "bytes_per_hour": resident.bytes_per_hour}
     report.find("resident-growth", severity, message, advice, **details)
+    return severity

@@ -11,8 +11,7 @@ from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row, Table
 
 _FIRST_ROWS = 10
 _MOST_FINDINGS = 20
-# Two looks prove little about memory that is still reachable, so it takes this much to raise an alarm.
-_ALARMING_BYTES, _ALARMING_SHARE = 1_000_000, 0.25
+_TOTALS_TITLES = ("", "Before", "After", "Change", "Per hour")
 _TOTALS = (
     ("rss_bytes", "resident"),
     ("used_bytes", "heap in use"),
@@ -61,11 +60,14 @@ def show_totals(growth: Growth, report: Report) -> None:
         change[key] = after - before
         rates[key] = rate = growth.per_hour(after - before)
         plain, signed = ("{:,}".format, _signed_count) if key in growth.loads else (units.size, signed_size)
-        hourly = None if rate is None else signed(rate)
-        rows.append(
-            {"": label, "Before": plain(before), "After": plain(after), "Change": signed(after - before)}
+        cells = (
+            label,
+            plain(before),
+            plain(after),
+            signed(after - before),
+            "" if rate is None else signed(rate),
         )
-        rows[-1]["Per hour"] = hourly or ""
+        rows.append(dict(zip(_TOTALS_TITLES, cells)))
     report.summary.update(
         seconds=growth.seconds and round(growth.seconds, 3),
         old={"taken_at": growth.old.taken_at, **old},
@@ -74,7 +76,7 @@ def show_totals(growth: Growth, report: Report) -> None:
         per_hour=rates,
     )
     # Its rows differ in their units, so it is for people alone; scripts have the summary.
-    columns = [Column(title, title, "id" if title else "text", optional=True) for title in rows[0]]
+    columns = [Column(title, title, "id" if title else "text", optional=True) for title in _TOTALS_TITLES]
     report.blocks.append(Table("", columns, rows, "", len(rows)))
 
 
@@ -159,14 +161,15 @@ def _report_retained(growth: Growth, group: Judged, report: Report) -> None:
         went = f"stayed at {after:,}" if before == after else f"went from {before:,} to {after:,}"
         message += f", while the {growth.load_name} {went}"
     advice = "It is still reachable, so `leak-scan` does not list it. `heap-owners` shows what it holds."
+    severity = WARNING if growth.is_alarming(group) else NOTE
     if group.is_steady:
-        report.find("steady-growth", WARNING, message, advice, **_details(group))
-        return
-    has_trend = len(growth.times) >= trend.FEWEST_SAMPLES
-    is_alarming = group.grown_bytes >= max(_ALARMING_BYTES, _ALARMING_SHARE * growth.old.used_bytes)
-    severity = WARNING if is_alarming and growth.load and not has_trend else NOTE
-    more = "The growth is not steady." if has_trend else "`leak-watch` tells whether it goes on."
-    report.find("retained-growth", severity, message, f"{advice} {more}", **_details(group))
+        advice += " Watch for an hour or more, as it may be warming up." * (severity == NOTE)
+    elif len(growth.times) >= trend.FEWEST_SAMPLES:
+        advice += " The growth is not steady."
+    else:
+        advice += " `leak-watch` tells whether it goes on."
+    code = "steady-growth" if group.is_steady else "retained-growth"
+    report.find(code, severity, message, advice, **_details(group))
 
 
 def _details(group: Judged) -> Row:

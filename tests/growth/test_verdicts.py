@@ -169,3 +169,17 @@ def test_a_restart_begins_a_new_trend():
     before = hourly(leaked={"gres": [hour * MB for hour in range(5)]})
     report = report_on(before + [made_up(hour, run="r2") for hour in range(5, 9)])
     assert (report.status, report.summary["samples"], notes(report)) == ("clean", 4, {"earlier-run"})
+
+
+def test_memory_that_passes_to_another_owner_raises_no_alarm():
+    assert not warnings(report_on(hourly({"hash": [50 * MB, 0], "list": [0, 50 * MB]}, jobs=(5, 5))))
+
+
+@pytest.mark.parametrize(("hours_apart", "status"), [(0.01, "clean"), (1, "findings")])
+def test_slight_growth_and_fragmentation_are_a_warm_up_at_first(hours_apart, status):
+    report = report_on(
+        made_up(n * hours_apart, {"dtv": n * 30_000}, rss_bytes=n * 20 * MB, free_bytes=n * 20 * MB)
+        for n in range(6)
+    )
+    assert {"steady-growth", "resident-growth"} <= {finding.code for finding in report.findings}
+    assert (report.status, report.summary["seconds_left"] is None) == (status, status == "clean")

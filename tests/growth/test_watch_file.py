@@ -88,7 +88,7 @@ def page_of(seen):
     return report, html_page.render(report, "title", [figures])
 
 
-_VALUE = re.compile(r'(?<=:)(?:"[^"]*"|[\w.]+)')
+_VALUE = re.compile(r'"(\w+)":("[^"]*"|[-\w.]+)')
 _ODD = [
     "0",
     "-1",
@@ -109,10 +109,8 @@ _ODD = [
 def test_odd_values_in_a_file_break_nothing(tmp_path_factory, edits):
     content, path = FORMAT_1.read_text(), tmp_path_factory.getbasetemp() / "odd.jsonl"
     for place, value in edits:
-        values = [
-            match for match in _VALUE.finditer(content) if not content[: match.start()].endswith('"format":')
-        ]
-        start, end = values[place % len(values)].span()
+        values = [m for m in _VALUE.finditer(content) if m.group(1) not in ("format", "written_by")]
+        start, end = values[place % len(values)].span(2)
         content = content[:start] + value + content[end:]
     path.write_text(content)
     seen = read(path)
