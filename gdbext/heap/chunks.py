@@ -52,7 +52,7 @@ def plan(memory: Memory, image: Image, layout: Layout, ring: List[Arena], pointe
             runs.append(Run(heap.first_chunk, heap.end, arena, False))
             region = memory.region_at(heap.start)
             claimed.append((heap.start, min(heap.reserved_end, max(heap.end, region.end if region else 0))))
-    anonymous = ranges.merged((region.start, region.end) for region in image.regions if not region.path)
+    anonymous = ranges.merged([*(region[:2] for region in image.regions if not region.path), *image.sealed])
     extent = _contiguous_extent(memory, layout, main, anonymous) if main.is_contiguous else None
     if extent:
         runs.append(Run(layout.first_chunk(extent[0]), extent[1], main, True))

@@ -96,14 +96,12 @@ class Classes:
         if member.type.kind != "pointer" or "._M_" not in member.path:
             return None
         base = member.type.target
-        if base.canonical_name not in _CONTAINERS:
+        if display_name(base) not in _CONTAINERS:
             return None
         if owner and self._nodes.get(owner.canonical_name) is owner and len(member.parents) == 1:
             return Pointer(owner, LINK)
-        prefix, index, kind = _CONTAINERS[base.canonical_name]
-        names = [
-            parent.canonical_name for parent in member.parents if parent.canonical_name.startswith(prefix)
-        ]
+        prefix, index, kind = _CONTAINERS[display_name(base)]
+        names = [name for name in map(display_name, member.parents) if name.startswith(prefix)]
         arguments: Sequence[str] = template_arguments(names[-1]) if names else ()
         return Pointer(self._node(base, kind, arguments[index]), ELEMENT) if len(arguments) > index else None
 

@@ -15,7 +15,6 @@ from gdbext.target.types import Type
 
 MOST_ELEMENTS = 20_000_000
 _LARGEST_CONTAINER = 1 << 16
-_BACKWARD = ("prev", "prior", "parent", "last", "tail")
 
 
 class Element(NamedTuple):
@@ -158,11 +157,11 @@ class _Linked:
         return self._links[type_]
 
     def _find_links(self, type_: Type) -> Iterator[Tuple[int, Pointer]]:
-        is_container = type_.canonical_name.startswith("std::")
+        is_container = layouts.display_name(type_).startswith("std::")
         for offset, member in self._members(type_):
             told = asked(lambda path=member.path: self._heap.knowledge.pointer(type_, path[1:]))  # type: ignore[misc]
             told = told or (self._classes.pointer(type_, member) if is_container else None)
-            if any(word in member.path.lower() for word in _BACKWARD) and not is_container:
+            if layouts.looks_backward(member):
                 continue
             if told and (told.role in (LINK, ELEMENT) or (told.role == BORROWS and member.path == ".data")):
                 yield offset, told._replace(target=told.target or member.type.target)

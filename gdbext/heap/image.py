@@ -3,11 +3,12 @@
 import bisect
 import contextlib
 import errno
-from typing import List, NamedTuple
+from typing import List, NamedTuple, Tuple
 
 from gdbext import console, units
 from gdbext.errors import Unreadable
 from gdbext.heap import ranges
+from gdbext.heap.arenas import writable_data
 from gdbext.heap.kernel.tables import Span, reserve
 from gdbext.heap.ranges import Range
 from gdbext.target.corefile import CoreFile
@@ -18,9 +19,12 @@ from gdbext.target.target import Target
 
 _PIECE = 1 << 22
 
+_Contents = Tuple[List[Span], List[Range], List[Range]]
+
 
 class Image(NamedTuple):
     regions: List[Region]  # all that are writable
+    sealed: List[Range]  # read-only now, but written before
     spans: List[Span]
     populated: List[Range]  # the rest is known to be zero
     missing: List[Range]  # cut off the end of the core
@@ -43,10 +47,23 @@ class Image(NamedTuple):
 
 def take(target: Target) -> Image:
     regions = [region for region in target.memory.regions if "w" in region.permissions]
-    return _map(target.core, regions) if target.core else _copy(target, regions)
+    regions = [region for region in regions if target.core or not _is_device(region)]
+    sealed = [region for region in target.memory.regions if _is_sealed(target, region)]
+    both = sorted(regions + sealed)
+    contents = _map(target.core, both) if target.core else _copy(target, both)
+    return Image(regions, [(region.start, region.end) for region in sealed], *contents)
 
 
-def _map(core: CoreFile, regions: List[Region]) -> Image:
+def _is_sealed(target: Target, region: Region) -> bool:
+    """The loader protects some data once it is filled in, and a program may do so too."""
+    if region.permissions != "r--":
+        return False
+    module = target.modules.at(region.start)
+    data = sorted(writable_data(module)) if module else []
+    return not region.path or bool(ranges.within(data, region.start, region.end))
+
+
+def _map(core: CoreFile, regions: List[Region]) -> _Contents:
     writable = ranges.merged((region.start, region.end) for region in regions)
     joined: List[List[int]] = []
     for start, end, offset in core.extents():
@@ -70,7 +87,7 @@ def _map(core: CoreFile, regions: List[Region]) -> Image:
     # The kernel stores nothing of a mapping that was never touched, so only truncation counts as missing.
     promised = [(load.address, load.address + load.file_size) for load in core.elf.segments]
     wanted = [part for start, end in promised for part in ranges.within(writable, start, end)]
-    return Image(regions, spans, populated, ranges.without(sorted(wanted), (span[:2] for span in spans)))
+    return spans, populated, ranges.without(sorted(wanted), (span[:2] for span in spans))
 
 
 def _data_in_file(path: str, size: int) -> List[Range]:
@@ -88,8 +105,7 @@ def _data_in_file(path: str, size: int) -> List[Range]:
     return found
 
 
-def _copy(target: Target, regions: List[Region]) -> Image:
-    regions = [region for region in regions if not _is_device(region)]
+def _copy(target: Target, regions: List[Region]) -> _Contents:
     spans, populated = [], []
     with contextlib.closing(PageMap(target.pid)) as pages:
         for region in regions:
@@ -110,7 +126,7 @@ def _copy(target: Target, regions: List[Region]) -> Image:
                 done += size
                 if size == _PIECE:
                     console.progress(f"copying memory: {units.size(done)}")
-    return Image(regions, spans, populated, [])
+    return spans, populated, []
 
 
 def _is_device(region: Region) -> bool:

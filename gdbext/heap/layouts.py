@@ -1,5 +1,6 @@
 """What a C type holds at a given offset."""
 
+import re
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext.heap.kernel.tables import MOST_SLOTS, Scan
@@ -9,6 +10,8 @@ _DEEPEST = 24
 _WORTH_FOLDING = 512
 _LARGEST_UNTYPED_RECORD = 256  # bigger blocks of no known type are taken for arrays
 _LONGEST_TAIL = 32  # words past the end of a type that still get a step of their own
+_BACKWARD = re.compile(r"^(?!_M_).*(prev|prior(?!i)|parent|last|tail(?<!detail)|owner)", re.IGNORECASE)
+_BUFFER = re.compile(r"(buf|buffer|base|start)$", re.IGNORECASE)
 
 
 class Member(NamedTuple):
@@ -60,7 +63,34 @@ def is_open_ended(type_: Type) -> bool:
 
 def display_name(type_: Type) -> str:
     """One name for a struct, whichever typedef led to it."""
-    return type_.canonical_name if is_record(type_) else type_.name
+    if not is_record(type_):
+        return type_.name
+    # gdb spells a C++ class with a keyword only while a frame of C code is selected.
+    keyword, _, rest = type_.canonical_name.partition(" ")
+    if keyword == "class" or (keyword == "struct" and ("::" in rest or "<" in rest or _has_vtable(type_))):
+        return rest
+    return type_.canonical_name
+
+
+def _has_vtable(type_: Type) -> bool:
+    return bool(type_.fields) and type_.fields[0].name.startswith("_vptr")
+
+
+def looks_backward(member: Member) -> bool:
+    """By its name, a second way to what another field owns."""
+    return _BACKWARD.search(member.path.rpartition(".")[2]) is not None
+
+
+def looks_like_cursor(member: Member) -> bool:
+    """A `char *` beside one that is named as a buffer. While it rests at the start, it points at the same."""
+    siblings = member.parents[-1].fields if member.parents and is_character(member.type.target) else []
+    buffers = [f.name for f in siblings if f.type.name == member.type.name and _BUFFER.search(f.name)]
+    return bool(buffers) and member.path.rpartition(".")[2] not in buffers
+
+
+def is_self_linked(type_: Type) -> bool:
+    pointers = (field.type for field in type_.fields if field.type.kind == "pointer")
+    return any(pointer.target.canonical_name == type_.canonical_name for pointer in pointers)
 
 
 def pointer_to(type_: Type, word: int) -> Type:

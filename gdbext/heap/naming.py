@@ -1,7 +1,8 @@
 """Deciding what the target of a pointer is, from the pointer's type and the target's signs."""
 
-from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
+from gdbext import units
 from gdbext.heap import cxx, layouts
 from gdbext.heap.kernel.tables import Scan
 from gdbext.heap.knowledge import BORROWS, ELEMENT, LINK, OWNS, Identity, Knowledge, Pointer, Signs
@@ -14,6 +15,7 @@ from gdbext.target.types import Type
 TYPED, UNTYPED, DOUBTFUL = range(3)
 _MOST_UNTYPED_STEPS = 4
 _ROUNDED_FROM = 16384
+_LARGEST_LINK = 4  # words, of the struct that an intrusive list puts in each object
 
 
 class Claim(NamedTuple):
@@ -150,7 +152,10 @@ class Namer:
             step = step[: max(step.rfind("."), step.rfind("->"), 0)]
         step = cxx.tidy(step) + ("[*]" if told and told.role == ELEMENT else "")
         declared = member.type.target if member.type.kind == "pointer" else None
-        return self._claim(step, cxx.tidy(place), declared, told or Pointer())
+        claim, may_be_interior = self._claim(step, cxx.tidy(place), declared, told or Pointer())
+        if not told and (layouts.looks_backward(member) or layouts.looks_like_cursor(member)):
+            claim = claim._replace(level=UNTYPED)
+        return claim, may_be_interior
 
     def _claim(self, step: str, place: str, declared: Optional[Type], told: Pointer) -> Tuple[Claim, bool]:
         expected = told.target or declared
@@ -162,9 +167,14 @@ class Namer:
     def _typed(self, type_: Type, place: str, signs: Signs, above: Kind) -> Kind:
         name, evidence = cxx.short(display_name(type_)), f"type of {place}"
         if is_record(type_):
+            if type_.size <= _LARGEST_LINK * self._word <= signs.size - type_.size and layouts.is_self_linked(
+                type_
+            ):
+                name = f"object that starts with a {name}"
+                return Kind(name, evidence, above.guess, type_, False, name)
             is_array = self._holds_several(type_, signs)
             return Kind(name + "[]" * is_array, evidence, above.guess, type_, is_array, name)
-        if name == "char" and (signs.is_text or signs.size <= 64):
+        if name == "char" and signs.size <= (_ROUNDED_FROM - 1 if signs.is_text else 64):
             name = "string"
         elif type_.kind != "array":
             name += "[]"
@@ -182,15 +192,10 @@ class Namer:
         """A list or a tree is one path, however long it is."""
         if claim.role == LINK or not claim.step:
             return node.path.child(claim.step)
-        is_like: Callable[[Node], bool]
-        if kind.type is None:
-            is_like = lambda other: other.kind.type is None and other.size == size  # noqa: E731
-        else:
-            is_like = lambda other: is_record(kind.type) and other.kind.name == kind.name  # type: ignore[arg-type]  # noqa: E731
         above: Optional[Node] = node
         untyped_steps = 0
         while above and not above.is_root:
-            if is_like(above):
+            if _is_alike(above, kind, size):
                 return above.path
             untyped_steps += above.kind.type is None
             above = above.parent
@@ -199,6 +204,12 @@ class Namer:
             if kind.type is None and untyped_steps >= _MOST_UNTYPED_STEPS
             else node.path.child(claim.step)
         )
+
+
+def _is_alike(node: Node, kind: Kind, size: int) -> bool:
+    if kind.type is None:
+        return node.kind.type is None and node.size == size
+    return is_record(kind.type) and node.kind.name == kind.name
 
 
 def kind_of(identity: Identity) -> Kind:
@@ -216,5 +227,10 @@ def untyped(shape: Shape, place: str, holder: str) -> Kind:
         return Kind(name, "no type; named after its owner", holder=holder, place=place)
     if is_string:
         return Kind("string", "it holds text")
-    about = "about " if signs.size >= _ROUNDED_FROM else ""
-    return Kind(f"{signs.pool} slot" if signs.pool else f"block of {about}{signs.size:,} bytes", "size only")
+    return Kind(f"{signs.pool} slot" if signs.pool else f"block of {_size_class(signs.size)}", "size only")
+
+
+def _size_class(size: int) -> str:
+    if size < _ROUNDED_FROM:
+        return f"{size:,} bytes"
+    return f"{units.size(size)} to {units.size(size + (1 << size.bit_length() - 3))}"

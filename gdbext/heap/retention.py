@@ -135,7 +135,9 @@ class Retention:
             return ""
         if kind.name in names and kind.type:
             return kind.name
-        return by_signs.get(cell.shape.signs, "") if kind.guess or kind.type is None else ""
+        # Most short strings are alike, so their size proves nothing.
+        is_unsure = (kind.guess or kind.type is None) and not cell.shape.signs.is_text
+        return by_signs.get(cell.shape.signs, "") if is_unsure else ""
 
     def _weight(self, orphans: List[Counted], weights: Dict[Path, int]) -> int:
         """Each leak's bytes, by the share of its first blocks that are among these."""

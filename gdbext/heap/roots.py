@@ -48,7 +48,9 @@ class Roots:
         anonymous = ranges.without(((r.start, r.end) for r in image.regions if not r.path), taken)
         self.stacks = threads.find_stacks(target, blocks.threads, anonymous)
         taken += [*self._false, *self.stacks.stale, *self.stacks.alive]
-        self._other = ranges.without(((region.start, region.end) for region in image.regions), taken)
+        self._other = ranges.without(
+            sorted([*(region[:2] for region in image.regions), *image.sealed]), taken
+        )
 
     def _next_pointer(self, start: int, end: int) -> Optional[int]:
         """Into a block that is not yet reached."""

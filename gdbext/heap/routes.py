@@ -8,11 +8,13 @@ from gdbext.heap import cxx, layouts
 from gdbext.heap.kernel.tables import VISITED, reserve
 from gdbext.heap.layouts import Member
 from gdbext.heap.marking import OFF_MEMORY, Marking
+from gdbext.heap.nodes import Kind
 from gdbext.heap.roots import Root
 from gdbext.target.types import Type
 
 _MOST_REPEATS = 8  # of one step, before it is counted instead of written out
 _LONGEST_EXPRESSION = 2000
+_C_TYPE = re.compile(r"(struct |union |unsigned )?\w+[ *]*", re.ASCII)
 _VARIABLE = re.compile(r"[A-Za-z_][\w:]*", re.ASCII)
 
 
@@ -143,7 +145,7 @@ class Speller:
                 cxx.tidy(member.path) if member else f"+{offset:#x}" * bool(root.is_variable and offset)
             )
         text, member = _selector(kind.type, kind.is_array, offset)
-        return (cxx.tidy(text) or text) if member else f"->+{offset:#x}"
+        return cxx.tidy(text) or text if member else f"->+{offset:#x}"
 
     def skip_to(self, value: int) -> None:
         self.expression, self._value, self._pointee = f"{value:#x}", value, None
@@ -177,17 +179,20 @@ class Speller:
                 f"((char *){base} {'-' if self._value > payload else '+'} {abs(self._value - payload)})",
                 None,
             )
-        if (
-            type_
-            and pointee
-            and pointee.size
-            and pointee.canonical_name in (type_.canonical_name, type_.name)
-        ):
+        if type_ and pointee and self._serves(pointee, kind, hop.address - payload):
             type_ = pointee
         elif type_:
-            # A daemon's folder makes up types, and gdb knows only the declared ones.
-            type_ = self._marking.blocks.target.debugger.find_type(type_.name) if type_.size else None
+            # A daemon's folder makes up types, and a frame of C code cannot cast to a C++ class.
+            can_cast = type_.size and _C_TYPE.fullmatch(type_.name)
+            type_ = self._marking.blocks.target.debugger.find_type(type_.name) if can_cast else None
         text, member = _selector(type_, kind.is_array, hop.address - payload)
         if type_ is None or member is None:
             return f"((void **){base})[{(hop.address - payload) // self._tables.word}]", None
         return (base if type_ is pointee else f"(({type_.name} *){base})") + text, member
+
+    def _serves(self, declared: Type, kind: Kind, offset: int) -> bool:
+        """It is the block's type, or a base class with the same field."""
+        if kind.type is None or not declared.size:
+            return False
+        ours, theirs = (_selector(type_, kind.is_array, offset)[0] for type_ in (kind.type, declared))
+        return ours == theirs != ""

@@ -34,6 +34,18 @@ static void start_and_wait(void *(*body)(void *))
 	sem_wait(&parked);
 }
 
+/* Takes them off a list that lives on, whose spare nodes still point at them. */
+static __attribute__((noinline)) void lose_elements(long count)
+{
+	static List volatile drained;
+
+	drained = list_create(NULL);
+	for (long added = 0; added < count; added++)
+		list_append(drained, xstrdup("an element"));
+	while (count--)
+		list_pop(drained);
+}
+
 void plant_faults(char **argv)
 {
 	struct job_record *first = list_item(job_list, 0);
@@ -59,6 +71,10 @@ void plant_faults(char **argv)
 		gres_job_list(1, 0);
 	for (long lost = sample_switch(argv, "lost_step_lists", 0); lost; lost--)
 		gres_step_list(NULL);
+	if (sample_switch(argv, "lost_elements", 0))
+		lose_elements(sample_switch(argv, "lost_elements", 0));
+	for (long cached = sample_switch(argv, "cached_bitmaps", 0); cached; cached--)
+		bit_cache(bit_alloc(64));
 	if (sample_switch(argv, "hostile_name", 0)) {
 		xfree(first->name);
 		first->name = xstrdup("\033[2J<b>caf\303\251\377\n$(x)");

@@ -153,6 +153,21 @@ void list_append(List list, void *item)
 	list->count++;
 }
 
+void *list_pop(List list)
+{
+	struct listNode *node = list->head;
+	void *item = node->data;
+
+	if (!(list->head = node->next))
+		list->tail = &list->head;
+	list->count--;
+#if SINCE(24, 11)
+	add_spares(list, node, 1);
+#endif
+	free_node(node);
+	return item;
+}
+
 void *list_item(List list, int position)
 {
 	struct listNode *node = list ? list->head : NULL;

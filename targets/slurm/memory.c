@@ -12,6 +12,8 @@ typedef int header_t;
 
 enum { WORD_BITS = 8 * sizeof(bitstr_t) };
 
+static void *volatile cached_bitstr;
+
 void *slurm_xmalloc(size_t size, const char *file, int line, const char *function)
 {
 	header_t *header = calloc(1, size + 2 * sizeof(header_t));
@@ -68,6 +70,13 @@ void bit_free(bitstr_t *bitmap)
 		xfree(bitmap);
 	else
 		free(bitmap);
+}
+
+/* From 24.11, freed bitmaps of one size wait here. */
+void bit_cache(bitstr_t *bitmap)
+{
+	*(void **)bitmap = cached_bitstr;
+	cached_bitstr = bitmap;
 }
 
 void bit_set(bitstr_t *bitmap, int bit)

@@ -214,6 +214,7 @@ char *xstrdup(const char *text);
 bitstr_t *bit_alloc(int size);
 bitstr_t *bit_copy(const bitstr_t *bitmap);
 void bit_free(bitstr_t *bitmap);
+void bit_cache(bitstr_t *bitmap);
 void bit_set(bitstr_t *bitmap, int bit);
 void bit_clear(bitstr_t *bitmap, int bit);
 bool bit_test(const bitstr_t *bitmap, int bit);
@@ -222,6 +223,7 @@ bool bit_test(const bitstr_t *bitmap, int bit);
 List list_create(ListDelF destructor);
 void list_destroy(List list);
 void list_append(List list, void *item);
+void *list_pop(List list);
 void *list_item(List list, int position); /* NULL past the end */
 void list_loop(List list);
 void list_dangle(List list);

@@ -30,9 +30,8 @@ def show(heap: Heap, report: Report, warn_from_bytes: int = 0) -> None:
     report.summary.update(leaked_blocks=blocks, leaked_bytes=size)
     in_use = amount(totals.used_bytes, totals.used_blocks)
     if leaks:
-        report.say(
-            f"Lost: {amount(size, blocks)}, {share(size, totals.used_bytes):.1%} of the {in_use} in use."
-        )
+        part = share(size, totals.used_bytes)
+        report.say(f"Lost: {amount(size, blocks)}, {part:.1%} of the {units.size(totals.used_bytes)} in use.")
     elif report.gaps or heap.blocks.damage:
         report.say(f"No lost block among the {in_use} that could be read.")
     else:

@@ -10,6 +10,7 @@ from gdbext.heap.views.shared import BLOCKS, BYTES, SHARE, amount, share
 from gdbext.report import Column, Report, Row
 
 _SMALLEST_SHARE = 0.01
+_BARE_OFFSET_FACTOR = 5
 _NEARLY_ALL = 0.98
 _LONGEST_LABEL = 64
 
@@ -61,8 +62,11 @@ def _named(everything: Owner, path: str) -> Owner:
 
 def _rows(owners: List[Owner], level: int, least: int, depth: Optional[int], whole: int) -> Iterator[Row]:
     for owner in owners:
-        if owner.bytes < least or level == depth:
-            break
+        # A bare offset says little, so it takes more to be shown.
+        if level == depth or owner.bytes < least * (
+            _BARE_OFFSET_FACTOR if level and "+0x" in owner.path else 1
+        ):
+            continue
         # A step that only leads on to one other gets no line of its own.
         while least and owner.children and owner.children[0].bytes >= _NEARLY_ALL * owner.bytes:
             owner = owner.children[0]

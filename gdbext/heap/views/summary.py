@@ -6,7 +6,7 @@ from gdbext.heap.analysis import Heap
 from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, amount, share
 from gdbext.report import NOTE, WARNING, Column, Report
 
-_NEARLY_FULL = 0.85
+_NEARLY_FULL = 0.8
 _MUCH_FREE = 50_000_000
 _LISTED, _FIRST_SHOWN = 20, 5
 

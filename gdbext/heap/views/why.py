@@ -26,10 +26,6 @@ def address_of(expression: str, word: int, evaluate: Callable[[str], Record]) ->
     record = evaluate(expression)
     if record.type.kind in ("pointer", "integer"):
         return record.number() % (1 << 8 * word)
-    if not record.address:
-        raise UsageError(
-            f"`{expression}` is not an address", "Give a number such as 0x55d0c0de, or a pointer."
-        )
     return record.address
 
 

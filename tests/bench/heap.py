@@ -1,0 +1,88 @@
+"""leak-scan on large heaps, against chap (if CHAP names it) and the Python twin; and how it scales.
+
+HEAP_BENCH chooses among crowd, slurm, twin and huge. The last needs 8 GB of memory and as much disk.
+"""
+
+import json
+import os
+import subprocess
+import time
+
+from tests.bench._timing import best_of, compare, show
+from tests.support.launcher import Gdbext
+from tests.support.samples import Sample, gcore
+from tests.support.slurm_lab import SlurmLab
+
+BYTES_PER_BLOCK, BYTES_BESIDES = 24, 200_000_000
+
+
+def scan_line(core):
+    return Gdbext().command_line("leak-scan", "--json", "-c", core)
+
+
+def own_memory(pid):
+    """Of the launcher and its gdb. The core's pages are the page cache's, so they do not count."""
+    try:
+        with open(f"/proc/{pid}/status") as status, open(f"/proc/{pid}/task/{pid}/children") as children:
+            own = sum(int(line.split()[1]) * 1024 for line in status if line.startswith("RssAnon"))
+            return own + sum(map(own_memory, children.read().split()))
+    except OSError:
+        return 0
+
+
+def watched_scan(core, folder):
+    """Its summary, and the most memory that it used."""
+    with open(folder / "scan.json", "w+") as output:
+        process, peak = subprocess.Popen(scan_line(core), stdout=output, env=Gdbext().environment()), 0
+        while process.poll() is None:
+            peak = max(peak, own_memory(process.pid))
+            time.sleep(0.01)
+        output.seek(0)
+        return json.load(output)["summary"], peak
+
+
+def measure(what, core, folder, lost_blocks=None, times_chap=None):
+    summary, peak = watched_scan(core, folder)
+    assert lost_blocks in (None, summary["leaked_blocks"]), f"{summary} has not {lost_blocks} lost blocks"
+    blocks = summary["used_blocks"]
+    ours = best_of(scan_line(core), env=Gdbext().environment())
+    show(f"{what}, {blocks:,} blocks: leak-scan", ours)
+    allowed = BYTES_PER_BLOCK * blocks + BYTES_BESIDES
+    compare(f"its {peak / 1e6:.0f} MB over 24 bytes a block and 200 MB", peak / allowed, at_most=1)
+    if times_chap and os.environ.get("CHAP"):
+        theirs = best_of([os.environ["CHAP"], core], repeats=1, input=b"count leaked\n")
+        show("chap: count leaked", theirs)
+        compare("chap's time over ours", theirs / ours, at_least=times_chap)
+    return ours
+
+
+def crowd(folder, blocks, size=100, times_chap=None):
+    with Sample("heap/crowd", f"blocks={blocks}", f"size={size}") as sample:
+        core = gcore(sample.pid, folder / "core")
+    return measure(
+        f"{core.stat().st_size / 1e9:.1f} GB", core, folder, sample.truth["lost_blocks"], times_chap
+    )
+
+
+def run(folder):
+    chosen = os.environ.get("HEAP_BENCH", "crowd slurm twin huge").split()
+    if "twin" in chosen:
+        ours = crowd(folder, 1_000_000)
+        twin = best_of(
+            scan_line(folder / "core"), repeats=1, env=Gdbext().environment(GDBEXT_KERNEL="python")
+        )
+        show("the Python twin", twin)
+        compare("the twin's time over the kernel's", twin / ours)
+    if "crowd" in chosen or "huge" in chosen:
+        one = crowd(folder, 10_000_000, times_chap=8)
+    if "huge" in chosen:
+        compare(
+            "time for 8 times the heap, over 8 times the time",
+            crowd(folder, 80_000_000) / (8 * one),
+            at_most=1.5,
+        )
+    if "slurm" in chosen:
+        with SlurmLab(folder / "lab", slurmd=False) as lab:
+            lab.hold_many_jobs(100_000)
+            core = gcore(lab.pid, folder / "core")
+        measure("slurmctld with 100,000 jobs", core, folder, times_chap=3)

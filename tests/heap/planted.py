@@ -1,0 +1,36 @@
+"""Starting the samples of targets/heap, and asking several things of one in a single gdb."""
+
+import json
+
+from tests.support.samples import Sample
+from tests.support.tools import CACHE, need
+
+LEAKS = ("sessions=7", "rings=4", "chain=30", "strings=5", "big=2", "in_thread=3")
+
+
+def planted(*switches, build="64", program=None, **popen):
+    if build.startswith("glibc-"):
+        need(str(CACHE / build.rpartition("-")[0]))
+    return Sample(program or f"heap/{build}/planted", *switches, **popen)
+
+
+def records(gdbext, target, *commands):
+    """The JSON record of each command. `target` is gdb's own arguments."""
+    done = gdbext.batch(*(f"{command} --json" for command in commands), target=target)
+    text, found = done.stdout, []
+    for _ in commands:
+        assert "\n{" in f"\n{text}", done.stderr
+        record, end = json.JSONDecoder().raw_decode(text, f"\n{text}".index("\n{"))
+        text = text[end:]
+        found.append(record)
+    return found
+
+
+def by(key, rows):
+    return {row[key]: row for row in rows}
+
+
+def assert_finds_what_was_planted(summary, sample):
+    found = summary["leaked_blocks"], summary["leaked_bytes"]
+    planted = sample.truth["lost_blocks"], sample.truth["lost_bytes"]
+    assert found == planted, f"found {found}, planted {planted}"

@@ -1,0 +1,66 @@
+"""Damage, other allocators and incomplete cores: a clear cause, and never a false "0 leaks"."""
+
+import glob
+import os
+
+import pytest
+
+from tests.heap.planted import LEAKS, assert_finds_what_was_planted, planted
+from tests.support.samples import gcore
+from tests.support.tools import need
+
+
+@pytest.mark.parametrize("build", ["64", "32"])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("overflow", "overflow of the block before"),
+        ("stale_write", "write after free"),
+        ("bin_write", "write after free"),
+        ("double_free", "double free"),
+        ("top", "top chunk"),
+    ],
+)
+def test_a_corrupt_chunk_is_reported_and_the_walk_goes_on(system_gdbext, fault, words, build):
+    with planted(*LEAKS, fault, build=build) as sample:
+        scan = system_gdbext("leak-scan", "-p", sample.pid)
+    (finding,) = (finding for finding in scan.findings if finding["code"] == "heap-corrupt")
+    assert finding["address"] == sample.truth["victim"] and words in finding["message"]
+    if fault != "top":
+        assert finding["before"]["address"] == sample.truth["before_victim"]
+        assert int(finding["after"]["address"], 16) > int(finding["address"], 16)
+    assert_finds_what_was_planted(scan.summary, sample)
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc.so.2", "tcmalloc_minimal.so.4"])
+def test_another_allocator_is_named(system_gdbext, allocator):
+    library = need(next(iter(glob.glob(f"/usr/lib/x86_64*/lib{allocator}")), f"lib{allocator}"))
+    with planted(*LEAKS, env={**os.environ, "LD_PRELOAD": library}) as sample:
+        scan = system_gdbext("leak-scan", "-p", sample.pid)
+    assert (scan.status, scan.unchecked_codes) == ("incomplete", {"other-allocator"})
+    assert allocator[:8] in scan.unchecked[0]["message"] and scan.summary.get("leaked_blocks") is None
+
+
+@pytest.mark.parametrize("kept", [0.02, 0.5, 0.97])
+def test_a_truncated_core_calls_no_block_lost(system_gdbext, kept, tmp_path):
+    core = tmp_path / "core"
+    with planted(*LEAKS, "threads=0") as sample:
+        system_gdbext("snapshot", "-p", sample.pid, "-o", core)
+    os.truncate(core, int(core.stat().st_size * kept))
+    scan = system_gdbext("leak-scan", "-c", core)
+    assert scan.status == "incomplete" and "core-truncated" in scan.unchecked_codes
+    assert scan.summary.get("leaked_blocks") is None
+
+
+def test_a_core_without_anonymous_memory_calls_no_block_lost(system_gdbext, tmp_path):
+    with planted(*LEAKS) as sample:
+        with open(f"/proc/{sample.pid}/coredump_filter", "w") as choice:
+            choice.write("0x14")
+        scan = system_gdbext("leak-scan", "-c", gcore(sample.pid, tmp_path / "core"))
+    assert scan.status == "incomplete" and scan.summary.get("leaked_blocks") is None
+
+
+def test_a_process_that_has_not_allocated_has_no_heap(system_gdbext):
+    with planted() as sample:
+        done = system_gdbext.batch("break main", "run", "leak-scan", target=(sample.program,))
+    assert "[no-heap]" in done.stdout
