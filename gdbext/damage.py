@@ -39,3 +39,9 @@ def surviving(report: Report, what: str, **details: Any) -> Iterator[None]:
         yield
     except (Damaged, Unreadable) as failure:
         record(report, failure, what, **details)
+
+
+def was_found(report: Report) -> bool:
+    """Whether some record could not be read, so that totals over the others prove nothing."""
+    unread = (NotCaptured.code, Unreadable.code)
+    return any(f.advice == ADVICE for f in report.findings) or any(gap.code in unread for gap in report.gaps)

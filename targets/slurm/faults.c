@@ -79,6 +79,10 @@ void plant_faults(char **argv)
 		xfree(first->name);
 		first->name = xstrdup("\033[2J<b>caf\303\251\377\n$(x)");
 	}
+#if SINCE(23, 11)
+	if (sample_switch(argv, "stale_usage_job", 0))
+		list_append((*select_ops->usage)[0].jobs = list_create(NULL), xmalloc(sizeof(*first)));
+#endif
 	if (sample_switch(argv, "copy_in_use", 0))
 		start_and_wait(backfill_agent);
 	if (sample_switch(argv, "locked", 0))

@@ -61,4 +61,4 @@ static void _will_run_test(bool leak, void (*while_in_use)(void))
 	__asm__ volatile(""); /* no tail call, so that this frame shows in stacks */
 }
 
-const struct select_ops ops = { select_p_node_init, account, _will_run_test };
+const struct select_ops ops = { select_p_node_init, account, &select_node_usage, _will_run_test };

@@ -242,6 +242,7 @@ void gres_plugin_job_clear(List job_gres_list);
 struct select_ops {
 	void (*node_init)(void);
 	void (*account)(int node_index, long memory, int sharing);
+	node_use_record_t **usage;
 	void (*will_run)(bool leak, void (*while_in_use)(void));
 };
 extern const struct select_ops *select_ops;

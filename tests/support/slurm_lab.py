@@ -137,9 +137,8 @@ class SlurmLab:
         # From 23.11 a reconfigure starts a new process.
         return int((self.folder / "slurmctld.pid").read_text())
 
-    def run(self, client, *arguments, check=True):
-        """The output of a Slurm client command."""
-        done = subprocess.run(
+    def _client(self, client, arguments):
+        return subprocess.run(
             [f"{self.build.clients}/{client}", *(a if isinstance(a, bytes) else str(a) for a in arguments)],
             cwd=self.folder,
             env=self.environment(),
@@ -147,8 +146,15 @@ class SlurmLab:
             text=True,
             errors="backslashreplace",
         )
+
+    def run(self, client, *arguments, check=True):
+        """The output of a Slurm client command."""
+        done = self._client(client, arguments)
         assert not check or done.returncode == 0, f"{client} {arguments}: {done.stderr}"
         return done.stdout
+
+    def succeeds(self, client, *arguments):
+        return self._client(client, arguments).returncode == 0
 
     def submit(self, *options, script="sleep 900"):
         return int(self.run("sbatch", "--parsable", "-o", "/dev/null", *options, "--wrap", script))

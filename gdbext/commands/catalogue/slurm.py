@@ -128,3 +128,16 @@ def slurm_bitmap(target: "Target", options: Options, report: Report) -> None:
     from gdbext.daemons.slurm.views import bitmap
 
     bitmap.show(Cluster(target, report), " ".join(options.expression), options.hosts)
+
+
+@command("slurm-check", "Slurm", "slurm-check")
+def slurm_check(target: "Target", options: Options, report: Report) -> None:
+    """Check that the controller's records agree with each other.
+
+    It tests lists, pointers, node counters, memory, cores and gres, and the NULL gres arrays that some
+    releases dereference. Each finding has a stable code, the records involved, and advice.
+    """
+    from gdbext import daemons
+    from gdbext.daemons.slurm import Slurm
+
+    daemons.require(target, Slurm).check(report)

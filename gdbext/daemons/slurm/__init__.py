@@ -45,7 +45,10 @@ class Slurm(Daemon):
         return self.controller.load()
 
     def check(self, report: Report) -> None:
-        report.gap("not-checked", "the controller's invariants are not checked")
+        from gdbext.daemons.slurm.checks import run
+        from gdbext.daemons.slurm.cluster import Cluster
+
+        run.check(Cluster(self.target, report))
 
     def describe_pointer(self, printer: str, address: int) -> str:
         from gdbext.daemons.slurm import pointers

@@ -24,7 +24,7 @@ class Bitmap(NamedTuple):
         return ones(self.bits)
 
     def __str__(self) -> str:
-        return units.ranges(self.indices())
+        return ranges(self.bits)
 
 
 def indices(bits: int) -> List[int]:
@@ -35,6 +35,10 @@ def indices(bits: int) -> List[int]:
     for run in _ONES.finditer(bin(bits >> lowest)[:1:-1]):
         found += range(lowest + run.start(), lowest + run.end())
     return found
+
+
+def ranges(bits: int) -> str:
+    return units.ranges(indices(bits))
 
 
 def ones(bits: int) -> int:
@@ -64,6 +68,10 @@ class Bitmaps:
         data = self._memory.read(address + self._header.size, (size + 7) // 8)
         bits = int.from_bytes(data, "little")
         return Bitmap(size, bits & (1 << size) - 1 if bits.bit_length() > size else bits)
+
+    def is_live(self, address: int) -> bool:
+        """Freeing clears the magic, and so does the cache of freed bitmaps."""
+        return self._header.unpack(self._memory.read(address, self._header.size))[0] in MAGICS
 
     def bits(self, address: int) -> int:
         """NULL counts as empty."""

@@ -1,13 +1,14 @@
 """One slurmctld: where its globals are, and the readers for its containers."""
 
 import contextlib
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Set
 
 from gdbext.daemons.slurm import version as versions
 from gdbext.daemons.slurm.bitmaps import Bitmaps
-from gdbext.daemons.slurm.lists import Lists
+from gdbext.daemons.slurm.lists import LONGEST, Lists
 from gdbext.daemons.slurm.states import Series
 from gdbext.daemons.slurm.xmalloc import Xmalloc
+from gdbext.damage import Damaged
 from gdbext.errors import Incomplete, Unreadable
 from gdbext.lazy import lazy
 from gdbext.target.debugger import Variable
@@ -78,6 +79,22 @@ class Controller:
         # Not by name: glibc has a list_t of its own.
         type_ = self.variable("job_list").type.target
         return Lists(self.memory, type_ if type_.size else self.target.type("struct xlist", "struct list"))
+
+    @lazy
+    def has_list_pools(self) -> bool:
+        return self.has_variable("list_free_lists")
+
+    @lazy
+    def free_list_slots(self) -> Set[int]:
+        """Up to 19.05. Freeing a slot changes its first word alone, so only this chain tells it from a live one."""
+        slots: Set[int] = set()
+        slot = self.variable("list_free_lists").number()
+        while slot:
+            if slot in slots or len(slots) > LONGEST:
+                raise Damaged("list-cycle", slot, f"the chain of free list headers loops at {slot:#x}")
+            slots.add(slot)
+            slot = self.memory.word(slot)
+        return slots
 
     @lazy
     def bitmaps(self) -> Bitmaps:

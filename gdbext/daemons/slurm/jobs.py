@@ -2,7 +2,7 @@
 
 from typing import Iterator, List, NamedTuple, Optional
 
-from gdbext import damage, units
+from gdbext import damage
 from gdbext.daemons.slurm import bitmaps, states
 from gdbext.daemons.slurm.controller import NO_VAL, Controller
 from gdbext.errors import Unreadable
@@ -91,7 +91,7 @@ class Job:
 
     def array_tasks(self) -> str:
         """The tasks not yet started, on the one record that stands for them."""
-        return units.ranges(bitmaps.indices(self._unstarted_tasks()))
+        return bitmaps.ranges(self._unstarted_tasks())
 
     def stands_for_task(self, array_id: int, task: int) -> bool:
         if self.record.number("array_job_id", -1) != array_id:

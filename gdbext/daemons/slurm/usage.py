@@ -32,6 +32,12 @@ class Allocation:
         return {**vars(self), "gres_allocated": dict(self.gres_allocated), "gres": dict(self.gres)}
 
 
+def exclusive_state(cluster: Cluster) -> int:
+    """What an exclusive job adds to node_usage's node_state; a job that may share its row adds 1."""
+    node_req = cluster.controller.target.type("struct job_resources").field("node_req")
+    return 100 if node_req.type.size == 1 else 64000
+
+
 def live_array(cluster: Cluster) -> List[Record]:
     """select_node_usage, beside the node table; empty under select/linear."""
     array = cluster.controller.plugin_variable("select_node_usage")

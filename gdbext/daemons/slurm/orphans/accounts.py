@@ -79,7 +79,7 @@ def report_loss(report: Report, account: Account, code: str, explanation: str, a
     """Lists seem lost when their owners could not be read, and then nothing is claimed."""
     if not account.orphans:
         return
-    if report.gaps or any(finding.advice == damage.ADVICE for finding in report.findings):
+    if report.gaps or damage.was_found(report):
         report.gap("owners-unreadable", f"{account.loss()} that could be read, which does not prove a leak")
     else:
         report.find(code, ERROR, account.loss() + explanation, advice, **account.details())

@@ -7,10 +7,8 @@ import bisect
 from typing import Dict, Iterable, Iterator, List, Set, Tuple
 
 from gdbext.daemons.slurm.controller import Controller
-from gdbext.daemons.slurm.lists import LONGEST, MAGIC
-from gdbext.damage import Damaged
+from gdbext.daemons.slurm.lists import MAGIC
 from gdbext.errors import NotCaptured, Unreadable
-from gdbext.lazy import lazy
 from gdbext.report import Report
 from gdbext.target.memory import Memory
 
@@ -65,21 +63,9 @@ class Census:
                 found.update(
                     start + at - offset for at in _positions(data, destructor.to_bytes(word, "little"))
                 )
-            if controller.has_variable("list_free_lists"):
+            if controller.has_list_pools:
                 self._pools += (start + at + len(pool_header) for at in _positions(data, pool_header))
         self._pools.sort()
-
-    @lazy
-    def free_slots(self) -> Set[int]:
-        """Freeing a slot changes its first word alone, so only this chain tells it from a live one."""
-        slots: Set[int] = set()
-        slot = self._controller.variable("list_free_lists").number() if self._pools else 0
-        while slot:
-            if slot in slots or len(slots) > LONGEST:
-                raise Damaged("list-cycle", slot, f"the chain of free list headers loops at {slot:#x}")
-            slots.add(slot)
-            slot = self._controller.memory.word(slot)
-        return slots
 
     def is_pooled(self, address: int) -> bool:
         index = bisect.bisect_right(self._pools, address) - 1
@@ -88,7 +74,7 @@ class Census:
 
     def _is_live(self, address: int) -> bool:
         if self.is_pooled(address):
-            return address not in self.free_slots
+            return address not in self._controller.free_list_slots
         controller = self._controller
         try:
             header = controller.target.record(controller.lists.type, address)

@@ -142,12 +142,7 @@ def _elements(cluster: Cluster, name: str, array: Record, count: Optional[int]) 
 def _show_elements(cluster: Cluster, elements: List[Record]) -> None:
     rows = cluster.report.table("elements", _COLUMNS, first_rows=8)
     reader = GresReader(cluster.controller)
-    # The value that an exclusive job adds; jobs that may share their row add 1.
-    exclusive = (
-        100
-        if cluster.controller.target.type("struct job_resources").field("node_req").type.size == 1
-        else 64000
-    )
+    exclusive = usage.exclusive_state(cluster)
     for index, element in enumerate(elements):
         node = cluster.nodes.at(index)
         state, own = element.number("node_state"), element.number("gres_list")
