@@ -1,6 +1,7 @@
 """gdb's types and values, converted to ours."""
 
 import functools
+import re
 from typing import Dict, List, Tuple
 
 import gdb
@@ -24,6 +25,8 @@ _KINDS = {
     gdb.TYPE_CODE_METHOD: "function",
     gdb.TYPE_CODE_VOID: "void",
 }
+_KEYWORDS = {gdb.TYPE_CODE_STRUCT: "struct", gdb.TYPE_CODE_UNION: "union", gdb.TYPE_CODE_ENUM: "enum"}
+_KEYWORD = re.compile("^((?:const |volatile )*)(?:(?:enum class|struct|class|union|enum) )?")
 
 
 class TypeConverter:
@@ -39,7 +42,7 @@ class TypeConverter:
             return self._named[key]
         kind = _KINDS.get(actual.code, "other")
         is_aggregate = kind in ("struct", "union")
-        name = str(declared)
+        name = _spelled(declared)
         converted = Type(
             kind,
             name,
@@ -47,7 +50,7 @@ class TypeConverter:
             signed=kind == "integer" and _is_signed(actual),
             target=(lambda: self.convert(actual.target())) if kind in ("pointer", "array") else None,
             fields=functools.partial(self._fields, actual) if is_aggregate else None,
-            canonical_name=name if is_aggregate and not actual.tag else str(actual),
+            canonical_name=name if is_aggregate and not actual.tag else _spelled(actual),
             enumerators=functools.partial(_enumerators, actual),
         )
         if declared.name:
@@ -88,6 +91,19 @@ class TypeConverter:
         except gdb.error:
             return Value(type_, 0, None)
         return Value(type_, 0, (number % (1 << 8 * type_.size)).to_bytes(type_.size, "little"))
+
+
+def _spelled(type_: gdb.Type) -> str:
+    """gdb's own spelling follows the language of the selected frame, and names are compared across cores."""
+    text = str(type_)
+    while type_.code in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_ARRAY):
+        type_ = type_.target()
+    keyword = _KEYWORDS.get(type_.code)
+    if not (keyword and type_.tag):
+        return text
+    first = next(iter(type_.fields()), None)
+    is_cxx = "::" in type_.tag or "<" in type_.tag or (first and (first.is_base_class or first.artificial))
+    return _KEYWORD.sub(r"\1" if is_cxx else rf"\1{keyword} ", text, count=1)
 
 
 def _enumerators(actual: gdb.Type) -> Dict[int, str]:
