@@ -1,6 +1,7 @@
 """A report as JSON: complete, and never cut."""
 
 import json
+from typing import Any
 
 from gdbext.report import Report, Row
 
@@ -24,4 +25,18 @@ def record(report: Report) -> Row:
 
 
 def render(report: Report) -> str:
-    return json.dumps(record(report), check_circular=False) + "\n"
+    text = json.dumps(record(report), check_circular=False)
+    if "\\udc" in text:
+        text = json.dumps(_as_unicode(record(report)), check_circular=False)
+    return text + "\n"
+
+
+def _as_unicode(value: Any) -> Any:
+    """Python keeps a path's bytes that the locale cannot decode as surrogates, which JSON readers reject."""
+    if isinstance(value, dict):
+        return {_as_unicode(key): _as_unicode(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_as_unicode(item) for item in value]
+    if isinstance(value, str):
+        return value.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    return value
