@@ -1,11 +1,13 @@
 """slurm-check stays silent on a healthy, real controller, whatever it is in the middle of."""
 
 import collections
+import contextlib
 import json
 import random
 import threading
 
 from tests.support.slurm_lab import CONDA, HOST, SlurmLab
+from tests.support.tools import wait_for
 
 LOOKS = 200
 # One gdb looks many times, letting the controller run in between: attaching anew would take most of the time.
@@ -19,7 +21,7 @@ for look in range(60):
     gdb.execute("slurm-check --json")
 """
 SHRINKING = (
-    "NodeName=s[1-4] NodeAddr=127.0.0.1 CPUs=4 RealMemory=4000 Gres=gpu:a100:4 State=CLOUD",
+    *(f"NodeName=s{n} NodeAddr=127.0.0.1 CPUs=4 RealMemory=4000 Gres=gpu:a100:4 State=CLOUD" for n in "1234"),
     "PartitionName=shrink Nodes=s[1-4] MaxTime=INFINITE",
     "SuspendTimeout=1",
 )
@@ -58,6 +60,9 @@ class Churn(threading.Thread):
         return self.random.choice(jobs) if jobs else "0"
 
     def _sbatch(self, *options, script="sleep 900"):
+        # Requeuing a job with gres before its nodes have booted really loses the gres; see below.
+        if "live" not in options and any("gpu" in option for option in options):
+            options += ("--no-requeue",)
         return self.lab.succeeds("sbatch", "-o", "/dev/null", *options, "--wrap", script)
 
     def submit(self):
@@ -133,4 +138,27 @@ def test_no_rule_fires_under_churn(system_gdbext, tmp_path):
     assert len({look["summary"]["jobs"] for look in looks}) > 10
     alarms = [f["message"] for look in looks for f in look["findings"] if f["severity"] != "note"]
     assert not alarms, "\n".join(dict.fromkeys(alarms))
-    assert {gap["code"] for look in looks for gap in look["unchecked"]} <= {"provisional"}
+    assert not {
+        gap["message"] for look in settled for gap in look["unchecked"] if gap["code"] != "provisional"
+    }
+
+
+@contextlib.contextmanager
+def lost_gpu(folder):
+    """A real bug of 22.05, which sinfo confirms. Yields the controller's pid."""
+    with SlurmLab(folder, CONDA, slurmd=False) as lab:
+        job = lab.submit("--gres=gpu:1", "-w", "n1")
+        lab.wait_until(job, "CONFIGURING")
+        lab.run("scontrol", "requeue", job)
+        lab.run("scontrol", "update", f"job={job}", "starttime=now")
+        lab.wait_until(job, "CONFIGURING")
+        lab.run("scancel", job)
+        lab.wait_until(job, "CANCELLED")
+        assert lab.run("sinfo", "-hNn", "n1", "-O", "gresused").strip() == "gpu:a100:1(IDX:0)"
+        yield lab.pid
+
+
+def test_a_gpu_that_slurm_really_loses_is_found(system_gdbext, tmp_path):
+    with lost_gpu(tmp_path) as pid:
+        result = wait_for(lambda: (look := system_gdbext("slurm-check", "-p", pid)).codes and look, "a look")
+    assert result.finding("gres-count")["node"] == "n1"

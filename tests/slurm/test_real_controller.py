@@ -149,9 +149,9 @@ def test_a_list_cut_from_its_node_is_found(system_gdbext, lab):
 def test_hostlists_are_spelled_as_slurm_does(lab, names):
     theirs = lab.run("scontrol", "show", "hostlistsorted", names).strip()
     assert hostlist.expand(theirs) == lab.run("scontrol", "show", "hostnames", theirs).split()
-    assert sorted(
-        lab.run("scontrol", "show", "hostnames", hostlist.compress(names.split(","))).split()
-    ) == sorted(names.split(","))
+    ours = hostlist.compress(names.split(","))
+    assert sorted(lab.run("scontrol", "show", "hostnames", ours).split()) == sorted(names.split(","))
+    assert ours == theirs or "n09" in names  # with mixed padding there are several right spellings
 
 
 def test_the_stripped_controller_says_what_to_install(gdbext, tmp_path):

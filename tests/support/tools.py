@@ -12,6 +12,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 LOADER = ROOT / "gdbext" / "init.py"
 CACHE = Path(os.environ.get("GDBEXT_CACHE") or Path.home() / ".cache" / "gdbext")
+# Compiling gdbext anew at each of a thousand starts would take most of the suite's time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 class Gdb(NamedTuple):
