@@ -4,4 +4,4 @@ KERNEL := gdbext/heap/kernel
 all: $(KERNEL)/libscan.so
 
 $(KERNEL)/libscan.so: $(KERNEL)/scan.c $(KERNEL)/scan.h
-	$(CC) -O2 -std=gnu99 -Wall -Wextra -fPIC -shared -nostdlib -ffreestanding -fno-stack-protector -fvisibility=hidden -o $@.$$$$ $< && mv $@.$$$$ $@
+	CC="$(CC)" python3 $(KERNEL)/compiling.py

@@ -5,7 +5,7 @@ import ast
 from tests.support.tools import ROOT
 
 # Each may import those after it. Modules at the package's top level are shared by all.
-LAYERS = ["cli", "commands", "render", "triage", "growth", "daemons", "heap", "target"]
+LAYERS = ["cli", "commands", "doctor", "render", "triage", "growth", "daemons", "heap", "target"]
 ENTRY_POINTS = {"init.py", "__main__.py", "api.py"}
 SOURCES = sorted(path.relative_to(ROOT / "gdbext") for path in (ROOT / "gdbext").rglob("*.py"))
 

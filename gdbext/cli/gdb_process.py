@@ -2,25 +2,20 @@
 
 import contextlib
 import fcntl
-import importlib.util
 import os
 import re
-import shutil
 import signal
 import tempfile
-from typing import BinaryIO, Dict, List, Optional
+from typing import BinaryIO, Dict, List
 
-import gdbext
-from gdbext import console, units
+from gdbext import console, locations, units
 from gdbext.cli.gdb_child import PATIENCE_VARIABLE, GdbChild, Outcome
 from gdbext.cli.opening import Opened
 from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs, Options
 from gdbext.commands.launched import REQUEST_VARIABLE, Request
 from gdbext.errors import UsageError
-from gdbext.render import optional
 
-LOADER = os.path.join(os.path.dirname(os.path.abspath(gdbext.__file__)), "init.py")
 _SETTINGS = (
     "set confirm off",
     # Scripts named by the target's files are not ours to run.
@@ -42,14 +37,6 @@ _MOST_CHATTER = 1 << 20
 _LONGEST_QUOTE = 300
 _NOISE = ("warning:", "BFD:")
 _FATAL = re.compile("internal-error:|Fatal signal:|terminate called|virtual memory exhausted")
-
-
-def find_gdb(chosen: Optional[str]) -> str:
-    name = chosen or os.environ.get("GDBEXT_GDB") or "gdb"
-    path = shutil.which(name)
-    if path is None:
-        raise UsageError(f"cannot find {name}", "Install the gdb package (8.2 or newer), or give --gdb PATH.")
-    return path
 
 
 def run(arguments: List[str], options: Options, target: Opened, stdout: int = 1) -> int:
@@ -125,7 +112,7 @@ def _command_line(options: Options, target: Opened, controls: bool, has_terminal
             raise UsageError("gdb cannot take a sysroot with a line break in its name")
         settings.append(f"set sysroot {os.path.abspath(target.sysroot)}")
     # Without -batch, gdb still quits at the end of its empty input, unless it has been given the terminal.
-    line = [find_gdb(options.gdb), "-nx", "-q" if has_terminal else "-batch"]
+    line = [locations.find_gdb(options.gdb), "-nx", "-q" if has_terminal else "-batch"]
     for setting in settings:
         line += ["-iex", setting]
     program = target.program or (_program_to_control(target) if controls else None)
@@ -136,7 +123,7 @@ def _command_line(options: Options, target: Opened, controls: bool, has_terminal
     return [
         *line,
         "-x",
-        LOADER,
+        locations.LOADER,
         "-ex",
         "python __import__('importlib').import_module('gdbext.commands.launched').serve()",
     ]
@@ -156,21 +143,11 @@ def _program_to_control(target: Opened) -> str:
 
 
 def _environment(request: Request, options: Options) -> Dict[str, str]:
-    # These are meant for the user's Python, and would break gdb's.
-    environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONHOME", "PYTHONPATH")}
+    environment = locations.gdb_environment()
     if not options.debuginfod:
         environment.pop("DEBUGINFOD_URLS", None)
     environment[REQUEST_VARIABLE] = request.encode()
-    environment[optional.FOLDERS_VARIABLE] = os.pathsep.join(filter(None, map(_folder_of, optional.PACKAGES)))
     return environment
-
-
-def _folder_of(package: str) -> Optional[str]:
-    spec = importlib.util.find_spec(package)
-    if spec is None or spec.origin is None:
-        return None
-    folder = os.path.dirname(spec.origin)
-    return os.path.dirname(folder) if spec.submodule_search_locations else folder
 
 
 def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> UsageError:

@@ -8,7 +8,6 @@ from typing import List, Optional
 from gdbext import __version__, console
 from gdbext.cli import gdb_process, opening
 from gdbext.commands import catalogue, parsing, running
-from gdbext.commands.declaration import Needs
 from gdbext.commands.launched import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED
 from gdbext.errors import UsageError
 from gdbext.report import EXIT_USAGE
@@ -63,7 +62,7 @@ def _dispatch(arguments: List[str]) -> int:
         )
     command = commands[name]
     options = parsing.parser_for(command, in_launcher=True).parse_args(rest)
-    if command.needs is Needs.HOST:
+    if not command.needs.has_target:
         report = running.run_on_host(command, options)
         console.OUT.write(running.render(report, options, console.OUT.descriptor))
         return report.exit_code

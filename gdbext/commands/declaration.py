@@ -16,6 +16,11 @@ class Needs(enum.Enum):
     MEMORY = "reads a core or a process"  # run(target, options, report); the launcher takes a snapshot
     CONTROL = "controls a live process"  # run(target, options, report); gdb stays attached
     HOST = "runs in the launcher, without gdb"  # run(options, report)
+    MACHINE = "looks at the machine, from the launcher or from gdb"  # run(options, report)
+
+    @property
+    def has_target(self) -> bool:
+        return self in (Needs.MEMORY, Needs.CONTROL)
 
 
 class Argument(NamedTuple):

@@ -5,7 +5,7 @@ from typing import List, Union
 
 import gdb
 
-from gdbext import __version__, console
+from gdbext import __version__, console, locations
 from gdbext.commands import catalogue, parsing, printers, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
@@ -34,6 +34,11 @@ class _Command(gdb.Command):
         self.dont_repeat()
         gdb.set_convenience_variable(STATUS_VARIABLE, EXIT_USAGE)
         try:
+            if self._command.needs is Needs.HOST:
+                typed = f"{locations.launcher()} {self._command.name} {argument}".strip()
+                raise UsageError(
+                    "it traces the daemon itself, so it runs outside gdb", f"Detach, then: shell {typed}"
+                )
             self._run(self._parser.parse_args(gdb.string_to_argv(argument)))
         except parsing.HelpWanted as wanted:
             console.OUT.write(str(wanted))
@@ -45,7 +50,10 @@ class _Command(gdb.Command):
             raise gdb.GdbError(f"{self._command.name}: interrupted") from None
 
     def _run(self, options: Options) -> None:
-        if self._command.needs is not Needs.CONTROL:
+        if self._command.needs is Needs.MACHINE:
+            _show(running.run_on_host(self._command, options), options)
+            return
+        if self._command.needs is Needs.MEMORY:
             _show(running.run_on_target(self._command, options, SESSION.target()), options)
             return
         from gdbext.commands.launched import run_controlling
@@ -93,7 +101,7 @@ class _Overview(gdb.Command):
 
 @functools.lru_cache(maxsize=None)
 def register() -> None:
-    commands = [command for command in catalogue.commands().values() if command.needs is not Needs.HOST]
+    commands = [c for c in catalogue.commands().values() if (c.family, c.needs) != ("Set-up", Needs.HOST)]
     for command in commands:
         _Command(command)
     _Overview(commands)

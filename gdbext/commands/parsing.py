@@ -34,12 +34,13 @@ SYMBOLS = (
     argument("--debuginfod", action="store_true", help="let gdb fetch debug info from $DEBUGINFOD_URLS"),
     GDB,
 )
+READING_ARGUMENTS = (PID, _CORE, _ATTACH, MAX_PAUSE, *SYMBOLS)
 
 
 def target_arguments(command: Command) -> Sequence[Argument]:
     """What the launcher adds; inside gdb the target is already open."""
     if command.needs is Needs.MEMORY:
-        return (PID, _CORE, _ATTACH, MAX_PAUSE, *SYMBOLS)
+        return READING_ARGUMENTS
     return (PID, *SYMBOLS) if command.needs is Needs.CONTROL else ()
 
 
@@ -80,7 +81,7 @@ def parser_for(command: Command, in_launcher: bool) -> Parser:
 
 
 def launcher_example(command: Command) -> str:
-    return f"gdbext {command.example}" + ("" if command.needs is Needs.HOST else " -p slurmctld")
+    return f"gdbext {command.example}" + (" -p slurmctld" if command.needs.has_target else "")
 
 
 def overview(commands: Iterable[Command]) -> str:

@@ -10,6 +10,7 @@ from gdbext.errors import Incomplete
 from gdbext.heap import arenas, chunks, image, ranges, threads
 from gdbext.heap.caches import Caches
 from gdbext.heap.chunks import BUDGET, Damage
+from gdbext.heap.kernel import compiling
 from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables
 from gdbext.heap.kernel.twin import Kernel
 from gdbext.heap.knowledge import Pool
@@ -95,7 +96,7 @@ class Blocks:
         if self.kernel.name == Kernel.name and heap_bytes > _SLOW_FROM_BYTES:
             console.tell(
                 "using the Python heap walker, which is many times slower than the compiled one. "
-                "Run `make` in gdbext's folder, or install gdbext where there is a C compiler."
+                f"To build that: {compiling.command()}"
             )
         walker = chunks.Walker(self.kernel, self.layout, self.target.arch.page)
         walker.walk(self.plan)

@@ -7,14 +7,12 @@ import sys
 from types import ModuleType
 from typing import List, Optional
 
-# Set by the launcher to the folders where its own Python finds them.
-FOLDERS_VARIABLE = "GDBEXT_PACKAGES"
-PACKAGES = ("tabulate", "pygments")
+from gdbext.locations import FOLDERS_VARIABLE, PACKAGE
 
 
 @functools.lru_cache(maxsize=None)
 def load(name: str) -> Optional[ModuleType]:
-    beside_us = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    beside_us = os.path.dirname(PACKAGE)
     folders = [beside_us, *filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))]
     before = sys.path[:]
     # Only for this import: the rest of those folders was installed for another Python.

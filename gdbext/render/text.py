@@ -76,6 +76,10 @@ def _labelled(label: str, colour: str, alike: Sequence[Union[Finding, Gap]], sty
             )
         if item.advice and (following is None or following.advice != item.advice):
             lines += _wrap(f"-> {item.advice}", "  ", style)
+        if isinstance(item, Finding) and item.details.get("fix"):
+            lines.append(
+                f"     {style.paint(printable(item.details['fix']), 'heading')}"
+            )  # unwrapped, to copy
     return lines
 
 

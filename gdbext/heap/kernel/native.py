@@ -6,10 +6,9 @@ import os
 from typing import Dict, List, Optional
 
 from gdbext.heap.kernel import tables as layout
+from gdbext.heap.kernel.compiling import LIBRARY
 from gdbext.heap.kernel.tables import Tables, packed, reserve
 from gdbext.heap.kernel.twin import Kernel
-
-LIBRARY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libscan.so")
 
 # How many numbers each entry point takes after the tables.
 _ENTRY_POINTS = {

@@ -9,7 +9,7 @@ import os
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 
 from gdbext.errors import Unreadable
-from gdbext.target import procfs
+from gdbext.target import debug_files, procfs
 from gdbext.target.corefile import undeleted
 from gdbext.target.elf import BadElf, Buffer, Elf
 from gdbext.target.procfs import Mapping
@@ -68,13 +68,9 @@ def _debug_file(pid: int, path: str, module: Elf) -> Optional[Elf]:
     build_id = module.build_id()
     if not build_id:
         return None
-    by_id = f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
-    if os.path.exists(by_id):
-        return None  # gdb finds it
-    places, link = [by_id], module.section(".gnu_debuglink")
-    if link:
-        folder, name = os.path.dirname(path), os.fsdecode(module.contents(link).partition(b"\0")[0])
-        places += [f"{folder}/{name}", f"{folder}/.debug/{name}", f"/usr/lib/debug{folder}/{name}"]
+    places = debug_files.places(path, module)
+    if os.path.exists(places[0]):
+        return None  # gdb finds it by its build id
     found = _opened([f"/proc/{pid}/root{place}" for place in places])
     return next((file for file in found if file.build_id() == build_id and file.has_dwarf()), None)
 

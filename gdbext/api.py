@@ -1,0 +1,58 @@
+"""For your own gdb scripts, once gdbext is sourced: `from gdbext import api`. See docs/python-api.md.
+
+These names keep working in later releases. Every other module is internal.
+"""
+
+import json
+from typing import Any, Dict, Iterator, Union
+
+from gdbext import daemons
+from gdbext.commands import catalogue, parsing, running
+from gdbext.commands.declaration import Needs
+from gdbext.daemons.slurm import Slurm
+from gdbext.daemons.slurm.controller import Controller
+from gdbext.errors import GdbextError as Error
+from gdbext.errors import UsageError
+from gdbext.render import json_record
+from gdbext.target.gdbapi.session import SESSION
+from gdbext.target.records import Record
+
+__all__ = ["Error", "Record", "read", "run", "slurm_bits", "slurm_list"]
+
+
+def run(name: str, *arguments: object) -> Dict[str, Any]:
+    """The JSON record of a reading command, on whatever gdb has open."""
+    command = catalogue.commands().get(name)
+    if command is None or command.needs is not Needs.MEMORY:
+        raise UsageError(f"`{name}` is not a command that reads a daemon", "`help gdbext` lists them.")
+    try:
+        options = parsing.parser_for(command, in_launcher=False).parse_args(list(map(str, arguments)))
+    except parsing.HelpWanted:
+        raise UsageError("--help gives no record", f"Use `help {name}`.") from None
+    return dict(json.loads(json_record.render(running.run_on_target(command, options, SESSION.target()))))
+
+
+def read(expression: str) -> Record:
+    """The value of a C expression in the selected frame. It may not call or assign."""
+    return SESSION.target().evaluate(expression)
+
+
+def slurm_list(pointer: Union[Record, int], type_name: str) -> Iterator[Record]:
+    """The elements of one of Slurm's lists, as records of that type. A list that loops raises Error."""
+    target = SESSION.target()
+    type_ = target.type(type_name)
+    return (target.record(type_, item) for item in _controller().lists.items(_address(pointer)))
+
+
+def slurm_bits(pointer: Union[Record, int]) -> Iterator[int]:
+    """The indices that are set in one of Slurm's bitmaps; none for NULL."""
+    bitmap = _controller().bitmaps.read(_address(pointer))
+    return iter(bitmap.indices() if bitmap else ())
+
+
+def _controller() -> Controller:
+    return daemons.require(SESSION.target(), Slurm).controller
+
+
+def _address(pointer: Union[Record, int]) -> int:
+    return pointer.number() if isinstance(pointer, Record) else pointer

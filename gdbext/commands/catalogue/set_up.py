@@ -1,0 +1,64 @@
+"""Getting gdbext to work on a machine."""
+
+from typing import Iterable
+
+from gdbext import console, locations
+from gdbext.commands import catalogue
+from gdbext.commands.declaration import Needs, Options, argument, command
+from gdbext.commands.parsing import GDB, PID
+from gdbext.errors import UsageError
+from gdbext.report import Report
+
+
+@command("doctor", "Set-up", "doctor -p slurmctld", [PID, GDB], Needs.MACHINE)
+def doctor(options: Options, report: Report) -> None:
+    """Check that gdbext can work here, and say what to fix.
+
+    It checks gdb and its Python, the heap kernel, the right to trace, and where cores go. With -p it adds
+    the daemon's debug info and core limit. It changes nothing, and never stops the daemon.
+    """
+    from gdbext.doctor import run
+
+    run.examine(options.pid, options.gdb, report)
+
+
+def _print(lines: Iterable[str], report: Report) -> None:
+    report.summary["text"] = "".join(f"{line}\n" for line in lines)
+    for line in report.summary["text"].splitlines():
+        report.say(line)
+
+
+@command("gdbinit", "Set-up", "gdbinit >> ~/.gdbinit", needs=Needs.HOST)
+def gdbinit(options: Options, report: Report) -> None:
+    """Print the line that loads gdbext into gdb.
+
+    gdb's Python need not be the one that installed gdbext.
+    """
+    if console.printable(locations.LOADER) != locations.LOADER:
+        raise UsageError(
+            f"the path {locations.LOADER} cannot be written in this locale",
+            "Set LC_ALL=C.UTF-8, or move gdbext to a folder with a plain name.",
+        )
+    _print([f"source {locations.LOADER}"], report)
+
+
+@command(
+    "completion",
+    "Set-up",
+    "completion bash > /etc/bash_completion.d/gdbext",
+    [argument("shell", choices=("bash", "zsh"), help="the shell that will load it")],
+    Needs.HOST,
+)
+def completion(options: Options, report: Report) -> None:
+    """Print a script that completes gdbext's commands and options."""
+    from gdbext.commands.reference import completion
+
+    _print(completion.script(options.shell, list(catalogue.commands().values())), report)
+
+
+@command("man", "Set-up", "man | man -l -", needs=Needs.HOST)
+def man(options: Options, report: Report) -> None:
+    """Print the man page, which pip also installs."""
+    from gdbext.commands.reference import man_page
+
+    _print(man_page.page(list(catalogue.commands().values())), report)

@@ -1,0 +1,1 @@
+"""The declarations, written out for a shell, for `man` and for the manual."""

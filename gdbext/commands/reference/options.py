@@ -1,0 +1,63 @@
+"""What every form of the reference says about an argument."""
+
+from typing import List, Sequence
+
+from gdbext.commands import parsing
+from gdbext.commands.declaration import Argument, Command
+
+EXIT_CODES = {
+    0: "Clean: checked, and nothing above a note.",
+    1: "Findings: an error or warning about the daemon.",
+    2: "Wrong usage, or the target cannot be opened.",
+    3: "Incomplete: nothing found, but something could not be checked.",
+}
+VARIABLES = {
+    "GDBEXT_GDB": "The gdb to run, unless `--gdb` names one.",
+    "GDBEXT_GDB_TIMEOUT": "How long gdb may be stuck on a core before it is ended, as in `30m`.",
+    "GDBEXT_KERNEL": "`python` makes the heap commands use the kernel's Python twin.",
+    "GDBEXT_DEBUG": "`1` shows the traceback of an internal error; `gdb` also shows all that gdb said.",
+    "NO_COLOR": "Turns colour off. There is none anyway unless the output is a terminal.",
+    "TMPDIR": "Where a temporary snapshot goes when memory is short.",
+    "DEBUGINFOD_URLS": "The servers that `--debuginfod` asks.",
+}
+
+
+def is_option(argument: Argument) -> bool:
+    return argument.flags[0].startswith("-")
+
+
+def takes_value(argument: Argument) -> bool:
+    return "action" not in argument.settings
+
+
+def words_for(argument: Argument) -> Sequence[str]:
+    words: Sequence[str] = argument.settings.get("choices", argument.suggests)
+    return words
+
+
+def spelling(argument: Argument) -> str:
+    """As in `-p, --pid PID|NAME`."""
+    value: str = argument.settings.get("metavar") or "|".join(words_for(argument))
+    if not is_option(argument):
+        return value
+    return ", ".join(argument.flags) + (f" {value}" if takes_value(argument) else "")
+
+
+def explanation(argument: Argument) -> str:
+    return str(argument.settings["help"]).replace("%%", "%")
+
+
+def synopsis(command: Command) -> str:
+    """Without the options that it shares with others."""
+    words = [command.name]
+    for argument in sorted(command.arguments, key=is_option):
+        word = spelling(argument._replace(flags=argument.flags[:1]))
+        is_needed = argument.settings.get("required") or (
+            not is_option(argument) and argument.settings.get("nargs") in (None, "+")
+        )
+        words.append(word if is_needed else f"[{word}]")
+    return " ".join(words)
+
+
+def everything_for(command: Command) -> List[Argument]:
+    return [*command.arguments, *parsing.target_arguments(command), *parsing.OUTPUT_ARGUMENTS]

@@ -1,0 +1,1 @@
+"""`doctor`: whether this machine lets gdbext do its work, and the command that fixes each thing."""

@@ -1,0 +1,76 @@
+"""Whether gdb will find the types of a daemon and of its plugins."""
+
+import contextlib
+import os
+import re
+from typing import Dict, List, Optional, Set
+
+from gdbext import units
+from gdbext.doctor.checkup import Checkup
+from gdbext.doctor.host import Host
+from gdbext.target import debug_files, procfs
+from gdbext.target.corefile import undeleted
+from gdbext.target.elf import BadElf, Elf
+
+_CHECK = "debug info"
+# No command needs the types of a library that is installed for everyone.
+_SHARED_FOLDER = re.compile(r".*/(lib(32|64)?|lib/\w+-linux-gnu|gconv|security|ossl-modules)")
+_MOST_NAMED = 3
+
+
+def check(checkup: Checkup, host: Host, pid: int, debug_folders: List[str]) -> None:
+    files = _own_files(pid)
+    roots = {"", procfs.root(pid)}
+    stripped = [path for path, file in files.items() if not _has_types(path, file, roots, debug_folders)]
+    program = next(iter(files))
+    if not stripped:
+        plugins = f" and its {units.plural(len(files) - 1, 'plugin')}" if len(files) > 1 else ""
+        checkup.passed(_CHECK, f"found for {program}{plugins}")
+        return
+    names = [os.path.basename(path) for path in stripped]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
+    message = f"no debug info for {units.listed(names)}"
+    one_in_each_folder = {os.path.dirname(path): path for path in stripped}.values()
+    packages = sorted(set(filter(None, map(host.package_of, one_in_each_folder))))
+    needs = "The Slurm and Torque commands need it, and the others give better names with it."
+    if packages:
+        advice = f"{needs} Enable the debug repository, and install that exact version; no restart is needed."
+    else:
+        advice = f"{needs} No package owns these files: keep the unstripped build, and give it with -e."
+    tell = checkup.warning if program in stripped else checkup.note
+    tell(_CHECK, "no-debug-info", message, advice, host.install_debug_info(packages) if packages else "")
+
+
+def _own_files(pid: int) -> Dict[str, Elf]:
+    """The program, then its plugins."""
+    program = f"/proc/{pid}/exe"
+    files = {undeleted(os.readlink(program)): Elf.open(program)}
+    for mapping in procfs.mappings(pid):
+        path = undeleted(mapping.name)
+        if (
+            "x" in mapping.permissions
+            and mapping.inode
+            and not _SHARED_FOLDER.fullmatch(os.path.dirname(path))
+        ):
+            file = _opened(mapping.link(pid)) or _opened(procfs.root(pid) + path)
+            if file:
+                files.setdefault(path, file)
+    return files
+
+
+def _opened(path: str) -> Optional[Elf]:
+    with contextlib.suppress(BadElf):
+        return Elf.open(path)
+    return None
+
+
+def _has_types(path: str, file: Elf, roots: Set[str], debug_folders: List[str]) -> bool:
+    places = [
+        root + place
+        for folder in debug_folders or [debug_files.SYSTEM_FOLDER]
+        for place in debug_files.places(path, file, folder)
+        for root in roots
+    ]
+    candidates = [file, *filter(None, map(_opened, places))]
+    return any(other.has_dwarf() and other.build_id() == file.build_id() for other in candidates)

@@ -1,0 +1,130 @@
+"""Whether the kernel lets us trace a daemon. Nothing here stops it."""
+
+import os
+import signal
+from typing import NamedTuple, Optional
+
+from gdbext import locations
+from gdbext.doctor.checkup import Checkup
+from gdbext.doctor.host import Host
+from gdbext.errors import UsageError
+from gdbext.target import procfs
+from gdbext.target.snapshot import kernel
+
+_CHECK = "ptrace"
+_CAP_SYS_PTRACE = 1 << 19
+_IN_CONTAINER = "Run gdbext on the container's host, or start the container with the right to trace."
+_CONTAINER_FIX = "docker run --cap-add=SYS_PTRACE ...  # or podman"
+
+
+class Rights(NamedTuple):
+    is_root: bool
+    has_capability: bool
+    can_trace_a_child: bool
+    can_trace_daemon: Optional[bool] = None  # None if no daemon was named
+    owns_daemon: bool = True
+
+
+def check(checkup: Checkup, host: Host, pid: Optional[int]) -> None:
+    rights = Rights(
+        os.geteuid() == 0,
+        bool(int(procfs.status(os.getpid())["CapEff"], 16) & _CAP_SYS_PTRACE),
+        _try_a_child(),
+    )
+    if pid:
+        tracer = procfs.tracer_of(pid)
+        if tracer not in (0, os.getpid()):
+            message = f"process {pid} is already traced by process {tracer} ({procfs.stat(tracer).name})"
+            advice = "Detach that debugger, or `source` gdbext inside it."
+            checkup.error(_CHECK, "already-traced", message, advice)
+            return
+        owners = {int(uid) for uid in procfs.status(pid)["Uid"].split()}
+        rights = rights._replace(can_trace_daemon=_can_open_memory(pid), owns_daemon=owners == {os.geteuid()})
+    judge(checkup, host, rights, pid)
+
+
+def _try_a_child() -> bool:
+    """Which shows a seccomp filter or a security module at work."""
+    child = os.fork()
+    if not child:
+        try:
+            kernel.die_with_parent()
+            signal.pause()
+        finally:
+            os._exit(0)
+    try:
+        kernel.seize(child)
+    except OSError:
+        return False
+    finally:
+        os.kill(child, signal.SIGKILL)
+        while os.WIFSTOPPED(os.waitpid(child, 0)[1]):
+            pass
+    return True
+
+
+def _can_open_memory(pid: int) -> bool:
+    """The kernel asks the same rights for this as for tracing."""
+    try:
+        procfs.read(procfs.live_thread(pid), "mem", 0)
+    except UsageError:
+        return False
+    return True
+
+
+def judge(checkup: Checkup, host: Host, rights: Rights, pid: Optional[int]) -> None:
+    scope = int(host.sysctl("kernel.yama.ptrace_scope") or 0)
+    again = f"sudo {locations.launcher()} doctor" + (f" -p {pid}" if pid else "")
+    if scope >= 3:
+        advice = "Only a reboot lowers it. Cores can still be read. For the next boot, find where it is set."
+        fix = "grep -r ptrace_scope /etc/sysctl.conf /etc/sysctl.d /usr/lib/sysctl.d"
+        checkup.error(_CHECK, "ptrace-yama", "Yama forbids all tracing (ptrace_scope is 3)", advice, fix)
+    elif host.text("/sys/fs/selinux/booleans/deny_ptrace").startswith("1") and not rights.can_trace_a_child:
+        fix = host.as_root("setsebool deny_ptrace off")
+        checkup.error(
+            _CHECK, "ptrace-selinux", "SELinux forbids tracing", "Allow it until the next boot.", fix
+        )
+    elif not rights.can_trace_a_child and (scope < 2 or rights.has_capability):
+        message = "the ptrace call is blocked, by a seccomp filter or a security module"
+        if host.is_container:
+            checkup.error(_CHECK, "ptrace-container", message, _IN_CONTAINER, _CONTAINER_FIX)
+        else:
+            checkup.error(_CHECK, "ptrace-blocked", message, "Run gdbext from a plain root login.", again)
+    elif rights.can_trace_daemon:
+        checkup.passed(_CHECK, f"process {pid} can be traced")
+    elif rights.has_capability and not pid:
+        checkup.passed(_CHECK, "any process can be traced")
+    else:
+        _judge_limited(checkup, host, rights, pid, scope, again)
+
+
+def _judge_limited(
+    checkup: Checkup, host: Host, rights: Rights, pid: Optional[int], scope: int, again: str
+) -> None:
+    tell = checkup.error if pid else checkup.warning
+    whom = f"process {pid}" if pid else "a daemon"
+    if rights.has_capability:
+        message = f"a security module or a user namespace forbids tracing {whom}"
+        tell(
+            _CHECK,
+            "ptrace-blocked",
+            message,
+            "Run gdbext on the host. The kernel's log may say why.",
+            "dmesg | tail",
+        )
+    elif rights.is_root:
+        message = f"root lacks CAP_SYS_PTRACE here, which tracing {whom} needs"
+        tell(_CHECK, "ptrace-container", message, _IN_CONTAINER, _CONTAINER_FIX)
+    elif scope and rights.owns_daemon:
+        message = f"Yama lets only root trace {whom} (ptrace_scope is {scope})"
+        advice = (
+            f"Run gdbext as root, or lower that with `{host.as_root('sysctl kernel.yama.ptrace_scope=0')}`."
+        )
+        tell(_CHECK, "ptrace-yama", message, advice, again)
+    elif not pid:
+        checkup.note(
+            _CHECK, "ptrace-not-root", "only your own processes can be traced", "Run it as root.", again
+        )
+    else:
+        why = "is marked undumpable" if rights.owns_daemon else "belongs to another user"
+        tell(_CHECK, "ptrace-not-root", f"{whom} {why}", "Run gdbext as root.", again)

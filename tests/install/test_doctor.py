@@ -1,0 +1,154 @@
+"""Each check of doctor fires, and its fix works. Settings that we may not change are faked as files."""
+
+import os
+import resource
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gdbext.doctor import cores, tracing
+from gdbext.doctor.checkup import Checkup
+from gdbext.doctor.host import Host
+from gdbext.doctor.tracing import Rights
+from gdbext.report import Report
+from tests.support.samples import Sample, allow_cores, built
+from tests.support.slurm_lab import STRIPPED, SlurmLab
+
+SAMPLE = "slurm-14.03.5/slurmctld"
+
+
+def results(result):
+    return {row["check"]: row["result"] for row in result.tables["checks"]}
+
+
+def test_a_ready_machine_and_daemon_pass(gdbext, tmp_path):
+    with Sample(SAMPLE, preexec_fn=allow_cores, cwd=tmp_path) as sample:
+        checks = results(gdbext("doctor", "-p", sample.pid))
+        assert sample.state() == "S"
+    assert {checks[name] for name in ("gdb", "gdb's Python", "heap kernel", "ptrace", "debug info")} == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [
+        (None, "gdb-missing"),
+        ("exit 1", "gdb-broken"),
+        ("echo 'GNU gdb (GDB) Red Hat Enterprise Linux 7.6.1-120.el7'", "gdb-too-old"),
+        (
+            "echo 'GNU gdb (Debian 13.1-3) 13.1'; echo 'Python scripting is not supported'",
+            "gdb-without-python",
+        ),
+        ("echo 'GNU gdb (GDB) 8.3'; echo 'gdbext-python: 2.7.5'", "gdb-python-too-old"),
+        ("echo 'GNU gdb (GDB) 9.2'; echo 'gdbext-python: 3.8.1'; echo ImportError", "gdbext-does-not-load"),
+    ],
+)
+def test_an_unfit_gdb(system_gdbext, tmp_path, script, code):
+    if script:
+        (tmp_path / "gdb").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "gdb").chmod(0o755)
+    result = system_gdbext("doctor", "--gdb", tmp_path / "gdb")
+    assert result.finding(code)["severity"] == "error"
+    assert "ptrace" in results(result)
+
+
+def test_a_stripped_controller_s_packages_are_named(system_gdbext, tmp_path):
+    with SlurmLab(tmp_path, STRIPPED, slurmd=False) as lab:
+        fix = system_gdbext("doctor", "-p", lab.pid).finding("no-debug-info")["fix"].split()
+    assert {"apt-get", "slurmctld-dbgsym", "slurm-wlm-basic-plugins-dbgsym"} <= set(fix)
+
+
+def test_a_separate_debug_file_counts(system_gdbext, tmp_path):
+    shutil.copytree(built(SAMPLE).parent, tmp_path, dirs_exist_ok=True)
+    program, debug = tmp_path / "slurmctld", tmp_path / "slurmctld.debug"
+    subprocess.run(["objcopy", "--only-keep-debug", program, debug], check=True)
+    subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={debug}", program], check=True)
+    with Sample(program) as sample:
+        assert results(system_gdbext("doctor", "-p", sample.pid))["debug info"] == "ok"
+        debug.unlink()
+        assert "no-debug-info" in system_gdbext("doctor", "-p", sample.pid).codes
+
+
+def test_a_daemon_that_another_debugger_holds(system_gdbext, controller):
+    pid = controller("14.03.5").pid
+    with system_gdbext.prompt("-p", pid):
+        assert "(gdb)" in system_gdbext("doctor", "-p", pid).finding("already-traced")["message"]
+
+
+def judged(tmp_path, files, check):
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    report = Report("doctor")
+    check(Checkup(report), Host(str(tmp_path)))
+    return {finding.code: finding for finding in report.findings}
+
+
+YAMA, PATTERN = "proc/sys/kernel/yama/ptrace_scope", "proc/sys/kernel/core_pattern"
+
+
+@pytest.mark.parametrize(
+    ("files", "rights", "codes"),
+    [
+        ({YAMA: "1"}, Rights(True, True, True, True), []),
+        ({YAMA: "0"}, Rights(False, False, True, True), []),
+        ({YAMA: "1"}, Rights(False, False, True, False), ["ptrace-yama"]),
+        ({YAMA: "2"}, Rights(False, False, False, False), ["ptrace-yama"]),
+        ({YAMA: "3"}, Rights(True, True, False, False), ["ptrace-yama"]),
+        ({YAMA: "1"}, Rights(False, False, True, False, owns_daemon=False), ["ptrace-not-root"]),
+        ({".dockerenv": ""}, Rights(True, False, False, False), ["ptrace-container"]),
+        ({}, Rights(True, False, True, False), ["ptrace-container"]),
+        ({}, Rights(True, True, False, True), ["ptrace-blocked"]),
+        (
+            {"sys/fs/selinux/booleans/deny_ptrace": "1 1"},
+            Rights(True, True, False, False),
+            ["ptrace-selinux"],
+        ),
+    ],
+)
+def test_the_cause_of_a_refusal_to_trace(tmp_path, files, rights, codes):
+    found = judged(tmp_path, files, lambda checkup, host: tracing.judge(checkup, host, rights, 4242))
+    assert list(found) == codes
+    assert all(finding.details["fix"] for finding in found.values())
+
+
+@pytest.mark.parametrize(
+    ("files", "codes"),
+    [
+        ({PATTERN: "core"}, []),
+        ({PATTERN: "|/usr/lib/systemd/systemd-coredump %P"}, []),
+        ({PATTERN: "|/bin/false"}, ["cores-discarded"]),
+        ({PATTERN: "|/usr/share/apport/apport %p"}, ["cores-discarded"]),
+        (
+            {PATTERN: "|/systemd-coredump", "etc/systemd/coredump.conf": "ProcessSizeMax=1K"},
+            ["cores-discarded"],
+        ),
+        ({PATTERN: "/no/such/folder/core"}, ["core-folder"]),
+        ({PATTERN: "core", "proc/PID/coredump_filter": "00000010"}, ["core-filter"]),
+    ],
+)
+def test_where_cores_go(tmp_path, files, codes):
+    with Sample(SAMPLE, preexec_fn=allow_cores, cwd=tmp_path) as sample:
+        files = {path.replace("PID", str(sample.pid)): text for path, text in files.items()}
+        assert list(judged(tmp_path, files, lambda c, host: cores.check(c, host, sample.pid))) == codes
+
+
+def test_the_fix_for_a_core_limit_works(tmp_path):
+    with Sample(SAMPLE, preexec_fn=allow_cores, cwd=tmp_path) as sample:
+
+        def check():
+            return judged(tmp_path, {PATTERN: "core"}, lambda c, host: cores.check(c, host, sample.pid))
+
+        resource.prlimit(sample.pid, resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+        subprocess.run(check()["core-limit"].details["fix"].removeprefix("sudo "), shell=True, check=True)
+        assert not check()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a process that changes its user")
+def test_a_daemon_that_dropped_root_and_cannot_write_its_core(tmp_path):
+    drop = "import os; os.setgid(65534); os.setuid(65534); print('ready', flush=True); input()"
+    with Sample(Path(sys.executable), "-c", drop, preexec_fn=allow_cores, cwd="/") as sample:
+        found = judged(tmp_path, {PATTERN: "core"}, lambda c, host: cores.check(c, host, sample.pid))
+    assert list(found) == ["core-undumpable", "core-folder"]
