@@ -8,10 +8,14 @@ import pytest
 from tests.support.samples import allow_cores, built
 
 
-def kernel_core(program, command, folder):
+def kernel_core(program, command, folder, switches=()):
     folder.mkdir(parents=True)
     subprocess.run(
-        [program], input=f"{command}\n".encode(), cwd=folder, capture_output=True, preexec_fn=allow_cores
+        [program, *switches],
+        input=f"{command}\n".encode(),
+        cwd=folder,
+        capture_output=True,
+        preexec_fn=allow_cores,
     )
     return next(folder.glob("core*"), None)
 
