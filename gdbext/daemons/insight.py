@@ -72,6 +72,10 @@ class Insight:
     def locks(self) -> List[NamedLock]:
         return []
 
+    def lock_name(self, address: int) -> Optional[str]:
+        """For a lock that is not one of `locks`, if there is a better name than its variable's."""
+        return None
+
     def awaited_lock(self, frames: Sequence[Frame]) -> Optional[Tuple[str, str]]:
         """For locks made of counters: the name of the one that this thread waits for, and "read" or "write"."""
         return None

@@ -9,7 +9,7 @@ from gdbext.errors import Incomplete
 from gdbext.target.memory import Memory
 from gdbext.target.target import Target
 from gdbext.triage.code.function import ENTRY
-from gdbext.triage.code.origins import Tracer
+from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.stacks import RUNTIME, Stack, insight_for, is_runtime
 from gdbext.units import listed
 

@@ -131,6 +131,8 @@ class Stack:
     def located(self, level: int) -> str:
         """A frame in words. One with no name is placed by its nearest caller that has one."""
         place = self.places[level]
+        if place.role == RUNTIME:
+            return f"{place.module or 'unknown code'}, with no frame of the daemon's on the stack"
         named = next((each for each in self.places[level:] if each.role == OWN and each.is_named), place)
         return str(place) if named is place or place.is_named else f"{place}, under {named.function}"
 

@@ -262,6 +262,20 @@ FAULT(overrun)
 	sink = (long) memset(task->name, 1, 5000 * one); /* overrun */
 }
 
+SEPARATE void total(const short *counts, size_t length)
+{
+	for (const short *end = counts + length; counts != end; counts++)
+		sink += *counts; /* walk */
+}
+
+FAULT(walk)
+{
+	task->name = mmap(NULL, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	munmap(task->name + 4096, 4096);
+	total((short *) task->name, 5000);
+	sink++;
+}
+
 FAULT(truncated)
 {
 	FILE *file = tmpfile();
@@ -340,7 +354,7 @@ static const struct {
 	ENTRY(nested), ENTRY(index), ENTRY(callback), ENTRY(strlen), ENTRY(format), ENTRY(mutex), ENTRY(freed),
 	ENTRY(readonly), ENTRY(overrun), ENTRY(truncated), ENTRY(twice), ENTRY(corrupt), ENTRY(fortify),
 	ENTRY(assertion), ENTRY(unchecked), ENTRY(exhausted), ENTRY(abort), ENTRY(overflow), ENTRY(trap),
-	ENTRY(literal), ENTRY(stale), ENTRY(exiting),
+	ENTRY(literal), ENTRY(walk), ENTRY(stale), ENTRY(exiting),
 };
 
 int main(void)

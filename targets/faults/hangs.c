@@ -109,6 +109,31 @@ THREAD(upgrade)
 	return NULL;
 }
 
+SEPARATE void settings_lock(int writes)
+{
+	sink = writes ? pthread_rwlock_wrlock(&config_lock) : pthread_rwlock_rdlock(&config_lock);
+}
+
+THREAD(queue_then_settings)
+{
+	pthread_mutex_lock(&queue_lock);
+	announce("second");
+	while (!pthread_rwlock_trywrlock(&config_lock)) {
+		pthread_rwlock_unlock(&config_lock);
+		usleep(1000);
+	}
+	settings_lock(1);
+	return NULL;
+}
+
+THREAD(settings_then_queue)
+{
+	settings_lock(0);
+	announce("culprit");
+	pthread_mutex_lock(&queue_lock);
+	return NULL;
+}
+
 THREAD(leave_locked)
 {
 	pthread_mutex_lock(&queue_lock);
@@ -257,6 +282,10 @@ int main(__attribute__((unused)) int count, char **argv)
 	if (sample_switch(argv, "deadlock", 0)) {
 		start(queue_then_nodes, NULL);
 		start(nodes_then_queue, NULL);
+	}
+	if (sample_switch(argv, "wrapped", 0)) {
+		start(queue_then_settings, NULL);
+		start(settings_then_queue, NULL);
 	}
 	if (sample_switch(argv, "relock", 0))
 		start(relock, NULL);

@@ -44,7 +44,18 @@ FAULTS = {
     "trap": ("illegal-instruction", "trap_fault", None, None),
 }
 # These need the optimised 64-bit build, or have more to check.
-OTHERS = ["recurse", "index", "nested", "literal", "inlined", "freed", "fortify", "truncated", "exiting"]
+OTHERS = [
+    "recurse",
+    "index",
+    "nested",
+    "literal",
+    "inlined",
+    "freed",
+    "fortify",
+    "truncated",
+    "exiting",
+    "walk",
+]
 VARIED = ["chain", "argument", "array", "strlen", "handled", "modulo", "twice", "exhausted", "assertion"]
 # gdb 8.2 cannot read a recent C library, so it does not see the signal frame under a handler.
 BY_GDB = {"system": list(FAULTS) + OTHERS, "8.2": [each for each in VARIED if each != "handled"]}
@@ -108,6 +119,7 @@ def test_an_argument_is_followed_up_through_its_callers(explained):
         ("freed", "use-after-free", "what glibc writes into a freed block"),
         ("stale", "use-after-free", "`task->queue` (0x"),
         ("fortify", "buffer-overrun", "strcpy would have overrun `label`"),
+        ("walk", "buffer-overrun", "`task->name` in walk_fault) ran off the end of its memory, 4.1 kB on"),
         ("truncated", "mapped-file-lost", "was cut short"),
         ("text", "wild-pointer", "holds text"),
         ("assertion", "assertion-failed", "task->id < 0"),

@@ -69,6 +69,7 @@ def test_a_deadlock_in_other_builds(system_gdbext, build):
     [
         ("relock", "deadlock", "thread {culprit} in count_entries"),
         ("upgrade", "deadlock", "waits for config_lock to write, which it holds itself (inferred)"),
+        ("wrapped", "deadlock", "config_lock to write, which thread {culprit} holds (inferred)"),
         ("join", "deadlock", "waits for queue_lock, which thread {culprit} holds"),
         ("abandon waiters=2", "lock-owner-gone", "queue_lock is held by thread {culprit}, which no longer"),
         ("reader", "lock-never-released", "config_lock has 1 reader"),

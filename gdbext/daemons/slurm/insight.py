@@ -39,7 +39,8 @@ class SlurmInsight(Insight):
         return Subjects(self.controller)
 
     def is_helper(self, function: str, file: str) -> bool:
-        return bool(_HELPER_FILES.match(file) if file else _HELPER_NAMES.match(function))
+        is_general = _HELPER_FILES.match(file) if file else _HELPER_NAMES.match(function)
+        return bool(is_general) or function == "assoc_mgr_lock"
 
     def subjects(self, record: Record) -> List[Subject]:
         return self._subjects.of(record)
@@ -65,6 +66,14 @@ class SlurmInsight(Insight):
             return [NamedLock(lock.name, lock.address, lock.size) for lock in found]
         counters = [self.controller.memory.integers(lock.address, 4, 2) for lock in found]
         return [NamedLock(x.name, x.address, x.size, (n[0], n[1])) for x, n in zip(found, counters)]
+
+    def lock_name(self, address: int) -> Optional[str]:
+        array = self.controller.variable("assoc_mgr_locks")
+        if array.type.kind != "array" or not 0 <= address - array.address < array.type.size:
+            return None
+        names = self.controller.target.type("assoc_mgr_lock_datatype_t").enumerators
+        name = names.get((address - array.address) // array.type.target.size)
+        return f"assoc_mgr {name.lower().replace('_', ' ')}" if name else None
 
     def awaited_lock(self, frames: Sequence[Frame]) -> Optional[Tuple[str, str]]:
         for frame in frames:

@@ -79,6 +79,18 @@ class Instruction(NamedTuple):
         """With or without the size suffix that old releases of gdb print."""
         return self.mnemonic in stems or (self.mnemonic[:-1] in stems and self.mnemonic[-1] in "bwlq")
 
+    def steps(self, register: str) -> bool:
+        """Whether it moves that register on by a constant."""
+        if register not in self.changes or not self.operands:
+            return False
+        source = self.operands[0]
+        is_self_relative = self.is_a("lea") and source.register == register and not source.scaled
+        return (
+            is_self_relative
+            or self.is_a("inc", "dec")
+            or (self.is_a("add", "sub") and source.kind == "immediate")
+        )
+
     @property
     def size(self) -> int:
         """Of the value that it reads; 0 if the text does not say."""

@@ -10,10 +10,10 @@ from gdbext.errors import Unreadable
 from gdbext.heap.cxx import demangled_class
 from gdbext.target.target import Target
 from gdbext.triage import thread_state
-from gdbext.triage.code.origins import CONSTANT, Tracer
+from gdbext.triage.code.origins import CONSTANT
+from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.crash import exhaustion
-from gdbext.triage.crash.bad_memory import FIND_WRITER
-from gdbext.triage.crash.cause import KEEP_CORE, Cause
+from gdbext.triage.crash.cause import FIND_WRITER, KEEP_CORE, Cause
 from gdbext.triage.crash.fault import Fault
 from gdbext.triage.stacks import HELPER, OWN, Stack
 

@@ -1,23 +1,19 @@
 """SIGSEGV and SIGBUS: which pointer or index was bad, and in what way."""
 
-import contextlib
 import re
 import signal
-from typing import List, Optional, Tuple
+from typing import Optional, Tuple
 
 from gdbext import units
-from gdbext.daemons.heap import heap_of
-from gdbext.errors import Incomplete
-from gdbext.heap.blocks import FREE
-from gdbext.target.target import Target
 from gdbext.triage.code import x86
-from gdbext.triage.code.expressions import Speller, type_of
+from gdbext.triage.code.expressions import Speller
 from gdbext.triage.code.function import signed
-from gdbext.triage.code.origins import CONSTANT, LOAD, RESULT, SCALED, SUM, UNKNOWN, Origin, Point, Tracer
-from gdbext.triage.crash import exhaustion
-from gdbext.triage.crash.cause import KEEP_CORE, Cause
+from gdbext.triage.code.origins import CONSTANT, LOAD, RESULT, SCALED, SUM, UNKNOWN, Origin
+from gdbext.triage.code.tracing import Point, Tracer
+from gdbext.triage.crash import pointers
+from gdbext.triage.crash.cause import FIND_WRITER, KEEP_CORE, Cause
 from gdbext.triage.crash.fault import SI_KERNEL, Fault
-from gdbext.triage.stacks import HELPER, OWN, RUNTIME, insight_for, recursion
+from gdbext.triage.stacks import HELPER, OWN, RUNTIME, recursion
 
 NEAR_NULL = 1 << 16
 _MOST_ARGUMENTS = 8
@@ -26,15 +22,6 @@ _STACK_REACH = 1 << 16
 _IN_ALLOCATOR = re.compile(
     r"(__GI_)?_*(libc_|int_)?(malloc|calloc|realloc|c?free|(posix_)?memalign)$|operator "
 )
-FIND_WRITER = (
-    "The damage was done earlier, by other code. To find it, run the daemon under valgrind or with "
-    "-fsanitize=address on a test system. " + KEEP_CORE
-)
-_FIND_FREE = (
-    "Other code freed the object while a pointer to it was kept. valgrind or -fsanitize=address on a "
-    "test system shows which. " + KEEP_CORE
-)
-_LINK_SHIFT = 12
 
 
 def explain(fault: Fault, tracer: Tracer) -> Cause:
@@ -90,7 +77,7 @@ def _bad_jump(fault: Fault, tracer: Tracer, point: Optional[Point]) -> Optional[
             pointer.value = pc
         elif pointer.value is None:
             return None  # reading the function pointer is what failed
-    return _bad_pointer(stack.target, pointer, "function pointer")
+    return pointers.judge(stack.target, pointer, "function pointer")
 
 
 def _bad_access(fault: Fault, tracer: Tracer, point: Optional[Point]) -> Cause:
@@ -109,6 +96,9 @@ def _bad_access(fault: Fault, tracer: Tracer, point: Optional[Point]) -> Cause:
         is_passed_in = access is not None and access.root.level >= caller
         if not is_passed_in and _IN_ALLOCATOR.match(tracer.called_by(caller)):
             return Cause("heap-corrupt", "the allocator followed a damaged link in the heap", FIND_WRITER)
+    start = _walked_from(tracer, point, address) if point and address else None
+    if start:
+        return _overrun(start, address or 0)
     if access is None:
         access = Origin(UNKNOWN, address)
     if access.kind == CONSTANT and address is not None and address < NEAR_NULL:
@@ -121,7 +111,7 @@ def _bad_access(fault: Fault, tracer: Tracer, point: Optional[Point]) -> Cause:
         if index and address is not None and address >= NEAR_NULL and (index.value or 0) > 1 << 24:
             return _beyond_object(fault, access, address)
         pointer.value = 0 if address is not None and address < NEAR_NULL else address
-    return _bad_pointer(target, pointer, "pointer")
+    return pointers.judge(target, pointer, "pointer")
 
 
 def _access(fault: Fault, tracer: Tracer, point: Point) -> Tuple[Optional[Origin], Optional[int]]:
@@ -191,8 +181,11 @@ def _index(access: Origin) -> Optional[Origin]:
 def _beyond_object(fault: Fault, access: Origin, address: int) -> Cause:
     """The pointer itself is good."""
     target, pointer = fault.stack.target, access.root
-    freed = _freed(target, [pointer, *pointer.holders()], pointer, "was followed")
     region, index = target.memory.region_at(address), _index(access)
+    # Not the pointer itself: one that walks off its array passes through free memory on the way.
+    freed = pointers.read_after_free(
+        target, pointer.holders() + (index.holders() if index else []), pointer, "led astray"
+    )
     if freed:
         return freed
     if region and region.permissions != "---" and region is target.memory.region_at(pointer.value or 0):
@@ -206,88 +199,30 @@ def _beyond_object(fault: Fault, access: Origin, address: int) -> Cause:
         message += f", as an index into `{array.text}`" if array else ""
         return Cause("index-out-of-range", message, bad=index, noun="the index")
     if region is target.memory.region_at(pointer.value or 0):
-        return _bad_pointer(target, pointer, "pointer")
-    return Cause("buffer-overrun", "an access through {} ran off the end of its memory", bad=pointer)
+        return pointers.judge(target, pointer, "pointer")
+    return _overrun(pointer, address)
 
 
-def _bad_pointer(target: Target, pointer: Origin, noun: str) -> Cause:
-    value = pointer.value
-    if value is None:
-        return Cause("wild-pointer", "a bad memory access, at an address that the core does not give")
-    # No digits for text: they would spell it.
-    is_text = spells_text(value, target.arch.word)
-    state = "is NULL" if not value else "holds text, not an address" if is_text else f"is {value:#x}"
-    freed = _freed(target, pointer.holders(), pointer, state)
-    if freed:
-        return freed
-    if not value:
-        if pointer.kind == RESULT and exhaustion.ALLOCATES.search(pointer.word):
-            return exhaustion.failed_allocation("{} is NULL", pointer)
-        return Cause("null-pointer", f"NULL {noun}: {{}} is NULL", bad=pointer, noun=f"the {noun}")
-    if _is_free_list_link(target, value):
-        message = f"use after free: {{}} is {value:#x}, which looks like what glibc writes into a freed block"
-        return Cause("use-after-free", message, _FIND_FREE, pointer, f"the {noun}")
-    if is_text:
-        state += ": a string likely overran it"
-    elif not target.memory.region_at(value):
-        state += ", where nothing is mapped"
-    return Cause("wild-pointer", f"wild {noun}: {{}} {state}", FIND_WRITER, pointer, f"the {noun}")
-
-
-def spells_text(value: int, word: int) -> bool:
-    """A 32-bit value is printable by chance too often, so there it takes letters and digits."""
-    return bool(re.match(rb"[ -~]{7}" if word == 8 else rb"\w{4}", value.to_bytes(8, "little")))
-
-
-def _is_free_list_link(target: Target, value: int) -> bool:
-    """From 2.32 a freed block starts with its link, XORed with its own page number."""
-    if target.arch.word != 8 or value < 1 << 32 or target.memory.region_at(value):
-        return False
-    link = value
-    for _ in range(4):
-        link = value ^ link >> _LINK_SHIFT
-    with contextlib.suppress(Incomplete):
-        blocks = heap_of(target).blocks
-        following = blocks.at(link)
-        return bool(blocks.at(value << _LINK_SHIFT | 0xFF8)) or bool(following and following.state == FREE)
-    return False
-
-
-def _freed(target: Target, holders: List[Origin], bad: Origin, state: str) -> Optional[Cause]:
-    # The outermost is the cause: what it points to is stale as a result.
-    for holder in reversed(holders):
-        staleness = _staleness(target, holder)
-        if staleness:
-            levels = sorted({name.level for each in (holder, *holder.holders()) for name in each.names})
-            names = (Speller(target, level).spell(holder) for level in levels if level >= 0)
-            name = next(filter(None, names), None)
-            owner = f"`{name.text}`" if name else "a pointer"
-            return Cause(
-                "use-after-free",
-                f"use after free: {owner} ({holder.value:#x}) {staleness}, so {{}} {state}",
-                _FIND_FREE,
-                bad,
-                details={
-                    "freed_expression": name.text if name else None,
-                    "freed_address": hex(holder.value or 0),
-                },
-            )
+def _walked_from(tracer: Tracer, point: Point, address: int) -> Optional[Origin]:
+    """The array that a loop of the daemon's has walked along, until its memory ended."""
+    memory = tracer.target.memory
+    if tracer.stack.places[point.level].role == RUNTIME or not memory.is_readable(address - _WIDEST_ACCESS):
+        return None
+    for operand in point.instruction.operands:
+        is_near = (
+            operand.kind == "memory"
+            and abs(point.registers.get(operand.register, 0) - address) < _WIDEST_ACCESS
+        )
+        start = tracer.start_of(point, operand.register) if is_near else None
+        if start and start.root.value and start.root.value < address and memory.is_readable(start.root.value):
+            return None if memory.is_readable(address) else start.root
     return None
 
 
-def _staleness(target: Target, pointer: Origin) -> str:
-    """Why the object behind a pointer is no longer there; "" if nothing shows that."""
-    address = pointer.value or 0
-    if target.modules.at(address) or not target.memory.region_at(address):
-        return ""
-    type_ = type_of(target, pointer)
-    with contextlib.suppress(Incomplete):
-        if type_ and insight_for(target).is_freed(target.record(type_.target, address)):
-            return "points to freed memory"
-    with contextlib.suppress(Incomplete):
-        block = heap_of(target).blocks.at(address)
-        if block and block.state == FREE:
-            return "points to freed memory"
-        if block and type_ and address + type_.target.size > block.address + block.size:
-            return f"points to a block too small for a {type_.target.name}, likely freed and used again"
-    return ""
+def _overrun(array: Origin, address: int) -> Cause:
+    distance = address - (array.value or address)
+    far = f", {units.size(distance)} on" if distance > _WIDEST_ACCESS else ""
+    advice = "Look for a wrong count or length, or a missing terminator. " + KEEP_CORE
+    return Cause(
+        "buffer-overrun", f"an access through {{}} ran off the end of its memory{far}", advice, array
+    )

@@ -6,6 +6,10 @@ from gdbext.report import Row
 from gdbext.triage.code.origins import Origin
 
 KEEP_CORE = "Keep the core and the program, and send a `triage` report to the daemon's developers."
+FIND_WRITER = (
+    "The damage was done earlier, by other code. To find it, run the daemon under valgrind or with "
+    "-fsanitize=address on a test system. " + KEEP_CORE
+)
 
 
 class Cause(NamedTuple):

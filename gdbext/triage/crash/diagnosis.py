@@ -5,7 +5,7 @@ import re
 import signal
 
 from gdbext.triage.code.function import signed
-from gdbext.triage.code.origins import Tracer
+from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.crash import aborts, bad_memory
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault

@@ -11,7 +11,7 @@ from gdbext.errors import Incomplete
 from gdbext.report import ERROR, NOTE, Column, FindingsHere, Listing, Report, Row, Source
 from gdbext.target.target import Target
 from gdbext.triage import involved, locks_held
-from gdbext.triage.code.origins import Tracer
+from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.code.trail import Trail
 from gdbext.triage.crash import diagnosis, exhaustion, known_bugs, words
 from gdbext.triage.crash.cause import Cause

@@ -5,7 +5,8 @@ import signal
 from typing import List, Optional
 
 from gdbext.triage.code.function import signed
-from gdbext.triage.code.origins import LOAD, Origin, Tracer
+from gdbext.triage.code.origins import LOAD, Origin
+from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.code.trail import Trail
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault

@@ -7,7 +7,7 @@ from gdbext import units
 from gdbext.errors import Incomplete
 from gdbext.target.memory import Memory
 from gdbext.triage.code.expressions import Speller
-from gdbext.triage.code.origins import Point, Tracer
+from gdbext.triage.code.tracing import Point, Tracer
 from gdbext.triage.stacks import RUNTIME, Stack, insight_for
 
 _MOST_FRAMES = 8

@@ -1,6 +1,7 @@
 """Every thread at one moment: what it waits for, and who holds that. Plain data, which outlasts the stop."""
 
 import contextlib
+import re
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.daemons.insight import NamedLock
@@ -8,7 +9,8 @@ from gdbext.errors import Incomplete
 from gdbext.target.target import Target
 from gdbext.triage import involved, locks_held, thread_state
 from gdbext.triage.code.expressions import Speller
-from gdbext.triage.code.origins import CONSTANT, Origin, Tracer
+from gdbext.triage.code.origins import CONSTANT, Origin
+from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.code.trail import Trail
 from gdbext.triage.hang import endless, waits
 from gdbext.triage.hang.waits import SystemCall, Wait
@@ -16,6 +18,8 @@ from gdbext.triage.locks_held import LockState
 from gdbext.triage.stacks import HELPER, OWN, RUNTIME, Place, Stack, all_stacks, insight_for
 
 _READ_CALLS = [(f"pthread_rwlock_{kind}rdlock", "pthread_rwlock_unlock") for kind in ("", "timed", "clock")]
+_LOCK_WORD = re.compile(r"(?<![a-z])(rd|wr|read_|write_)?lock(?![a-z])")
+_WRAPPER_DEPTH = 2
 _MOST_FRAMES = 40
 _MOST_BUSY_THREADS = 16  # each costs some disassembly
 
@@ -138,7 +142,8 @@ class _Survey:
             holders = self._inside_library(waiter)
         else:
             stacks = self._stacks.items() if state.readers else ()
-            holders = [tid for tid, stack in stacks if self._is_between(stack, _READ_CALLS)]
+            pairs = _READ_CALLS + _wrappers(waiter)
+            holders = [tid for tid, stack in stacks if self._is_between(stack, pairs)]
         name = f"{named.name} lock" if named else self._name(self._stacks[waiter.tid], wait)
         return Lock(name, wait.address, state, holders, not state.owner, bool(named))
 
@@ -169,6 +174,10 @@ class _Survey:
     def _name(self, stack: Stack, wait: Wait) -> str:
         if wait.kind == waits.LIBRARY_LOCK:
             return f"C library's lock in {wait.call}"
+        with contextlib.suppress(Incomplete):
+            known = self._insight.lock_name(wait.address)
+            if known:
+                return known
         caller, tracer = stack.first(OWN, HELPER), Tracer(stack)
         own = stack.own_level()
         symbol = self._target.modules.symbol_at(wait.address)
@@ -181,6 +190,17 @@ class _Survey:
         text = spelled.text if spelled and spelled.type else step.expression if step else ""
         kind = "mutex" if wait.kind == waits.MUTEX else "rwlock"
         return f"{text.lstrip('&') or kind} at {wait.address:#x}"
+
+
+def _wrappers(waiter: ThreadView) -> List[Tuple[str, str]]:
+    """A thread that waits in `cache_lock` shows that the readers are between that and `cache_unlock`."""
+    callers = [place.function for place in waiter.places if place.role != RUNTIME][:_WRAPPER_DEPTH]
+    return [
+        (_LOCK_WORD.sub(f"{mode}lock", name), _LOCK_WORD.sub(f"{kept}unlock", name))
+        for name in filter(_LOCK_WORD.search, callers)
+        for mode in ("", "rd", "read_")
+        for kept in ("", mode)
+    ]
 
 
 def _map_loops(view: ThreadView, stack: Stack) -> None:

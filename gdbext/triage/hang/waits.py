@@ -9,7 +9,7 @@ from gdbext.target.arch import Arch
 from gdbext.triage import thread_state
 from gdbext.triage.code import x86
 from gdbext.triage.code.function import signed
-from gdbext.triage.code.origins import Tracer
+from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.stacks import HELPER, OWN, Stack
 
 RUNNING = "running"

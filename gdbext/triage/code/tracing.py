@@ -1,0 +1,367 @@
+"""Where the value in a register came from: backwards through its function, and up through the callers."""
+
+import contextlib
+import re
+from typing import Dict, FrozenSet, List, NamedTuple, Optional, Tuple, Union
+
+from gdbext.errors import Unreadable
+from gdbext.triage.code import x86
+from gdbext.triage.code.function import ENTRY, Code, Function, Reach, signed
+from gdbext.triage.code.origins import (
+    CONSTANT,
+    FORMULA,
+    LOAD,
+    RESULT,
+    RETURNED,
+    SCALED,
+    SUM,
+    UNKNOWN,
+    Name,
+    Origin,
+    pointer_to,
+)
+from gdbext.triage.code.x86 import Instruction, Operand
+from gdbext.triage.stacks import Stack
+
+_MOST_STEPS = 600
+_MOST_LOADS = 5
+_MOST_WAYS = 6
+_COPY = re.compile(r"mov(abs)?[bwlq]?|mov[sz][bwl][wlq]|push[lq]?")
+_OPERATORS = {"add": "+", "sub": "-", "imul": "*", "and": "&", "or": "|", "shr": ">>", "sar": ">>"}
+
+Location = Union[str, int]  # a register's family, or a stack slot
+
+
+class Point(NamedTuple):
+    """Just before an instruction of a frame, with the registers whose values there are still known."""
+
+    level: int  # of a frame that is not inlined
+    function: Function
+    at: int
+    registers: Dict[str, int]
+    loads: int = 0
+    visiting: FrozenSet[Tuple[int, int]] = frozenset()
+
+    @property
+    def instruction(self) -> Instruction:
+        return self.function.instructions[self.at]
+
+
+class Tracer:
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+        self.target = stack.target
+        self.code = self.target.derived(Code)
+        self._word = self.target.arch.word
+        self._convention = x86.CONVENTIONS[self._word]
+        self._points: Dict[int, Optional[Point]] = {}
+        self._variables: Dict[int, List[Tuple[Name, int, Optional[int]]]] = {}
+        self._steps = 0
+
+    def point(self, level: int) -> Optional[Point]:
+        """Where a frame stands: at the instruction that was interrupted, or at the call that it made."""
+        if level >= len(self.stack.frames):
+            return None
+        level = self.stack.physical_level(level)
+        if level not in self._points:
+            pc, interrupted = self.stack.frames[level].pc, self.stack.is_interrupted(level)
+            function = self.code.function_at(pc if interrupted else pc - 1)
+            at = (function.starting_at if interrupted else function.ending_at).get(pc) if function else None
+            self._points[level] = None
+            if function and at is not None:
+                self._points[level] = Point(level, function, at, self.stack.registers(level))
+        return self._points[level]
+
+    def called_by(self, level: int) -> str:
+        """The library function that a frame called. A stripped library may not name the frame itself."""
+        call = self.point(level)
+        name = self.code.callee(call.instruction)[1] if call else ""
+        return name if name and not name.startswith("_Z") else self.stack.places[level - 1].function
+
+    def address(self, point: Point, operand: Operand) -> Origin:
+        self._steps = 0
+        return self._address(point, operand)
+
+    def operand(self, point: Point, operand: Operand) -> Origin:
+        self._steps = 0
+        return self._operand(point, operand, None)
+
+    def argument(self, call: Point, number: int, value: Optional[int] = None) -> Origin:
+        self._steps = 0
+        in_registers = self._convention.arguments
+        if number < len(in_registers):
+            return self._trace(call, in_registers[number], value)
+        slot = Operand("memory", "sp", (number - len(in_registers)) * self._word)
+        return self._operand(call, slot, value, self._word)
+
+    def start_of(self, point: Point, register: str) -> Optional[Origin]:
+        """If a loop steps the register along, the value that it had before the loop."""
+        self._steps, function = 0, point.function
+        if not any(
+            function.instructions[reach.at].steps(register)
+            for reach in function.writers(point.at, register)
+            if reach.at != ENTRY
+        ):
+            return None
+        code = function.instructions
+        reaches = function.search_back(
+            point.at, lambda n: register in code[n].changes and not code[n].steps(register)
+        )
+        return self._made_by(point, reaches[0], register, None) if len(reaches) == 1 else None
+
+    def _read(self, address: Optional[int], size: int) -> Optional[int]:
+        with contextlib.suppress(Unreadable):
+            return None if address is None else self.target.memory.integer(address, size or self._word)
+        return None
+
+    def _wrapped(self, number: int) -> int:
+        return number % (1 << 8 * self._word)
+
+    def _operand(self, point: Point, operand: Operand, value: Optional[int], size: int = 0) -> Origin:
+        """`value` is what the operand is known to have held, if memory may have changed since."""
+        if operand.kind == "immediate":
+            return Origin(CONSTANT, operand.number)
+        if operand.kind == "register":
+            origin = self._trace(point, operand.register, point.registers.get(operand.register, value))
+            if origin.value is not None and operand.size < self._word:
+                origin.value %= 1 << 8 * operand.size
+            return origin
+        if operand.kind != "memory":
+            return Origin(UNKNOWN)
+        size = size or (
+            self._word if point.instruction.is_a("call", "jmp", "push") else point.instruction.size
+        )
+        slot = point.function.slot(point.at, operand)
+        if slot is not None:
+            address = self._slot_address(point, slot)
+            origin = self._trace(point, slot, self._read(address, size) if value is None else value)
+            origin.names[:0] = self._names_at_address(point.level, address)
+            return origin
+        if point.loads >= _MOST_LOADS:
+            return Origin(UNKNOWN)
+        base = self._address(point._replace(loads=point.loads + 1), operand)
+        origin = Origin(LOAD, self._read(base.value, size), base)
+        origin.size, origin.level = size, point.level
+        return origin
+
+    def _slot_address(self, point: Point, slot: int) -> Optional[int]:
+        now = self.point(point.level)
+        assert now
+        for name, offset in now.function.frame_offsets(now.at).items():
+            if name in now.registers:
+                return now.registers[name] - offset + slot
+        return None
+
+    def _address(self, point: Point, operand: Operand) -> Origin:
+        slot = point.function.slot(point.at, operand)
+        if slot is not None:
+            local = Origin(CONSTANT, self._slot_address(point, slot))
+            local.names = [
+                Name(level, text if type_.kind == "array" else f"&{text}", pointer_to(type_, self._word))
+                for level, text, type_ in self._names_at_address(point.level, local.value)
+            ]
+            return local
+        base, index = (
+            self._trace(point, name, point.registers.get(name)) if name else None
+            for name in (operand.register, operand.scaled)
+        )
+        if index and operand.scale > 1:
+            index = self._scaled(index, operand.scale)
+        if base is None:
+            base = Origin(CONSTANT, self._wrapped(operand.number))
+            if index is None or not operand.number:
+                return index or base
+            return self._sum(base, index, 0)
+        return self._sum(base, index, operand.number) if index or operand.number else base
+
+    def _scaled(self, base: Origin, factor: int) -> Origin:
+        value = None if base.value is None else self._wrapped(base.value * factor)
+        return Origin(SCALED, value, base, offset=factor)
+
+    def _sum(self, base: Origin, index: Optional[Origin], offset: int) -> Origin:
+        if index and self._likeness_to_pointer(index) > self._likeness_to_pointer(base):
+            base, index = index, base
+        terms = [base.value, index.value if index else 0]
+        value = None if None in terms else self._wrapped(sum(filter(None, terms)) + offset)
+        return Origin(SUM, value, base, index, offset)
+
+    def _likeness_to_pointer(self, origin: Origin) -> int:
+        root = origin.root
+        kinds = {name.type.kind for name in origin.names + root.names}
+        if "pointer" in kinds or (root.value and self.target.memory.region_at(root.value)):
+            return 3
+        if kinds or root.kind in (SCALED, FORMULA) or 0 < root.size < self._word:
+            return 0
+        return 2 if root.kind in (LOAD, RESULT) else 1
+
+    def _trace(self, point: Point, location: Location, value: Optional[int]) -> Origin:
+        self._steps += 1
+        function = point.function
+
+        def writes(index: int) -> bool:
+            if isinstance(location, int):
+                return function.slot_written(index) == location
+            return location in function.instructions[index].changes
+
+        reaches = function.search_back(point.at, writes) if self._steps < _MOST_STEPS else []
+        ways = [(self._made_by(point, reach, location, value), reach) for reach in reaches[:_MOST_WAYS]]
+        origin, path = self._likeliest(ways, value, point.at)
+        if value is not None:
+            self._learn(origin, value)
+        if isinstance(location, str):
+            origin.names[:0] = self._names_in_register(point, location, path, origin.value)
+        return origin
+
+    def _likeliest(
+        self, ways: List[Tuple[Origin, Reach]], value: Optional[int], start: int
+    ) -> Tuple[Origin, List[int]]:
+        """Of the ways to make a value, the one that memory bears out."""
+        if len(ways) == 1 and (ways[0][0].kind != CONSTANT or _may_be(ways[0][0], value)):
+            return ways[0][0], ways[0][1].path
+        possible = [way for way in ways if _may_be(way[0], value)]
+        if not possible:
+            return Origin(UNKNOWN), [start]
+        origin, reach = min(
+            possible, key=lambda way: (way[0].kind in (UNKNOWN, CONSTANT), way[0].value is None)
+        )
+        if len({_shape(way[0]) for way in possible}) > 1:
+            if value is None:
+                return Origin(UNKNOWN), [start]
+            origin.is_certain = False
+        return origin, reach.path
+
+    def _learn(self, origin: Origin, value: int) -> None:
+        """A known sum gives the value of its pointer, whose register may be long gone."""
+        origin.value = value
+        index = origin.index.value if origin.index else 0
+        if origin.kind == SUM and origin.base and origin.base.value is None and index is not None:
+            self._learn(origin.base, self._wrapped(value - index - origin.offset))
+
+    def _made_by(self, point: Point, reach: Reach, location: Location, value: Optional[int]) -> Origin:
+        if (point.level, reach.at) in point.visiting:
+            return Origin(UNKNOWN)
+        lost = reach.changed | (point.function.clobbered_by(reach.at) if reach.at != ENTRY else set())
+        earlier = point._replace(
+            at=reach.at,
+            registers={name: held for name, held in point.registers.items() if name not in lost},
+            visiting=point.visiting | {(point.level, reach.at)},
+        )
+        if reach.at == ENTRY:
+            return self._passed_in(earlier, location, value)
+        origin = self._computed(earlier, value)
+        if origin.level < 0:
+            origin.level = point.level
+        return origin
+
+    def _computed(self, point: Point, value: Optional[int]) -> Origin:
+        instruction = point.instruction
+        operands = instruction.operands
+        if instruction.is_a("call"):
+            return Origin(RESULT, word=self.code.callee(instruction)[1])
+        if instruction.is_a("cltq", "cwtl"):
+            return self._trace(point, "ax", value)
+        if not operands:
+            return Origin(UNKNOWN)
+        source, destination = operands[0], operands[-1]
+        if _COPY.fullmatch(instruction.mnemonic):
+            return self._operand(point, source, value)
+        if instruction.mnemonic.startswith("cmov"):
+            ways = [(self._operand(point, each, None), Reach(0, [], frozenset())) for each in operands]
+            return self._likeliest(ways, value, point.at)[0]
+        if instruction.is_a("lea"):
+            return self._address(point, source)
+        if instruction.is_a("xor", "sub") and source == destination:
+            return Origin(CONSTANT, 0)
+        return self._arithmetic(point, source, operands[1]) if len(operands) > 1 else Origin(UNKNOWN)
+
+    def _arithmetic(self, point: Point, source: Operand, other: Operand) -> Origin:
+        stem = next((stem for stem in (*_OPERATORS, "shl") if point.instruction.is_a(stem)), None)
+        if stem is None:
+            return Origin(UNKNOWN)
+        left = self._operand(point, other, None)
+        if source.kind == "immediate":
+            number = signed(source.number, other.size or self._word)
+            if stem in ("add", "sub"):
+                return self._sum(left, None, number if stem == "add" else -number)
+            if stem in ("shl", "imul"):
+                return self._scaled(left, number if stem == "imul" else 1 << number % 64)
+        right = self._operand(point, source, None)
+        if stem == "add":
+            return self._sum(left, right, 0)
+        return Origin(FORMULA, None, left, right, word=_OPERATORS.get(stem, "<<"))
+
+    def _passed_in(self, entry: Point, location: Location, value: Optional[int]) -> Origin:
+        call = self.point(entry.level + 1)
+        if call is None or self.stack.is_interrupted(call.level) or not call.instruction.is_a("call", "jmp"):
+            return Origin(UNKNOWN)
+        # A function that ends by jumping to another leaves no frame, and may have changed the arguments.
+        is_direct = self.code.callee(call.instruction)[0] in (0, entry.function.start)
+        registers = {**entry.registers, **call.registers} if is_direct else call.registers
+        call = call._replace(registers=registers, loads=entry.loads, visiting=entry.visiting)
+        if isinstance(location, int):
+            if location <= 0:
+                return Origin(UNKNOWN)
+            slot = Operand("memory", "sp", location - self._word * call.instruction.is_a("call"))
+            return self._operand(call, slot, value, self._word)
+        if is_direct:
+            return self._trace(call, location, value)
+        for register in (location, *self._convention.arguments):
+            origin = self._trace(call, register, None)
+            if value is not None and origin.value == value and origin.kind != CONSTANT:
+                origin.is_certain = origin.is_certain and register == location
+                return origin
+        return Origin(UNKNOWN)
+
+    def _levels(self, level: int) -> List[int]:
+        """A frame and those inlined into it, innermost first."""
+        first = level
+        while first and self.stack.frames[first - 1].inlined:
+            first -= 1
+        return list(range(first, level + 1))
+
+    def _names_in_register(
+        self, point: Point, register: str, path: List[int], value: Optional[int]
+    ) -> List[Name]:
+        frames = self.stack.frames
+        levels = {frames[level].function.partition("(")[0]: level for level in self._levels(point.level)}
+        names: List[Name] = []
+        for index in path:
+            for variable in self.target.debugger.register_variables(
+                point.function.instructions[index].address
+            ):
+                if x86.REGISTERS.get(variable.register, ("",))[0] == register:
+                    name = Name(levels.get(variable.function, RETURNED), variable.name, variable.type)
+                    if name[:2] not in [known[:2] for known in names]:
+                        names.append(name)
+        if not names and value and self.target.memory.region_at(value):
+            # A valid pointer is distinctive enough to be recognised by its value.
+            names = [name for name, _, held in self.variables(point.level) if held == value]
+        return names
+
+    def _names_at_address(self, level: int, address: Optional[int]) -> List[Name]:
+        return [name for name, where, _ in self.variables(level) if where and where == address]
+
+    def variables(self, level: int) -> List[Tuple[Name, int, Optional[int]]]:
+        """Those of a frame and of what is inlined into it, each with its address and, for a scalar, its value."""
+        if level not in self._variables:
+            found = self._variables[level] = []
+            for each in self._levels(level):
+                for text, (type_, address, data), _ in self.stack.frames[each].variables():
+                    value = int.from_bytes(data, "little") if data else None
+                    if address and type_.kind in ("pointer", "integer"):
+                        value = self._read(address, type_.size)
+                    found.append((Name(each, text, type_), address, value))
+        return self._variables[level]
+
+
+def _may_be(origin: Origin, value: Optional[int]) -> bool:
+    if value is None or origin.value is None:
+        return True
+    return (origin.value - value) % (1 << 8 * (origin.size or 8)) == 0
+
+
+def _shape(origin: Optional[Origin]) -> object:
+    """Equal for two copies of the same source code."""
+    if origin is None or origin.kind == CONSTANT:
+        return origin and origin.value
+    return origin.kind, origin.offset, origin.word, _shape(origin.base), _shape(origin.index)
