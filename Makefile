@@ -1,8 +1,9 @@
 GDBEXT_CACHE ?= $(HOME)/.cache/gdbext
 export GDBEXT_CACHE
 TOOLS := $(GDBEXT_CACHE)/venv/bin
+REAL_SLURM_TESTS := tests/slurm/test_real_controller.py tests/slurm/test_check_churn.py
 
-.PHONY: all demo bundle docs targets test lint bench damage clean
+.PHONY: all demo test-slurm-24.11 bundle docs targets test lint bench damage clean
 
 all:
 
@@ -21,6 +22,13 @@ test:
 	@.ci/setup test
 	@$(MAKE) -s all targets
 	$(TOOLS)/pytest -q -n auto --dist loadfile $(PYTEST)
+
+# The tests of the real controller again, on the Slurm of Debian 13's source package.
+test-slurm-24.11:
+	@.ci/setup test
+	@$(MAKE) -s all targets
+	.ci/build-debian-slurm $(GDBEXT_CACHE)/slurm-24.11
+	SLURM_PREFIX=$(GDBEXT_CACHE)/slurm-24.11 $(TOOLS)/pytest -q $(REAL_SLURM_TESTS) $(PYTEST)
 
 bundle:
 	@.ci/setup lint

@@ -1,5 +1,6 @@
 """Each check of doctor fires, and its fix works. Settings that we may not change are faked as files."""
 
+import contextlib
 import os
 import resource
 import shutil
@@ -54,9 +55,15 @@ def test_an_unfit_gdb(system_gdbext, tmp_path, script, code):
     assert "ptrace" in results(result)
 
 
+@contextlib.contextmanager
+def stripped_controller(folder):
+    with SlurmLab(folder, STRIPPED, slurmd=False) as lab:
+        yield lab.pid
+
+
 def test_a_stripped_controller_s_packages_are_named(system_gdbext, tmp_path):
-    with SlurmLab(tmp_path, STRIPPED, slurmd=False) as lab:
-        fix = system_gdbext("doctor", "-p", lab.pid).finding("no-debug-info")["fix"].split()
+    with stripped_controller(tmp_path) as pid:
+        fix = system_gdbext("doctor", "-p", pid).finding("no-debug-info")["fix"].split()
     assert {"apt-get", "slurmctld-dbgsym", "slurm-wlm-basic-plugins-dbgsym"} <= set(fix)
 
 
