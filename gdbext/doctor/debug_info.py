@@ -15,7 +15,6 @@ from gdbext.target.elf import BadElf, Elf
 _CHECK = "debug info"
 # No command needs the types of a library that is installed for everyone.
 _SHARED_FOLDER = re.compile(r".*/(lib(32|64)?|lib/\w+-linux-gnu|gconv|security|ossl-modules)")
-_MOST_NAMED = 3
 
 
 def check(checkup: Checkup, host: Host, pid: int, debug_folders: List[str]) -> None:
@@ -27,10 +26,8 @@ def check(checkup: Checkup, host: Host, pid: int, debug_folders: List[str]) -> N
         plugins = f" and its {units.plural(len(files) - 1, 'plugin')}" if len(files) > 1 else ""
         checkup.passed(_CHECK, f"found for {program}{plugins}")
         return
-    names = [os.path.basename(path) for path in stripped]
-    if len(names) > _MOST_NAMED:
-        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
-    message = f"no debug info for {units.listed(names)}"
+    first, others = os.path.basename(stripped[0]), len(stripped) - 1
+    message = f"no debug info for {first}" + (f" and {units.plural(others, 'plugin')}" if others else "")
     one_in_each_folder = {os.path.dirname(path): path for path in stripped}.values()
     packages = sorted(set(filter(None, map(host.package_of, one_in_each_folder))))
     needs = "The Slurm and Torque commands need it, and the others give better names with it."
