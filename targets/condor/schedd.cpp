@@ -8,6 +8,7 @@
  *           limit_mb=N           RLIMIT_AS
  * Commands: remove               delete every job, leaving the heap pinned at its peak
  *           grow                 keep and lose as many ads again
+ *           crash                read through NULL for job 2.7
  *           exhaust              keep ads until `new` throws, which aborts
  *           exhaust-unchecked    the same, ending in a write through the NULL that malloc returned
  */
@@ -74,7 +75,37 @@ extern "C" const char *CondorVersion()
 int TotalJobsCount;
 std::vector<classad::ClassAd *> MatchCache;
 
-static std::vector<JobQueueBase *> queue, ghosts;
+struct HashBucket {
+	int cluster, proc;
+	JobQueueBase *value;
+	HashBucket *next;
+};
+
+static struct HashTable {
+	int size = 1023, count = 0;
+	HashBucket **buckets = new HashBucket *[size]();
+
+	HashBucket *&chain(int cluster, int proc) { return buckets[(cluster * 1013 + proc + 1) % size]; }
+
+	JobQueueBase *find(int cluster, int proc)
+	{
+		HashBucket *bucket = chain(cluster, proc);
+
+		while (bucket->cluster != cluster || bucket->proc != proc)
+			bucket = bucket->next;
+		return bucket->value;
+	}
+
+	void insert(JobQueueBase *ad)
+	{
+		HashBucket *&first = chain(ad->cluster, ad->proc);
+
+		first = new HashBucket{ad->cluster, ad->proc, ad, first};
+		count++;
+	}
+} *volatile queue;
+
+static std::vector<JobQueueBase *> ghosts;
 static std::string *volatile pin;
 static size_t value_bytes;
 
@@ -106,14 +137,15 @@ static void submit(long jobs, long cluster_count, long ghost_count)
 {
 	std::vector<JobQueueCluster *> clusters;
 
+	queue = new HashTable;
 	for (int id = 1; id <= cluster_count; id++) {
 		clusters.push_back(new JobQueueCluster);
 		clusters.back()->cluster = id;
 		fill(clusters.back(), 70);
-		queue.push_back(clusters.back());
+		queue->insert(clusters.back());
 	}
 	for (; TotalJobsCount < jobs; TotalJobsCount++)
-		queue.push_back(new_job(clusters[TotalJobsCount % cluster_count]));
+		queue->insert(new_job(clusters[TotalJobsCount % cluster_count]));
 	while (ghost_count--)
 		ghosts.push_back(new_job(clusters[0]));
 }
@@ -138,10 +170,13 @@ static void __attribute__((noinline)) grow(long keep, long lose)
 static void remove_jobs()
 {
 	pin = new std::string(100000, 'x');
-	for (JobQueueBase *ad : queue)
-		delete ad;
-	std::vector<JobQueueBase *>().swap(queue);
-	TotalJobsCount = 0;
+	for (int index = 0; index < queue->size; index++)
+		while (HashBucket *bucket = queue->buckets[index]) {
+			queue->buckets[index] = bucket->next;
+			delete bucket->value;
+			delete bucket;
+		}
+	TotalJobsCount = queue->count = 0;
 }
 
 static void exhaust(bool checked)
@@ -151,6 +186,12 @@ static void exhaust(bool checked)
 		std::set_new_handler([] { *(volatile char *) malloc(value_bytes + 1) = '\0'; });
 	for (;;)
 		MatchCache.push_back(new_large_ad());
+}
+
+/* A job's parent has no parent. */
+void __attribute__((noinline)) schedule(JobQueueBase *job)
+{
+	job->proc += job->chained_parent->chained_parent->attributes.size();
 }
 
 static void __attribute__((noinline)) wipe_stack()
@@ -183,6 +224,8 @@ int main(int, char **argv)
 			remove_jobs();
 		else if (command == "grow")
 			grow(keep, lose);
+		else if (command == "crash")
+			schedule(queue->find(2, 7));
 		else if (command == "exhaust" || command == "exhaust-unchecked")
 			exhaust(command == "exhaust");
 	}

@@ -64,10 +64,17 @@ class CondorLab:
             self._inside(*command), input=text, capture_output=True, text=True, check=check
         ).stdout
 
-    def submit(self, jobs, clusters=1, extra=""):
-        # Each change of executable starts a cluster.
-        cluster = f"executable = /bin/true\narguments = $(Process)\nhold = true\n{extra}\nqueue {jobs}\n"
-        self.run("condor_submit", "-", text=cluster * clusters)
+    def submit(self, jobs, extra=""):
+        """One cluster of held jobs."""
+        lines = [
+            "executable = /bin/true",
+            "arguments = $(Process)",
+            "hold = true",
+            extra,
+            f"queue {jobs}",
+            "",
+        ]
+        self.run("condor_submit", "-", text="\n".join(lines))
 
     def job_ids(self):
         """(cluster, proc) of each job, as condor_q gives them."""

@@ -5,6 +5,8 @@ import resource
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.tools import ROOT
 
 BUILT = ROOT / "build" / "targets"
@@ -75,3 +77,15 @@ class Sample:
         self.process.wait()
         self.process.stdout.close()
         self.process.stdin.close()
+
+
+def core_in(folder):
+    return next(folder.glob("core*"), None) or pytest.skip("this host sends cores elsewhere")
+
+
+def crash_core(folder, program, command, *switches):
+    """The kernel's core of a sample that `command` crashes."""
+    with Sample(program, *switches, cwd=folder, preexec_fn=allow_cores) as sample:
+        sample.send(command)
+        sample.process.wait(120)
+    return core_in(folder)

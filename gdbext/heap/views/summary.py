@@ -43,10 +43,10 @@ def show_footprint(heap: Heap, report: Report) -> None:
             "That is no leak: it is left from a peak, and will be used again. MALLOC_ARENA_MAX=2 may lessen it.",
             bytes=weights[footprint.RETAINED],
         )
-    _check_address_space(heap, report)
+    check_address_space(heap, report)
 
 
-def _check_address_space(heap: Heap, report: Report) -> None:
+def check_address_space(heap: Heap, report: Report) -> None:
     used, limit, limited_by = footprint.address_space(heap.target)
     report.summary.update(virtual_bytes=used, virtual_limit_bytes=limit)
     if limit and used >= _NEARLY_FULL * limit:

@@ -1,0 +1,72 @@
+"""The Globus SEG, Torque's pbs_server and HTCondor's schedd."""
+
+from typing import TYPE_CHECKING
+
+from gdbext.commands.declaration import Options, argument, byte_count, command
+from gdbext.report import Report
+
+if TYPE_CHECKING:
+    from gdbext.target.target import Target
+
+_FAMILY = "Other daemons"
+
+
+@command("seg-check", _FAMILY, "seg-check -p 4242")
+def seg_check(target: "Target", options: Options, report: Report) -> None:
+    """Say why a Globus SEG grows, spins or misses events.
+
+    Finds the state of the lsf, pbs, fork or sge module, in a stripped daemon too, and checks its log, its
+    buffer and the callback queues. With -p, a busy SEG is watched for a moment to tell spinning from work.
+    """
+    from gdbext.daemons import require
+    from gdbext.daemons.seg import Seg
+
+    require(target, Seg).check(report)
+
+
+@command("torque-check", _FAMILY, "torque-check -p pbs_server")
+def torque_check(target: "Target", options: Options, report: Report) -> None:
+    """Show what Torque's pbs_server holds, and check its lists and its memory.
+
+    Lists jobs by state, queues, nodes and server attributes, and the memory of each job and attribute name.
+    Reports broken links and counts, buffers kept for closed connections, and lost memory, largest first.
+    Needs debug info.
+    """
+    from gdbext.daemons import require
+    from gdbext.daemons.torque import Torque
+    from gdbext.daemons.torque.check import check
+
+    require(target, Torque)
+    check(target, report, contents=True)
+
+
+@command(
+    "condor-check",
+    _FAMILY,
+    "condor-check -p condor_schedd --job-budget 10kB",
+    [
+        argument(
+            "--base-budget", type=byte_count, metavar="SIZE", help="heap allowed with no jobs (default: 32MB)"
+        ),
+        argument("--job-budget", type=byte_count, metavar="SIZE", help="more for each job (default: 32kB)"),
+        argument(
+            "--cluster-budget", type=byte_count, metavar="SIZE", help="more for each cluster (default: 64kB)"
+        ),
+    ],
+)
+def condor_check(target: "Target", options: Options, report: Report) -> None:
+    """Say whether an HTCondor schedd's memory fits its queue, and which classes hold it.
+
+    Counts jobs and clusters in a stripped schedd, sums the heap by C++ class, and compares the bytes in use
+    with a budget. Free space that the allocator keeps after jobs have left is told apart from growth.
+    """
+    from gdbext.daemons import require
+    from gdbext.daemons.condor import Condor
+    from gdbext.daemons.condor.budget import Budget
+    from gdbext.daemons.condor.check import check
+
+    require(target, Condor)
+    given = (options.base_budget, options.job_budget, options.cluster_budget)
+    check(
+        target, report, Budget(*(default if size is None else size for size, default in zip(given, Budget())))
+    )

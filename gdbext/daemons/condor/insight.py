@@ -1,0 +1,33 @@
+"""What the crash and hang analyses should know about a schedd."""
+
+from typing import Dict, List, Sequence
+
+from gdbext.daemons.condor.queue import Queue
+from gdbext.daemons.insight import Insight, Subject
+from gdbext.target.target import Target
+
+# _EXCEPT_ is how HTCondor aborts.
+_HELPERS = ("_EXCEPT_", "dprintf", "_condor_dprintf", "formatstr", "vformatstr", "MyString::", "HashTable<")
+
+
+class CondorInsight(Insight):
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def is_helper(self, function: str, file: str) -> bool:
+        return function.startswith(_HELPERS)
+
+    def subjects_at(self, addresses: Sequence[int]) -> Dict[int, List[Subject]]:
+        queue = self._target.derived(Queue)
+        if queue.id_offset is None:
+            return {}
+        found = {}
+        for address in set(addresses).intersection([*(queue.jobs or ()), *(queue.clusters or ())]):
+            cluster, proc = queue.ids(address, queue.id_offset)
+            is_job = proc >= 0
+            found[address] = [
+                Subject("job", f"{cluster}.{proc}", address)
+                if is_job
+                else Subject("cluster", str(cluster), address)
+            ]
+        return found

@@ -1,0 +1,42 @@
+"""Names for a SEG's heap, which in the packaged daemon has neither types nor symbols."""
+
+from typing import Iterable, Iterator, Optional
+
+from gdbext.daemons.seg import layouts
+from gdbext.daemons.seg.callbacks import RECORD_BYTES, RECORDS_IN_A_POOL, Callbacks
+from gdbext.daemons.seg.state import find_state
+from gdbext.heap.blocks import Blocks
+from gdbext.heap.knowledge import BORROWS, Anchor, Knowledge, Pointer, Pool
+from gdbext.heap.nodes import asked
+from gdbext.target.target import Target
+from gdbext.target.types import Type
+
+
+class SegKnowledge(Knowledge):
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def pools(self, blocks: Blocks) -> Iterable[Pool]:
+        """Callback records are carved from blocks. One that no handle names is free."""
+        in_use = set(self._target.derived(Callbacks).records())
+        length = RECORD_BYTES * RECORDS_IN_A_POOL
+        firsts, free = [], []
+        for block in blocks.fitting(length):
+            slots = range(block.address, block.address + length, RECORD_BYTES)
+            unused = [slot for slot in slots if slot not in in_use]
+            if len(unused) < RECORDS_IN_A_POOL:
+                firsts.append(block.address)
+                free += unused
+        return [Pool(layouts.CALLBACK.name, RECORD_BYTES, RECORDS_IN_A_POOL, firsts, free)]
+
+    def anchors(self, blocks: Blocks) -> Iterator[Anchor]:
+        table = asked(lambda: self._target.derived(Callbacks).table)
+        if table:
+            yield Anchor("globus_l_callback_handle_table", layouts.HANDLE_TABLE, table.address)
+        state = asked(lambda: self._target.derived(find_state))
+        if state:
+            yield Anchor(f"({state.scheduler} module's state)", state.record.type, state.record.address)
+
+    def pointer(self, owner: Optional[Type], field: str) -> Optional[Pointer]:
+        # A released entry still points at the record that it had.
+        return Pointer(role=BORROWS) if owner is layouts.HANDLE_TABLE and field == "inactive" else None

@@ -1,0 +1,262 @@
+"""What became of the log file under the module."""
+
+import errno
+import os
+import stat
+from typing import Optional
+
+from gdbext import units
+from gdbext.daemons.seg.disk import Disk, NoFileInformation
+from gdbext.daemons.seg.state import State, Stream
+from gdbext.report import ERROR, NOTE, WARNING, Report
+from gdbext.target.facts import ProcessFacts
+from gdbext.target.open_files import OpenFile
+
+RESTART = "Restart the SEG with -t set to the time of the last event that it delivered."
+
+_UNREADABLE_KINDS = {"directory": "it is a directory", "unresponsive": "its file system does not answer"}
+# Above NFS's attribute cache, and a file server's clock skew.
+_UNREAD_SECONDS = 120
+
+
+def open_file(facts: Optional[ProcessFacts], stream: Optional[Stream]) -> Optional[OpenFile]:
+    files = facts.open_files if facts and stream else []
+    return next((file for file in files if stream and file.descriptor == stream.descriptor), None)
+
+
+def check_rotated_logs(
+    state: State, facts: Optional[ProcessFacts], seen_spinning: bool, report: Report
+) -> None:
+    """For a busy module. Only lsf goes back to rotated logs."""
+    in_rotated_log, problem = state.optional("is_current_file") == 0, _index_problem(state, facts)
+    # A rotated log starts with the time of its last event, which the module reads before anything else.
+    if (
+        not problem
+        and in_rotated_log
+        and state.record.number("end_of_file_timestamp") < state.start_timestamp
+    ):
+        problem = (
+            f"{state.path} has no `#TIME` header, or cannot be read, so the module picks it again each time"
+        )
+    if problem or (seen_spinning and in_rotated_log):
+        folder = state.record.text("log_dir")
+        report.find(
+            "spinning-on-rotated-log",
+            ERROR,
+            "the module spins on a rotated log, and never gets to the new events: " + (problem or state.path),
+            f"Move that file out of {folder}, and leave rotation to LSF. Events may have been repeated.",
+            path=state.path,
+        )
+
+
+def check_read_error(state: State, facts: Optional[ProcessFacts], spinning: bool, report: Report) -> None:
+    stream = state.stream
+    file = open_file(facts, stream)
+    evidence = _UNREADABLE_KINDS.get(file.kind) if file else None
+    if stream and (stream.has_error or (file and file.kind == "unresponsive")):
+        _report_read_error(state.path, evidence or "the FILE's error flag is set", spinning, report)
+
+
+def _index_problem(state: State, facts: Optional[ProcessFacts]) -> str:
+    """What is wrong with the file that lsf watches to notice rotations, if anything can be seen."""
+    if not (facts and state.record.has("event_idx_path") and facts.is_running()):
+        return ""
+    path = state.record.text("event_idx_path")
+    status = Disk(facts).status(path)
+    if isinstance(status, OSError):
+        return (
+            ""
+            if status.errno in (errno.ENOENT, errno.EACCES)
+            else f"{path} cannot be read ({status.strerror})"
+        )
+    return f"{path} is a directory" if stat.S_ISDIR(status.st_mode) else ""
+
+
+def check_log(state: State, facts: Optional[ProcessFacts], is_polling: bool, report: Report) -> None:
+    """For a module between two polls. During one, its FILE may be half replaced."""
+    stream = state.stream
+    if state.record.has("fp") and stream is None:
+        _report_no_stream(state, report)
+    elif facts is None:
+        raise NoFileInformation(
+            f"a core does not say whether {state.path} was deleted, rotated or truncated",
+            "Run seg-check with -p, or on a file from `gdbext snapshot`.",
+        )
+    elif stream is None:
+        _check_reopened_log(state, Disk(facts), report)
+    else:
+        file = open_file(facts, stream)
+        if file is None:
+            raise NoFileInformation(
+                f"descriptor {stream.descriptor} of {state.path} was not among the open files",
+                "Run the command again; if it stays so, something closed it under the module.",
+            )
+        if file.kind != "unresponsive":
+            _check_open_log(state, file, Disk(facts), report)
+        if is_polling and file.kind == "file" and not stream.has_error:
+            _check_unread(state.path, stream, file, facts.taken_at, report)
+
+
+def _check_unread(path: str, stream: Stream, file: OpenFile, now: float, report: Report) -> None:
+    """Each poll reads to the end, so old bytes that remain show a fault whatever its cause."""
+    unread, age = file.size_bytes - file.offset, now - file.modified_at
+    if unread > 0 and age > _UNREAD_SECONDS:
+        report.find(
+            "log-unread",
+            WARNING,
+            f"the module polls, but has not read the last {unread:,} bytes of {path}, "
+            f"written {units.duration(age)} ago (FILE flags: {', '.join(stream.flag_names) or 'none'})",
+            f"If a second run shows the same offset, it has stopped reading. {RESTART}",
+            path=path,
+            unread_bytes=unread,
+        )
+
+
+def _report_no_stream(state: State, report: Report) -> None:
+    if state.scheduler in ("lsf", "fork", "condor"):
+        report.find(
+            "log-not-reopened",
+            ERROR,
+            f"{state.path} is not open, and the {state.scheduler} module polls on without ever opening it again",
+            f"The new log was not there yet when the module noticed a rotation. {RESTART}",
+            path=state.path,
+        )
+    else:
+        report.find(
+            "log-missing",
+            WARNING,
+            f"{state.path} is not open; the {state.scheduler} module is waiting for it to appear",
+            "Check log_path in the module's configuration, and that the scheduler writes this log.",
+            path=state.path,
+        )
+
+
+def _check_open_log(state: State, file: OpenFile, disk: Disk, report: Report) -> None:
+    replaced = file.deleted or not _path_names(state.path, file, disk)
+    if not replaced and not (file.kind == "file" and file.offset > file.size_bytes):
+        return
+    if _will_notice(state, replaced, disk):
+        report.find(
+            "rotation-pending",
+            NOTE,
+            f"{state.path} has just been rotated, which the module should notice at its next poll",
+            "Run the command again in a few seconds.",
+            path=state.path,
+        )
+    elif file.deleted:
+        report.find(
+            "log-deleted",
+            ERROR,
+            f"descriptor {file.descriptor} is open on a deleted {state.path}, so no new event is seen"
+            + (
+                f"; the file now at that path has {units.size(file.at_path.size_bytes)}"
+                if file.at_path
+                else ""
+            ),
+            RESTART,
+            path=state.path,
+            inode=file.inode,
+        )
+    elif replaced:
+        report.find(
+            "log-rotated",
+            ERROR,
+            f"the module wants {state.path}, but descriptor {file.descriptor} is still open on {file.path}, "
+            "so no new event is seen",
+            f"The {state.scheduler} module does not follow this kind of rotation. {RESTART}",
+            path=state.path,
+            open_path=file.path,
+        )
+    else:
+        _report_truncated(state.path, file.offset, file.size_bytes, report)
+
+
+def _path_names(path: str, file: OpenFile, disk: Disk) -> bool:
+    if os.path.normpath(path) == file.path:
+        return file.at_path is None or file.at_path.inode == file.inode
+    # Either the file was renamed, or the path goes through a link.
+    if not disk.is_running and file.path.startswith(os.path.normpath(path)):
+        return False
+    status = disk.status(path)
+    if not isinstance(status, OSError):
+        return status.st_ino == file.inode
+    if status.errno == errno.ENOENT and disk.is_running:
+        return False
+    raise _cannot_see(path, status)
+
+
+def _will_notice(state: State, replaced: bool, disk: Disk) -> bool:
+    if state.scheduler == "sge":
+        return replaced
+    if not state.record.has("event_idx_path"):
+        return False
+    status = disk.status(state.record.text("event_idx_path"))
+    remembered = state.record.number("event_idx_stat.st_mtim.tv_sec|event_idx_stat.st_mtime")
+    return not isinstance(status, OSError) and disk.is_older(status) and int(status.st_mtime) != remembered
+
+
+def _check_reopened_log(state: State, disk: Disk, report: Report) -> None:
+    """pbs opens the day's log at each poll, and remembers an offset in it."""
+    path, offset = state.path, state.record.number("log_offset")
+    status = disk.status(path)
+    if isinstance(status, OSError):
+        if status.errno != errno.ENOENT or not disk.is_running:
+            raise _cannot_see(path, status)
+        if offset:
+            report.find(
+                "log-deleted",
+                ERROR,
+                f"{path} is gone, and the module will skip the first {offset:,} bytes of a new one",
+                RESTART,
+                path=path,
+            )
+        else:
+            report.find(
+                "log-missing", NOTE, f"{path} does not exist yet; the module is waiting for it", path=path
+            )
+    elif stat.S_ISDIR(status.st_mode):
+        _report_read_error(path, "it is a directory", False, report)
+    elif status.st_size < offset:
+        if not (disk.is_running or disk.is_older(status)):
+            raise NoFileInformation(f"{path} has changed since the snapshot", "Run seg-check with -p.")
+        _report_truncated(path, offset, status.st_size, report)
+    elif status.st_size > offset and disk.is_older(status, 3):
+        later = disk.later_log(path)
+        if later:
+            report.find(
+                "log-rotated",
+                ERROR,
+                f"the server has moved on to {later}, but the module waits for the end of a line in {path}",
+                "Append a newline to that file, and the module will go on.",
+                path=path,
+            )
+
+
+def _cannot_see(path: str, error: OSError) -> NoFileInformation:
+    return NoFileInformation(
+        f"whether {path} was replaced or truncated is unknown: {error.strerror}",
+        "Run seg-check with -p, as a user who can see that file.",
+    )
+
+
+def _report_truncated(path: str, offset: int, size: int, report: Report) -> None:
+    report.find(
+        "log-truncated",
+        ERROR,
+        f"{path} has {size:,} bytes, but the module reads on from byte {offset:,}, so it misses new events",
+        f"The log was truncated or replaced by a shorter one, as by logrotate's copytruncate. {RESTART}",
+        path=path,
+        offset_bytes=offset,
+        size_bytes=size,
+    )
+
+
+def _report_read_error(path: str, evidence: str, spinning: bool, report: Report) -> None:
+    consequence = "retries without a pause" if spinning else "polls on in silence"
+    report.find(
+        "spinning-on-read-error" if spinning else "log-read-error",
+        ERROR,
+        f"reading {path} fails ({evidence}), and the module {consequence}",
+        f"Check that it is a regular file, and not a stale NFS handle. {RESTART}",
+        path=path,
+    )

@@ -1,0 +1,48 @@
+"""Torque's pbs_server, in the C layout of 2.5 and the C++ layout of 6.1."""
+
+from typing import Dict, Optional
+
+from gdbext.daemons.base import Daemon
+from gdbext.daemons.insight import Insight
+from gdbext.heap.knowledge import Knowledge
+from gdbext.report import Report
+from gdbext.target.target import Target
+
+
+class Torque(Daemon):
+    name = "pbs_server"
+
+    @classmethod
+    def recognises(cls, target: Target) -> bool:
+        program = target.modules.executable
+        return target.program == cls.name or bool(
+            program and program.symbol("svr_attr_def") and program.symbol("server")
+        )
+
+    def check(self, report: Report) -> None:
+        from gdbext.daemons.torque.check import check
+
+        check(self.target, report, contents=False)
+
+    def version(self) -> Optional[str]:
+        from gdbext.daemons.torque.server import version
+
+        return version(self.target)
+
+    def load(self) -> Dict[str, int]:
+        from gdbext.daemons.torque.server import load
+
+        return load(self.target)
+
+    def heap_knowledge(self) -> Knowledge:
+        from gdbext.daemons.torque.knowledge import TorqueKnowledge
+
+        return TorqueKnowledge(self.target)
+
+    def insight(self) -> Insight:
+        from gdbext.daemons.torque.insight import TorqueInsight
+
+        return TorqueInsight(self.target)
+
+
+DAEMON = Torque
