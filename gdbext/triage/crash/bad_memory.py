@@ -205,17 +205,15 @@ def _beyond_object(fault: Fault, access: Origin, address: int) -> Cause:
 
 def _walked_from(tracer: Tracer, point: Point, address: int) -> Optional[Origin]:
     """The array that a loop of the daemon's has walked along, until its memory ended."""
-    memory = tracer.target.memory
-    if tracer.stack.places[point.level].role == RUNTIME or not memory.is_readable(address - _WIDEST_ACCESS):
+    region_at = tracer.target.memory.region_at
+    last = region_at(address - _WIDEST_ACCESS)
+    if tracer.stack.places[point.level].role == RUNTIME or last is None or last is region_at(address):
         return None
     for operand in point.instruction.operands:
-        is_near = (
-            operand.kind == "memory"
-            and abs(point.registers.get(operand.register, 0) - address) < _WIDEST_ACCESS
-        )
-        start = tracer.start_of(point, operand.register) if is_near else None
-        if start and start.root.value and start.root.value < address and memory.is_readable(start.root.value):
-            return None if memory.is_readable(address) else start.root
+        cursor = point.registers.get(operand.register, 0) if operand.kind == "memory" else 0
+        start = tracer.start_of(point, operand.register) if abs(cursor - address) < _WIDEST_ACCESS else None
+        if start and start.root.value and start.root.value < address and region_at(start.root.value):
+            return start.root
     return None
 
 
