@@ -24,6 +24,8 @@ PATIENTS = [
     ("slurm-14.03.5/slurmctld stepless two_gres lost_job_lists=3", "gres", "gcore"),
     ("slurm-14.03.5/slurmctld stepless", "job_list", "end 107"),
     ("slurm-24.11.5/slurmctld leak copies=3 copy_in_use", "node_usage", "snapshot"),
+    ("heap/64/planted threads=2 rings=2 sessions=3 big=1", "sessions", "snapshot"),
+    ("heap/32/planted strings=9 chain=5", "queue", "abort"),
     ("faults/32/crashes", "faults", "argument"),
     ("faults/64/crashes", "faults", "corrupt"),
     ("faults/64/hangs deadlock waiters=2", "table", "snapshot"),
