@@ -50,17 +50,18 @@ def _watch(options: Options, report: Report) -> None:
                 "Give another file.",
             )
         watch = Watch(pid, Plan(options.every, options.count, _passed_on(options)), seen, file)
+        if options.html:
+            _present(
+                seen, watch, options.html, Report(report.command, report.target)
+            )  # a bad path is to fail now
 
-        def update_page() -> None:
-            if options.html:
-                _present(seen, watch, options.html, Report(report.command, report.target))
-
-        def try_to_update_page() -> None:
+        def after_sample() -> None:
+            so_far = Report(report.command, report.target)
             with contextlib.suppress(UsageError):  # a full disk is reported at the end, if it still is full
-                update_page()
+                _present(seen, watch, options.html, so_far)
+            watch.announce(so_far)
 
-        update_page()  # a bad path is to fail now
-        watch.run(try_to_update_page)
+        watch.run(after_sample)
     try:
         _present(seen, watch, options.html, report)
     except UsageError as error:

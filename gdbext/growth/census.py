@@ -123,7 +123,8 @@ def build_of(program: Optional[Module]) -> str:
     """Tells one build from another, with a build id or without. Empty if its headers are not to be had."""
     if program is None or not program.segments:
         return ""
-    return program.build_id or _digest(repr([tuple(segment) for segment in program.segments]).encode())
+    layout = (b"%x+%x " % (segment.address, segment.memory_size) for segment in program.segments)
+    return program.build_id or _digest(b"".join(layout))
 
 
 def _digest(data: bytes) -> str:

@@ -27,7 +27,7 @@ _ALREADY_TOLD: Set[str] = set()
 
 
 def this_python() -> List[str]:
-    find_us = "import sys; sys.path.insert(0, sys.argv[1]); "
+    find_us = "import sys; sys.path.insert(0, sys.argv[1]); import gdbext; del sys.path[0]; "
     return [sys.executable, "-I", "-c", find_us + _LAUNCH, os.path.dirname(_PACKAGE)]
 
 

@@ -47,7 +47,6 @@ def show(growth: Growth, report: Report) -> None:
     resident = _total(growth, [census.rss_bytes or 0 for census in growth.censuses])
     will_settle = _report_growth_outside_blocks(growth, resident, report) == NOTE
     room = growth.new.room
-    report.summary.update(room_bytes=room and room.bytes, room_limit=room and room.limit)
     if room is None:
         return
     heap_room = room.bytes + growth.new.free_bytes  # malloc fills its free chunks first

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from typing import Callable, NamedTuple, Optional, Sequence
+from typing import Callable, NamedTuple, Optional, Sequence, Set
 
 from gdbext import console, units
 from gdbext.errors import GdbextError, Incomplete, UsageError
@@ -31,6 +31,7 @@ class Watch:
         self._previous: Optional[Census] = None
         self._missed = 0
         self._last_miss = self._unsaved = ""
+        self._announced: Set[object] = set()
         self.ended = ""
 
     def run(self, after_sample: Callable[[], None]) -> None:
@@ -90,11 +91,19 @@ class Watch:
                 self._unsaved = f"cannot write {self._file.path}: {error.strerror}"
                 _tell(self._unsaved)
 
+    def announce(self, so_far: Report) -> None:
+        """Each warning once, when it first arises, as the report may be days away."""
+        for finding in so_far.findings:
+            key = finding.code, finding.details.get("name")
+            if finding.severity != NOTE and key not in self._announced:
+                self._announced.add(key)
+                _tell(f"{finding.severity}: {finding.message}")
+
     def report_course(self, report: Report) -> None:
         report.summary.update(ended=self.ended or None, missed_samples=self._missed)
         if self.ended in ("exited", "restarted"):
             message = f"{self._name} (pid {self._daemon.pid}) {self.ended}, so the watch ended"
-            advice = "If it crashed, run `crash-explain` on its core. The same command watches its next run."
+            advice = "If it crashed, run `crash-explain` on its core. A new watch can add to the same file."
             report.find(f"daemon-{self.ended}", NOTE, message, advice)
         if self._missed:
             message = (

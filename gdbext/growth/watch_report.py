@@ -28,7 +28,16 @@ class Chart(NamedTuple):
 
 def describe(history: History, report: Report) -> List[Chart]:
     censuses = history.censuses
-    report.summary.update(samples=history.samples, seconds_left=None, growth_bytes_per_hour=None)
+    room = history.latest and history.latest.room
+    report.summary.update(
+        samples=history.samples,
+        missed_samples=None,
+        ended=None,
+        room_bytes=room and room.bytes,
+        room_limit=room and room.limit,
+        seconds_left=None,
+        growth_bytes_per_hour=None,
+    )
     charts = []
     if len(censuses) > 1:
         seconds = censuses[-1].taken_at - censuses[0].taken_at

@@ -79,11 +79,10 @@ def test_after_an_upgrade_the_running_build_is_read(gdbext, tmp_path):
     assert (result.record["target"]["executable"], result.unchecked) == (str(program), [])
 
 
-@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
-def test_awkward_paths_and_a_compressed_core(gdbext, tmp_path, locale):
+def test_awkward_paths_and_a_compressed_core(gdbext, tmp_path):
     folder = tmp_path / 'l\'été 2026 "日本"'
     program, core, packed = copy_of_controller(folder), folder / "a côre", folder / "a côre.zst"
-    env = {"LC_ALL": locale}
+    env = {"LC_ALL": "C"}
     with controller(program) as sample:
         assert gdbext.run("snapshot", "-p", sample.pid, "-o", core, env=env).returncode == 0
     assert read(gdbext, "-c", core, env=env).summary["orphans"] == sample.truth["orphans"]

@@ -184,7 +184,7 @@ def test_a_daemon_whose_main_thread_has_ended(system_gdbext, tmp_path):
 
 @pytest.mark.parametrize("arch", [X86_64, I386], ids=lambda arch: arch.name)
 def test_more_mappings_than_an_elf_header_can_count(arch):
-    segments = [Segment(PT_LOAD, 6, 0, 4096 * number, 0, 4096) for number in range(70_000)]
+    segments = [Segment(PT_LOAD, 6, 0, 4096 * number, 0, 4096, 4096) for number in range(70_000)]
     assert Elf(writer.headers(arch, segments, []), "core").segments[1:] == segments
 
 

@@ -58,6 +58,7 @@ def test_a_watch_that_is_resumed_names_what_grows(system_gdbext, tmp_path):
     assert (result.summary["room_limit"], result.summary["room_bytes"]) == ("address-space", limit - mapped)
     expected = (limit - mapped) / result.summary["change"]["used_bytes"] * result.summary["seconds"]
     assert expected / 3 < result.summary["seconds_left"] < expected * 3
+    assert "warning: cache grew steadily" in result.stderr
     assert page.read_text().count("<polyline") == 5
     assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
     assert file.stat().st_size < 4 * 5000
