@@ -1,7 +1,7 @@
 """What we ask of a debugger: types, expressions and stacks. `gdbapi` answers; tests use a fake."""
 
 import abc
-from typing import ContextManager, List, NamedTuple, Optional, Tuple
+from typing import ContextManager, Dict, Iterable, List, NamedTuple, Optional, Tuple
 
 from gdbext.target.declarations import Declarations
 from gdbext.target.types import Type
@@ -47,6 +47,11 @@ class Frame(abc.ABC):
     @abc.abstractmethod
     def register(self, name: str) -> Optional[int]:
         """None when its value in this frame is lost."""
+
+    def registers(self, names: Iterable[str]) -> Dict[str, int]:
+        """Those whose values are not lost."""
+        values = {name: self.register(name) for name in names}
+        return {name: value for name, value in values.items() if value is not None}
 
     @abc.abstractmethod
     def variables(self) -> List[Variable]:

@@ -80,6 +80,7 @@ class Stack:
         self.thread = thread
         self.tid = thread.tid
         self.frames = thread.frames()
+        self._registers: Dict[int, Dict[str, int]] = {}
         self.places = [self._place(frame) for frame in self.frames]
 
     def is_interrupted(self, level: int) -> bool:
@@ -146,8 +147,12 @@ class Stack:
         """By family. For a caller only those that calls preserve, as gdb makes up the others."""
         arch = self.target.arch
         families = x86.FAMILIES if self.is_interrupted(level) else x86.CONVENTIONS[arch.word].preserved
-        values = {name: self.frames[level].register(x86.register_name(name, arch)) for name in families}
-        return {name: value for name, value in values.items() if value is not None}
+        if level not in self._registers:
+            names = {x86.register_name(family, arch): family for family in families}
+            self._registers[level] = {
+                names[n]: value for n, value in self.frames[level].registers(names).items()
+            }
+        return self._registers[level]
 
 
 def _all_stacks(target: Target) -> List[Stack]:

@@ -119,7 +119,7 @@ def test_an_argument_is_followed_up_through_its_callers(explained):
         ("freed", "use-after-free", "what glibc writes into a freed block"),
         ("stale", "use-after-free", "`task->queue` (0x"),
         ("fortify", "buffer-overrun", "strcpy would have overrun `label`"),
-        ("walk", "buffer-overrun", "`task->name` in walk_fault) ran off the end of its memory, 4.1 kB on"),
+        ("walk", "buffer-overrun", "`task->name` (in walk_fault) ran off the end of its memory, 4.1 kB on"),
         ("truncated", "mapped-file-lost", "was cut short"),
         ("text", "wild-pointer", "holds text"),
         ("assertion", "assertion-failed", "task->id < 0"),

@@ -63,8 +63,8 @@ def test_a_healthy_controller_is_clean_and_its_page_is_self_contained(system_gdb
     controller, page = patient(), tmp_path / "page.html"
     result = system_gdbext("triage", "-p", controller.pid, "--watch", "60", "--html", page)
     version = subprocess.check_output([controller.lab.build.controller, "-V"], text=True).split()[-1]
-    assert (result.codes, result.summary["version"], result.summary["load"]["jobs"]) == (
-        set(),
+    assert (result.summary["verdict"], result.summary["version"], result.summary["load"]["jobs"]) == (
+        "clean",
         version,
         3,
     )

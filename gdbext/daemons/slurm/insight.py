@@ -23,6 +23,7 @@ _HELPER_NAMES = re.compile(
     r"(slurm_)?(_?x(m|c|re|rec)alloc|xfree|xsize|_?xstr|xhash_|list_|bit_|host(list|set)_|(un)?pack(\d|mem|str|_time)"
     r"|(un)?lock_slurmctld$|(fatal|fatal_abort|error|info|verbose|debug\d?|log_var|log_oom|_*xassert_failed)$)"
 )
+_ACCOUNTING_LOCKS = ("assoc", "file", "qos", "res", "tres", "user", "wckey")
 _WAITS = {"_wr_rdlock": "read", "_wr_wrlock": "write"}
 _MOODS = {"idle": "idle", "allocated": "busy", "mixed": "busy", "completing": "busy", "future": "off"}
 
@@ -68,12 +69,11 @@ class SlurmInsight(Insight):
         return [NamedLock(x.name, x.address, x.size, (n[0], n[1])) for x, n in zip(found, counters)]
 
     def lock_name(self, address: int) -> Optional[str]:
-        array = self.controller.variable("assoc_mgr_locks")
-        if array.type.kind != "array" or not 0 <= address - array.address < array.type.size:
+        array = self.controller.target.symbol("assoc_mgr_locks", self.controller.core_modules)
+        if array is None or array.size != len(_ACCOUNTING_LOCKS) * untyped.RWLOCK_BYTES:
             return None
-        names = self.controller.target.type("assoc_mgr_lock_datatype_t").enumerators
-        name = names.get((address - array.address) // array.type.target.size)
-        return f"assoc_mgr {name.lower().replace('_', ' ')}" if name else None
+        index = (address - array.address) // untyped.RWLOCK_BYTES
+        return f"assoc_mgr {_ACCOUNTING_LOCKS[index]} lock" if 0 <= index < len(_ACCOUNTING_LOCKS) else None
 
     def awaited_lock(self, frames: Sequence[Frame]) -> Optional[Tuple[str, str]]:
         for frame in frames:

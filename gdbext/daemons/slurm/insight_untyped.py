@@ -13,7 +13,7 @@ from gdbext.errors import Incomplete
 
 _ITERATOR_MAGIC = 0xDEADBEFF
 _GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
-_RWLOCK_BYTES = 56
+RWLOCK_BYTES = 56
 _LOADED_ADDRESS = re.compile(r"(?:lea .*# |mov +\$)(0x[0-9a-f]+)")
 _COMPARED_FIELD = re.compile(r"cmp +(?:%e\w\w,)?(0x[0-9a-f]+)\(%r(?!ip|sp)\w+\)")
 
@@ -48,10 +48,10 @@ def named_locks(controller: Controller) -> List[NamedLock]:
     """The array is static, but lock_slurmctld loads the address of each of its locks."""
     loaded = {int(address, 16) for address in _LOADED_ADDRESS.findall(_code(controller, "lock_slurmctld"))}
     for first in sorted(loaded):
-        addresses = [first + index * _RWLOCK_BYTES for index in range(len(locks.NAMES))]
+        addresses = [first + index * RWLOCK_BYTES for index in range(len(locks.NAMES))]
         region = controller.memory.region_at(first)
         if region and "w" in region.permissions and loaded.issuperset(addresses[:4]):
-            return [NamedLock(n, a, _RWLOCK_BYTES) for n, a in zip(locks.NAMES, addresses) if a in loaded]
+            return [NamedLock(n, a, RWLOCK_BYTES) for n, a in zip(locks.NAMES, addresses) if a in loaded]
     return []
 
 

@@ -1,7 +1,7 @@
 """Threads and frames. The user's selection is always put back."""
 
 import contextlib
-from typing import Iterator, List, Optional
+from typing import Dict, Iterable, Iterator, List, Optional
 
 import gdb
 
@@ -16,7 +16,8 @@ _SIGNAL_INFO_WORDS = 8
 def switched_to(thread: gdb.InferiorThread) -> Iterator[None]:
     before = gdb.selected_thread()
     if before is None or before.num == thread.num:
-        thread.switch()
+        if before is None:
+            thread.switch()
         yield
         return
     frame = None
@@ -57,6 +58,10 @@ class GdbFrame(Frame):
                 return int(value) % (1 << 8 * value.type.sizeof)
             except (gdb.error, ValueError):
                 return None
+
+    def registers(self, names: Iterable[str]) -> Dict[str, int]:
+        with switched_to(self.thread):  # once, as each switch makes gdb unwind the stack again
+            return super().registers(names)
 
     def variables(self) -> List[Variable]:
         found = []

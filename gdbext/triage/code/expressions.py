@@ -135,10 +135,12 @@ def _plus(subscript: str, number: int) -> str:
     return f"{subscript} {'-' if number < 0 else '+'} {abs(number)}" if number else subscript
 
 
-def _member(address: _Address, size: int) -> Expression:
+def _member(address: _Address, size: int) -> Optional[Expression]:
     """The object at an address: a scalar if `size` is given, else the largest thing that starts there."""
     pointer, offset, subscript = address
     if not (pointer.type and _has_pointee(pointer.type)):
+        if pointer.text.startswith("*("):  # a chain of bare offsets tells nobody anything
+            return None
         terms = [pointer.text, *(["..."] if subscript else []), *([hex(offset)] if offset else [])]
         return Expression(f"*({' + '.join(terms)})", None)
     whole = pointer.type.target

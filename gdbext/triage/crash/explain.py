@@ -84,7 +84,9 @@ def report_crash(fault: Fault, report: Report) -> None:
     _note_shutdown(report, stack)
     report.table("frames", ()).extend({"level": n, **each.row()} for n, each in enumerate(stack.places))
     report.blocks.append(Listing(f"Stack of thread {stack.tid}", listing(stack.places, level), True))
-    note_missing_symbols(report, stack, level, "the source line, the name of the bad value and the records")
+    note_missing_symbols(
+        report, stack, level, "the source line, the name of the bad value and more of the records involved"
+    )
 
 
 def _on_behalf_of(records: List[Row]) -> str:

@@ -49,7 +49,6 @@ class ThreadView:
         self.own_place: Place = stack.own_place
         self.call = call
         self.wait = wait
-        self.sp = stack.frames[0].register(stack.target.arch.sp) if stack.frames else None
         self.lock: Optional[Lock] = None  # that it waits for
         self.holds: List[str] = []
         self.is_locking = False  # its code is between taking and dropping the daemon's named locks

@@ -64,6 +64,7 @@ class SystemCall(NamedTuple):
     name: str
     kind: str
     arguments: List[int]
+    sp: int
 
 
 class Wait(NamedTuple):
@@ -89,15 +90,18 @@ def system_call(registers: Dict[str, int], arch: Arch) -> Optional[SystemCall]:
         # A timed wait that an earlier stop interrupted. Its arguments are still there.
         is_futex = arguments[1] in _TIMED_FUTEX_WAITS
         name = "sleep" if arguments[0] < _LARGEST_CLOCK else "futex" if is_futex else "poll"
-    return SystemCall(name, kind, arguments)
+    return SystemCall(name, kind, arguments, registers.get(arch.sp, 0))
 
 
 def call_of(stack: Stack) -> Optional[SystemCall]:
     arch = stack.target.arch
     families = ("ax", *x86.CONVENTIONS[arch.word].system_call_arguments)
     names = [x86.register_name(family, arch) for family in families]
-    values = {name: stack.frames[0].register(name) for name in (*names, f"orig_{names[0]}") if stack.frames}
-    return system_call({name: value for name, value in values.items() if value is not None}, arch)
+    return (
+        system_call(stack.frames[0].registers([*names, arch.sp, f"orig_{names[0]}"]), arch)
+        if stack.frames
+        else None
+    )
 
 
 def wait_of(stack: Stack, call: Optional[SystemCall], others: Sequence[Stack]) -> Wait:

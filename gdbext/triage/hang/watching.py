@@ -57,6 +57,7 @@ class _Watch:
         self._in_state = {state: set(views) for state in "RDT"}  # the threads seen in it at every look
 
     def run(self, seconds: float) -> Progress:
+        earlier_children = self._facts.children
         if self._asleep:
             self._keep_unmoved(sampling.sample(self._facts))
         first = last = self._look()
@@ -81,8 +82,17 @@ class _Watch:
         if self._asleep:
             self._keep_unmoved(sampling.sample(self._facts))
         is_stopped = self._in_state["T"] == set(self._views)
+        # A child that has only just ended is about to be collected.
+        children = [each for each in self._facts.children if each.state != "Z" or each in earlier_children]
         return Progress(
-            elapsed, looks, self._facts, self._asleep, spinning, cpu, self._in_state["D"], is_stopped
+            elapsed,
+            looks,
+            self._facts._replace(children=children),
+            self._asleep,
+            spinning,
+            cpu,
+            self._in_state["D"],
+            is_stopped,
         )
 
     def _look(self) -> Dict[int, ThreadFacts]:
@@ -111,9 +121,10 @@ class _Watch:
         for tid in list(self._asleep):
             view, registers = self._views[tid], sample.registers.get(tid, {})
             call = waits.system_call(registers, arch)
-            is_same = call and view.call and call.arguments[0] == view.call.arguments[0]
-            is_same = is_same or (call and view.wait.kind == waits.COUNTER_LOCK)
-            if not is_same or registers[arch.sp] != view.sp:
+            is_same = bool(call and view.call and call.sp == view.call.sp)
+            if call and view.call and view.wait.kind != waits.COUNTER_LOCK:
+                is_same = is_same and call.arguments[0] == view.call.arguments[0]
+            if not is_same:
                 self._asleep.remove(tid)
 
     def _loops(self, tids: List[int]) -> Dict[int, int]:

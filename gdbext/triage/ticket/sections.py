@@ -99,6 +99,11 @@ class Triage:
                     whole.findings.append(finding._replace(details={**finding.details, "section": name}))
             for gap in section.gaps:
                 whole.gap(*gap)
+        # Installing debug info is advised once.
+        advised = {gap.advice for gap in whole.gaps}
+        whole.findings = [
+            each._replace(advice="") if each.advice in advised else each for each in whole.findings
+        ]
         verdict, sentence = self._verdict(whole)
         whole.summary.update(
             self._sections["daemon"].summary, verdict=verdict, redacted=self._settings.redacts
