@@ -61,7 +61,7 @@ class NativeKernel(Kernel):
             raise OSError(f"{library} is out of date")
         self._owned = {
             "shape_slots": reserve(8 * layout.MOST_SHAPES),
-            "edges": reserve(16 * layout.EDGE_SLOTS),
+            "edges": reserve(16 * layout.EDGE_SLOTS, dense=True),
         }
         # The twin's own methods stay in use for single blocks, and need its index too.
         self._index = functools.partial(loaded.scan_index, ctypes.c_void_p(address_of(tables.state)))

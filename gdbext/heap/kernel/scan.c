@@ -12,7 +12,24 @@
 /* A block's bytes, with how much of them to scan. */
 struct view { const u8 *bytes; u64 words; const struct cell *cell; };
 
+/*
+ * The tables, as one call reads them. It keeps the span and the area of the last search, which usually serve
+ * the next too. The hot loops are compiled once for each word size.
+ */
+struct reader { struct heap *h; u64 word, lowest, extent; struct span span; struct area area; };
+
+#define FOR_WORD_SIZE(function, h, ...) \
+	((h)->word == 8 ? function(READER(h, 8), __VA_ARGS__) : function(READER(h, 4), __VA_ARGS__))
+#define READER(h, word) (struct reader[]){ reader_of(h, word) }
+
 static const struct cell whole_block;
+
+INLINE struct reader reader_of(struct heap *h, u64 word)
+{
+	u64 lowest = h->area_count ? h->areas[0].start : 0, end = h->area_count ? h->areas[h->area_count - 1].end : 0;
+
+	return (struct reader){ h, word, lowest, end - lowest, { 0, 0, 0 }, { 0, 0, 0, 0 } };
+}
 
 INLINE u64 integer(const u8 *bytes, u64 size)
 {
@@ -24,9 +41,14 @@ INLINE u64 integer(const u8 *bytes, u64 size)
 	return __builtin_memcpy(&narrow, bytes, 4), narrow;
 }
 
-INLINE u64 word_at(const struct heap *h, const u8 *bytes, u64 index)
+INLINE u64 word_at(const struct reader *r, const u8 *bytes, u64 index)
 {
-	return integer(bytes + index * h->word, h->word);
+	return integer(bytes + index * r->word, r->word);
+}
+
+INLINE int may_be_heap(const struct reader *r, u64 value)
+{
+	return value - r->lowest < r->extent;
 }
 
 /* In a sorted table whose rows start with their first and last address, the row that holds `address`. */
@@ -42,43 +64,51 @@ INLINE const void *row_at(const void *table, u64 count, u64 size, u64 address)
 	return address < ((const u64 *)row)[1] ? row : 0;
 }
 
-INLINE const u8 *bytes_at(const struct heap *h, u64 address, u64 size)
+INLINE const u8 *bytes_at(struct reader *r, u64 address, u64 size)
 {
-	const struct span *span = row_at(h->spans, h->span_count, sizeof(*span), address);
+	if (address - r->span.start >= r->span.end - r->span.start) {
+		const struct span *span = row_at(r->h->spans, r->h->span_count, sizeof(*span), address);
 
-	return span && size <= span->end - address ? span->bytes + (address - span->start) : 0;
-}
-
-INLINE u64 read_word(const struct heap *h, u64 address)
-{
-	const u8 *bytes = bytes_at(h, address, h->word);
-
-	return bytes ? integer(bytes, h->word) : 0;
-}
-
-INLINE const u32 *bucket_at(const struct heap *h, u64 address)
-{
-	const struct area *area = row_at(h->areas, h->area_count, sizeof(*area), address);
-
-	return area ? h->buckets + area->first_bucket + ((address - area->start) >> area->shift) : 0;
-}
-
-INLINE u64 block_at(const struct heap *h, u64 address)
-{
-	const u32 *bucket = bucket_at(h, address);
-	u64 low, high;
-
-	if (!bucket)
-		return NONE;
-	for (low = bucket[0], high = bucket[1]; low < high;) {
-		u64 middle = (low + high) / 2;
-
-		if (h->blocks[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
+		if (!span)
+			return 0;
+		r->span = *span;
 	}
-	return low && address - h->blocks[low - 1].start < h->blocks[low - 1].words * h->word ? low - 1 : NONE;
+	return size <= r->span.end - address ? r->span.bytes + (address - r->span.start) : 0;
+}
+
+INLINE u64 read_word(struct reader *r, u64 address)
+{
+	const u8 *bytes = bytes_at(r, address, r->word);
+
+	return bytes ? integer(bytes, r->word) : 0;
+}
+
+INLINE const u32 *bucket_at(struct reader *r, u64 address)
+{
+	if (!may_be_heap(r, address))
+		return 0;
+	if (address - r->area.start >= r->area.end - r->area.start) {
+		const struct area *area = row_at(r->h->areas, r->h->area_count, sizeof(*area), address);
+
+		if (!area)
+			return 0;
+		r->area = *area;
+	}
+	return r->h->buckets + r->area.first_bucket + ((address - r->area.start) >> r->area.shift);
+}
+
+INLINE u64 block_at(struct reader *r, u64 address)
+{
+	const u32 *bucket = bucket_at(r, address);
+	const struct block *block;
+	u64 first, count;
+
+	if (!bucket || !bucket[1])
+		return NONE;
+	first = bucket[0] - !!bucket[0]; /* the block before the bucket may reach into it */
+	for (block = r->h->blocks + first, count = bucket[1] - first; count > 1; count -= count / 2)
+		block += block[count / 2].start <= address ? count / 2 : 0;
+	return address - block->start < block->words * r->word ? (u64)(block - r->h->blocks) : NONE;
 }
 
 EXPORT scan_version(void)
@@ -88,28 +118,29 @@ EXPORT scan_version(void)
 
 EXPORT scan_walk(struct heap *h, u64 end, u64 arena_bit, u64 budget)
 {
+	struct reader *r = READER(h, h->word);
 	u64 word = h->word, start = h->address, chunk = start;
-	const u8 *bytes = start <= end ? bytes_at(h, start, end - start + 2 * word) : 0;
+	const u8 *bytes = start <= end ? bytes_at(r, start, end - start + 2 * word) : 0;
 
 	if (!bytes)
 		return BAD_SIZE;
 	for (; chunk < end; h->address = chunk) {
 		const u8 *header = bytes + (chunk - start);
-		u64 field = word_at(h, header, 1), size = field & ~7ull;
+		u64 field = word_at(r, header, 1), size = field & ~7ull;
 
 		if (!budget--)
 			return PAUSED;
 		if (size < 4 * word || size & (h->alignment - 1) || size > end - chunk || field & 2 || size >> 34)
 			return BAD_SIZE;
 		__builtin_prefetch(header + 1024);
-		if (word_at(h, header + size, 1) & 1) {
+		if (word_at(r, header + size, 1) & 1) {
 			if ((field & 4) != arena_bit)
 				return BAD_SIZE;
 			h->blocks[h->count++] = (struct block){ chunk + 2 * word, size / word - 1, 0 };
-		} else if (word_at(h, header + size, 0) != size) {
+		} else if (word_at(r, header + size, 0) != size) {
 			return BAD_FOOTER;
-		} else if (read_word(h, word_at(h, header, 2) + 3 * word) != chunk ||
-			   read_word(h, word_at(h, header, 3) + 2 * word) != chunk) {
+		} else if (read_word(r, word_at(r, header, 2) + 3 * word) != chunk ||
+			   read_word(r, word_at(r, header, 3) + 2 * word) != chunk) {
 			return BAD_LINK;
 		} else {
 			h->found++;
@@ -137,13 +168,15 @@ EXPORT scan_index(struct heap *h)
 
 EXPORT scan_find(struct heap *h, u64 address)
 {
-	return block_at(h, address);
+	return block_at(READER(h, h->word), address);
 }
 
 EXPORT scan_release(struct heap *h, u64 offset, u64 words, u64 masked)
 {
+	struct reader *r = READER(h, h->word);
+
 	while (h->address) {
-		u64 start = h->address + offset, index = block_at(h, start);
+		u64 start = h->address + offset, index = block_at(r, start);
 		struct block *block = index == NONE ? 0 : h->blocks + index;
 
 		if (!block || block->start != start || block->label & IDLE || (words && block->words != words))
@@ -152,7 +185,7 @@ EXPORT scan_release(struct heap *h, u64 offset, u64 words, u64 masked)
 		h->found++;
 		h->found_bytes += block->words * h->word;
 		h->target = start;
-		h->address = read_word(h, start) ^ (masked ? start >> 12 : 0);
+		h->address = read_word(r, start) ^ (masked ? start >> 12 : 0);
 	}
 	return DONE;
 }
@@ -162,10 +195,20 @@ INLINE u64 top_bit(u64 value)
 	return 63 - __builtin_clzll(value | 1);
 }
 
-INLINE int is_text(const struct heap *h, const u8 *bytes, u64 size, int exact)
+/* All eight bytes are from 32 to 126. */
+INLINE int is_printable(u64 bytes)
+{
+	const u64 ones = 0x0101010101010101;
+
+	return !(((bytes - 32 * ones) | (bytes + ones) | bytes) & 128 * ones);
+}
+
+INLINE int is_text(struct reader *r, const u8 *bytes, u64 size, int exact)
 {
 	u64 length = 0, most = size < 128 ? size : 128;
 
+	while (length + 8 <= most && is_printable(integer(bytes + length, 8)))
+		length += 8;
 	for (; length < most && bytes[length]; length++)
 		if (bytes[length] < 32 ? bytes[length] < 9 || bytes[length] > 13 : bytes[length] > 126 && length < 8)
 			return 0;
@@ -173,13 +216,33 @@ INLINE int is_text(const struct heap *h, const u8 *bytes, u64 size, int exact)
 		return 0;
 	if (length < 128 && size > 2 * length + 64)
 		return 0;
-	return size < h->word || !bytes_at(h, word_at(h, bytes, 0), 1);
+	/* A 64-bit address has a zero among its bytes. */
+	return size < r->word || (r->word == 8 && length >= 8) || !bytes_at(r, word_at(r, bytes, 0), 1);
 }
 
-INLINE struct shape shape_of(const struct heap *h, const struct block *block, u64 fine)
+INLINE int is_leaf(const struct reader *r, const u8 *bytes, u64 words)
 {
-	u64 usable = block->words * h->word, header = 2 * h->header_integer, words;
-	const u8 *bytes = bytes_at(h, block->start, usable);
+	if (!bytes || words > MOST_LEAF_WORDS)
+		return 0;
+	while (words)
+		if (may_be_heap(r, word_at(r, bytes, --words)))
+			return 0;
+	return 1;
+}
+
+INLINE const struct code *code_at(struct reader *r, u64 value)
+{
+	const struct heap *h = r->h;
+
+	if (!h->code_count || value < h->codes->start || value >= h->codes[h->code_count - 1].end || bucket_at(r, value))
+		return 0;
+	return row_at(h->codes, h->code_count, sizeof(*h->codes), value);
+}
+
+INLINE struct shape shape_of(struct reader *r, const struct block *block, const u8 *bytes, u64 fine)
+{
+	const struct heap *h = r->h;
+	u64 usable = block->words * r->word, header = 2 * h->header_integer, words;
 	struct shape shape = { usable, 0, h->shapes[block->label & NUMBER].traits & 0xff };
 
 	if (!bytes)
@@ -197,19 +260,19 @@ INLINE struct shape shape_of(const struct heap *h, const struct block *block, u6
 	for (u64 i = 0; i < h->magic_count && !(shape.traits & 0xff00); i++)
 		if (h->magics[i].offset + 4 <= shape.size && integer(bytes + h->magics[i].offset, 4) == h->magics[i].value)
 			shape.traits |= (i + 1) << 8;
-	words = shape.size < SIGN_WORDS * h->word ? (u32)shape.size / (u32)h->word : SIGN_WORDS;
+	words = shape.size < SIGN_WORDS * r->word ? shape.size / r->word : SIGN_WORDS;
 	for (u64 i = 0; i < words; i++) {
-		u64 value = word_at(h, bytes, i), index;
-		const struct code *code = shape.code ? 0 : row_at(h->codes, h->code_count, sizeof(*code), value);
+		u64 value = word_at(r, bytes, i), index;
+		const struct code *code;
 
-		if (code && (!i || code->executable)) {
+		if (!shape.code && (code = code_at(r, value)) && (!i || code->executable)) {
 			shape.code = value;
 			shape.traits |= i << 16;
-		} else if (fine && (index = block_at(h, value)) != NONE && !(h->blocks[index].label & IDLE)) {
+		} else if (fine && (index = block_at(r, value)) != NONE && !(h->blocks[index].label & IDLE)) {
 			shape.traits |= 1ull << (32 + i);
 		}
 	}
-	if (!(shape.traits & 0xffff) && !shape.code && is_text(h, bytes, shape.size, shape.traits & IS_EXACT)) {
+	if (!(shape.traits & 0xffff) && !shape.code && is_text(r, bytes, shape.size, shape.traits & IS_EXACT)) {
 		shape.size = usable - (shape.traits & HAS_HEADER ? header : 0);
 		shape.traits = (shape.traits & ~(u64)IS_EXACT) | IS_TEXT;
 	}
@@ -236,15 +299,20 @@ INLINE u32 *slot_of(const struct heap *h, struct shape shape)
 	}
 }
 
-EXPORT scan_classify(struct heap *h, u64 first, u64 last, u64 fine)
+INLINE u64 classify(struct reader *r, u64 first, u64 last, u64 fine)
 {
+	struct heap *h = r->h;
+
 	for (struct block *block = h->blocks + first; block < h->blocks + last; block++) {
 		struct shape shape;
+		const u8 *bytes;
 		u32 *number;
 
 		if (block->label & REACHED)
 			continue;
-		shape = shape_of(h, block, fine);
+		if ((bytes = bytes_at(r, block->start, block->words * r->word)))
+			__builtin_prefetch(bytes + 1024);
+		shape = shape_of(r, block, bytes, fine);
 		number = slot_of(h, shape);
 		if (!*number && h->shape_count >= MOST_FINE_SHAPES) {
 			shape = (struct shape){ 1ull << top_bit(shape.size) >> !shape.size, 0, shape.traits & (HAS_HEADER | 0xff) };
@@ -252,23 +320,29 @@ EXPORT scan_classify(struct heap *h, u64 first, u64 last, u64 fine)
 		}
 		if (!*number)
 			h->shapes[*number = h->shape_count++] = shape;
-		block->label = *number;
+		block->label = *number | (is_leaf(r, bytes, block->words) ? LEAF : 0);
 	}
 	return DONE;
 }
 
-INLINE struct view view_of(const struct heap *h, const struct block *block)
+EXPORT scan_classify(struct heap *h, u64 first, u64 last, u64 fine)
 {
-	struct view view = { bytes_at(h, block->start, block->words * h->word), block->words, &whole_block };
+	return FOR_WORD_SIZE(classify, h, first, last, fine);
+}
+
+INLINE struct view view_of(struct reader *r, const struct block *block)
+{
+	const struct heap *h = r->h;
+	struct view view = { bytes_at(r, block->start, block->words * r->word), block->words, &whole_block };
 
 	if (!view.bytes)
 		return (struct view){ 0, 0, &whole_block };
 	if (block->label & REACHED)
 		view.cell = h->cells + (block->label & NUMBER);
 	if (view.cell->header && view.cell->header <= view.words) {
-		u64 asked = integer(view.bytes + h->header_integer, h->header_integer) >> (h->word == 8 ? 3 : 2);
+		u64 asked = integer(view.bytes + h->header_integer, h->header_integer) / r->word;
 
-		view.bytes += view.cell->header * h->word;
+		view.bytes += view.cell->header * r->word;
 		view.words -= view.cell->header;
 		view.words = asked < view.words ? asked : view.words;
 	}
@@ -277,29 +351,44 @@ INLINE struct view view_of(const struct heap *h, const struct block *block)
 	return view;
 }
 
-/* The word under the cursor: those of the block come first, then the elements of its chain. */
-INLINE int fetch(const struct heap *h, const struct view *view, struct cursor *at, u64 *value)
+/* A pointer's bucket and then its block are likely cache misses, so both are fetched ahead. */
+INLINE void prefetch_target(struct reader *r, u64 value, int has_bucket)
+{
+	const u32 *bucket = bucket_at(r, value);
+
+	if (bucket)
+		__builtin_prefetch(has_bucket ? (const void *)(r->h->blocks + *bucket) : bucket);
+}
+
+/* The next word that may be a pointer: those of the block come first, then the elements of its chain. */
+INLINE int fetch(struct reader *r, const struct view *view, struct cursor *at, u64 *value)
 {
 	const struct cell *cell = view->cell;
 
-	if (at->position < view->words)
-		return *value = word_at(h, view->bytes, at->position), 1;
+	for (; at->position < view->words; at->position++)
+		if (may_be_heap(r, *value = word_at(r, view->bytes, at->position))) {
+			if (at->position + 256 < view->words) {
+				prefetch_target(r, word_at(r, view->bytes, at->position + 32), 0);
+				prefetch_target(r, word_at(r, view->bytes, at->position + 16), 1);
+			}
+			return 1;
+		}
 	if (!cell->chain_head || cell->chain_head > view->words)
 		return 0;
 	if (at->position == view->words)
-		at->link = word_at(h, view->bytes, cell->chain_head - 1);
-	*value = read_word(h, at->link + cell->chain_data * h->word);
+		at->link = word_at(r, view->bytes, cell->chain_head - 1);
+	*value = read_word(r, at->link + cell->chain_data * r->word);
 	return at->link && at->link != at->mark;
 }
 
-INLINE void advance(const struct heap *h, const struct view *view, struct cursor *at)
+INLINE void advance(struct reader *r, const struct view *view, struct cursor *at)
 {
 	if (at->position++ >= view->words) {
 		u64 steps = at->position - view->words;
 
 		if (!(steps & (steps - 1))) /* Brent's test for a cycle */
 			at->mark = at->link;
-		at->link = read_word(h, at->link + view->cell->chain_next * h->word);
+		at->link = read_word(r, at->link + view->cell->chain_next * r->word);
 	}
 }
 
@@ -329,61 +418,71 @@ EXPORT scan_learn(struct heap *h, u64 key, u64 cell, u64 level)
 	return DONE;
 }
 
-/* Each step from a queue entry to the labels of its targets is a likely cache miss, so start them early. */
-INLINE void look_ahead(const struct heap *h)
+/* Four entries of the queue are each one step nearer to the labels of their targets. */
+INLINE void look_ahead(struct reader *r)
 {
-	if (h->head + 24 >= h->tail)
+	const struct heap *h = r->h;
+
+	if (h->head + 64 >= h->tail)
 		return;
-	__builtin_prefetch(h->blocks + h->queue[h->head + 24]);
-	for (u64 ahead = 16; ahead >= 4; ahead /= 2) {
+	__builtin_prefetch(h->blocks + h->queue[h->head + 40]);
+	for (u64 ahead = 28; ahead >= 7; ahead /= 2) {
 		const struct block *block = h->blocks + h->queue[h->head + ahead];
 		u64 words = block->words < 8 ? block->words : 8;
-		const u8 *bytes = bytes_at(h, block->start, words * h->word);
-		const u32 *bucket;
+		const u8 *bytes = bytes_at(r, block->start, words * r->word);
 
-		if (bytes && ahead == 16) {
+		if (bytes && ahead == 28) {
 			__builtin_prefetch(bytes);
 			__builtin_prefetch(bytes + 64);
+			__builtin_prefetch(bytes + 128);
 		} else if (bytes) {
 			while (words--)
-				if ((bucket = bucket_at(h, word_at(h, bytes, words))))
-					__builtin_prefetch(ahead == 8 ? (const void *)bucket : h->blocks + *bucket);
+				prefetch_target(r, word_at(r, bytes, words), ahead == 7);
 		}
 	}
 }
 
-EXPORT scan_spread(struct heap *h, u64 level, u64 budget)
+INLINE u64 spread(struct reader *r, u64 level, u64 budget)
 {
+	struct heap *h = r->h;
+
 	for (; h->head < h->tail; h->head++, h->cursor = (struct cursor){ 0 }) {
 		struct block *block = h->blocks + h->queue[h->head];
-		struct view view = view_of(h, block);
+		struct view view = view_of(r, block);
 		u64 value, index;
 
 		if (!budget--)
 			return PAUSED;
-		look_ahead(h);
-		for (struct cursor at = h->cursor; fetch(h, &view, &at, &value); advance(h, &view, &at)) {
+		look_ahead(r);
+		for (struct cursor at = h->cursor; fetch(r, &view, &at, &value); advance(r, &view, &at)) {
 			struct block *target;
 			const struct edge *edge;
-			u64 key, payload;
+			u64 key, shape, payload;
 
-			if ((index = block_at(h, value)) == NONE || (target = h->blocks + index)->label & REACHED)
+			if ((index = block_at(r, value)) == NONE || (target = h->blocks + index)->label & REACHED)
 				continue;
-			payload = target->start + (h->shapes[target->label & NUMBER].traits & HAS_HEADER ? 2 * h->header_integer : 0);
-			key = (u64)view.cell->node << 44 | slot_at(&view, at.position) << 17 | (target->label & NUMBER) << 1 | (value != payload);
+			shape = target->label & NUMBER;
+			payload = target->start + (h->shapes[shape].traits & HAS_HEADER ? 2 * h->header_integer : 0);
+			key = (u64)view.cell->node << 44 | slot_at(&view, at.position) << 17 | shape << 1 | (value != payload);
 			if (!(edge = edge_of(h, key))->key) {
 				h->cursor = at, h->key = key, h->target = index;
 				return UNKNOWN_EDGE;
 			}
 			if ((edge->cell_and_level & 3) > level) {
 				block->label |= FLAGGED;
-			} else {
-				target->label = REACHED | edge->cell_and_level >> 2;
-				h->queue[h->tail++] = index;
+				continue;
 			}
+			if (!(target->label & LEAF))
+				h->queue[h->tail++] = index;
+			target->label = REACHED | edge->cell_and_level >> 2;
 		}
 	}
 	return DONE;
+}
+
+EXPORT scan_spread(struct heap *h, u64 level, u64 budget)
+{
+	return FOR_WORD_SIZE(spread, h, level, budget);
 }
 
 EXPORT scan_requeue(struct heap *h)
@@ -399,18 +498,20 @@ EXPORT scan_requeue(struct heap *h)
 
 static u64 flood(struct heap *h, u64 barrier, u64 *budget)
 {
+	struct reader *r = READER(h, h->word);
+
 	for (; h->head < h->tail; h->head++) {
-		struct view view = view_of(h, h->blocks + h->queue[h->head]);
+		struct view view = view_of(r, h->blocks + h->queue[h->head]);
 		u64 value, index;
 
 		if (!*budget)
 			return PAUSED;
 		--*budget;
-		look_ahead(h);
-		for (struct cursor at = { 0 }; fetch(h, &view, &at, &value); advance(h, &view, &at)) {
+		look_ahead(r);
+		for (struct cursor at = { 0 }; fetch(r, &view, &at, &value); advance(r, &view, &at)) {
 			struct block *target;
 
-			if ((index = block_at(h, value)) == NONE || (target = h->blocks + index)->label & barrier)
+			if ((index = block_at(r, value)) == NONE || (target = h->blocks + index)->label & barrier)
 				continue;
 			if (index != h->leader)
 				target->label &= ~FLAGGED;
@@ -519,6 +620,7 @@ EXPORT scan_used_words(struct heap *h)
 
 EXPORT scan_select(struct heap *h, u64 least_words, u64 most_words, u64 first_word, u64 by_cell)
 {
+	struct reader *r = READER(h, h->word);
 	u64 found = 0;
 
 	for (u64 index = 0; index < h->count; index++) {
@@ -528,7 +630,7 @@ EXPORT scan_select(struct heap *h, u64 least_words, u64 most_words, u64 first_wo
 			continue;
 		if (by_cell && !(block->label & REACHED && h->cells[block->label & NUMBER].selected))
 			continue;
-		if (first_word == NONE || read_word(h, block->start) == first_word)
+		if (first_word == NONE || read_word(r, block->start) == first_word)
 			h->queue[found++] = index;
 	}
 	return found;
@@ -536,12 +638,14 @@ EXPORT scan_select(struct heap *h, u64 least_words, u64 most_words, u64 first_wo
 
 EXPORT scan_next_holder(struct heap *h, u64 last, u64 start, u64 end)
 {
+	struct reader *r = READER(h, h->word);
+
 	for (; h->sweep < last; h->sweep++, h->cursor.position = 0) {
 		const struct block *block = h->blocks + h->sweep;
-		const u8 *bytes = block->label & IDLE ? 0 : bytes_at(h, block->start, block->words * h->word);
+		const u8 *bytes = block->label & IDLE ? 0 : bytes_at(r, block->start, block->words * h->word);
 
 		for (u64 position = h->cursor.position; bytes && position < block->words; position++)
-			if (word_at(h, bytes, position) - start < end - start) {
+			if (word_at(r, bytes, position) - start < end - start) {
 				h->cursor.position = position + 1;
 				return block->start + position * h->word;
 			}
@@ -551,10 +655,11 @@ EXPORT scan_next_holder(struct heap *h, u64 last, u64 start, u64 end)
 
 EXPORT scan_next_pointer(struct heap *h, u64 start, u64 end)
 {
-	const u8 *bytes = start < end ? bytes_at(h, start, end - start) : 0;
+	struct reader *r = READER(h, h->word);
+	const u8 *bytes = start < end ? bytes_at(r, start, end - start) : 0;
 
 	for (u64 offset = 0, index; bytes && offset + h->word <= end - start; offset += h->word)
-		if ((index = block_at(h, integer(bytes + offset, h->word))) != NONE && !(h->blocks[index].label & REACHED))
+		if ((index = block_at(r, integer(bytes + offset, h->word))) != NONE && !(h->blocks[index].label & REACHED))
 			return start + offset;
 	return NONE;
 }

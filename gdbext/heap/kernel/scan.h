@@ -6,7 +6,7 @@ typedef __UINT8_TYPE__ u8;
 typedef __UINT32_TYPE__ u32;
 typedef __UINT64_TYPE__ u64;
 
-#define VERSION 1
+#define VERSION 2
 #define NONE ((u64)-1)
 
 /* A block's label: its shape until it is reached, and its cell from then on. */
@@ -14,6 +14,7 @@ typedef __UINT64_TYPE__ u64;
 #define IDLE (1u << 30)
 #define VISITED (1u << 29)
 #define FLAGGED (1u << 28) /* reached: it has pointers left for a later level; else: it leads a leak */
+#define LEAF (1u << 27) /* not reached, and none of its words is near the heap */
 #define NUMBER 0xffffffu
 
 #define MOST_SHAPES 65536
@@ -21,6 +22,7 @@ typedef __UINT64_TYPE__ u64;
 #define SHAPE_SLOTS (2 * MOST_SHAPES)
 #define EDGE_SLOTS (1 << 20)
 #define SIGN_WORDS 16
+#define MOST_LEAF_WORDS 64
 #define SAMPLES 3
 
 /* A shape's traits: a byte each for its pool, magic, code word and flags, then a bit for each pointer. */

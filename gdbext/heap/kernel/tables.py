@@ -5,7 +5,7 @@ import bisect
 import mmap
 from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
-VERSION = 1
+VERSION = 2
 NONE = (1 << 64) - 1
 
 # A block's label: its shape until it is reached, and its cell from then on.
@@ -13,6 +13,7 @@ REACHED = 1 << 31
 IDLE = 1 << 30  # free, or in a cache: pointers to it lead nowhere
 VISITED = 1 << 29
 FLAGGED = 1 << 28  # reached: it has pointers left for a later level; else: it leads a leak
+LEAF = 1 << 27  # not reached, and none of its words is near the heap
 NUMBER = 0xFFFFFF
 
 MOST_SHAPES = 65536
@@ -23,6 +24,7 @@ EDGE_SLOTS = 1 << 20
 MOST_SLOTS = (1 << 27) - 2
 MOST_WORDS = (1 << 32) - 1
 SIGN_WORDS = 16
+MOST_LEAF_WORDS = 64
 SAMPLES = 3
 TALLY_FIELDS = 4 + SAMPLES
 
@@ -71,7 +73,7 @@ def edge_parts(key: int) -> Tuple[int, int, int, bool]:
 def reserve(size: int, dense: bool = False) -> memoryview:
     """Zeroed memory that costs nothing until it is touched."""
     mapping = mmap.mmap(-1, max(size, 8), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
-    if dense and size > 1 << 24 and hasattr(mapping, "madvise"):
+    if dense and size >= 1 << 22 and hasattr(mapping, "madvise"):
         try:  # noqa: SIM105
             mapping.madvise(_MADV_HUGEPAGE)
         except OSError:

@@ -18,7 +18,9 @@ from gdbext.heap.kernel.tables import (
     IDLE,
     IS_EXACT,
     IS_TEXT,
+    LEAF,
     MOST_FINE_SHAPES,
+    MOST_LEAF_WORDS,
     NONE,
     NUMBER,
     PAUSED,
@@ -30,6 +32,7 @@ from gdbext.heap.kernel.tables import (
     VISITED,
     Scan,
     Tables,
+    as_words,
 )
 
 _TEXT = re.compile(rb"[\t-\r -~]{8}[\t-\r -\xff]*|[\t-\r -~]{0,7}")
@@ -151,8 +154,13 @@ class Kernel:
                 number = numbers[shape] = t.shape_count
                 t.shapes[3 * number], t.shapes[3 * number + 1], t.shapes[3 * number + 2] = shape
                 t.shape_count += 1
-            t.labels[index] = numbers[shape]
+            t.labels[index] = numbers[shape] | (LEAF if self._is_leaf(index) else 0)
         return DONE
+
+    def _is_leaf(self, index: int) -> bool:
+        words, lowest, highest = self.tables.words[index], self._lowest, self._highest
+        data = self.bytes_at(self.tables.starts[index], words * self._word) if words <= MOST_LEAF_WORDS else None
+        return data is not None and not any(lowest <= value < highest for value in as_words(data, self._word))
 
     def _shape_of(self, index: int, fine: int) -> Tuple[int, int, int]:
         t, word, integer = self.tables, self._word, self.tables.header_integer
@@ -265,9 +273,10 @@ class Kernel:
                 cell, from_level = self._edges[key]
                 if from_level > level:
                     labels[index] |= FLAGGED
-                else:
-                    labels[target] = REACHED | cell
+                    continue
+                if not labels[target] & LEAF:
                     self._push(target)
+                labels[target] = REACHED | cell
             t.head += 1
             t.position = t.link = t.mark = 0
         return PAUSED if t.head < t.tail else DONE
