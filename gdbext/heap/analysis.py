@@ -1,8 +1,9 @@
 """One heap, as every command sees it. The chunk walk is done at once, and the rest when first asked for."""
 
 import collections
+import contextlib
 import signal
-from typing import Counter, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Counter, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from gdbext import console, damage, units
 from gdbext.errors import Incomplete
@@ -77,18 +78,30 @@ class Heap:
         self.knowledge = knowledge
         self._anchors = anchors
         self._is_marking = False
+        self._started: Optional[Marking] = None
         try:
             self.blocks = Blocks(target)
         finally:
             console.progress(None)
         self.totals = self.blocks.totals
 
+    @contextlib.contextmanager
+    def _marking_step(self) -> Iterator[Marking]:
+        if self._is_marking:  # the last step was interrupted, and left its labels behind
+            self.blocks, self._started = Blocks(self.target), None
+        self._is_marking = True
+        try:
+            self._started = self._started or Marking(self.blocks, self.knowledge, self._anchors)
+            yield self._started
+            self._is_marking = False
+        finally:
+            console.progress(None)
+
     @lazy
     def marking(self) -> Marking:
-        if self._is_marking:  # the last try was interrupted, and left its labels behind
-            self.blocks = Blocks(self.target)
-        self._is_marking = True
-        return Marking(self.blocks, self.knowledge, self._anchors)
+        with self._marking_step() as marking:
+            marking.finish()
+        return marking
 
     def counted(self) -> List[Counted]:
         return [(self.marking.cells[number], tally) for number, tally in self.marking.tallies.items()]
@@ -114,6 +127,9 @@ class Heap:
 
     def leaks(self) -> List[Leak]:
         self.require_roots()
+        with self._marking_step() as started:
+            if not started.tallies and started.proves_nothing_lost():
+                return []
         by_leak: Dict[Path, List[Counted]] = collections.defaultdict(list)
         for cell, tally in self.counted():
             if cell.node.is_lost:

@@ -11,7 +11,7 @@ _WORTH_FOLDING = 512
 _LARGEST_UNTYPED_RECORD = 256  # bigger blocks of no known type are taken for arrays
 _LONGEST_TAIL = 32  # words past the end of a type that still get a step of their own
 _BACKWARD = re.compile(r"^(?!_M_).*(prev|prior(?!i)|parent|last|tail(?<!detail)|owner)", re.IGNORECASE)
-_BUFFER = re.compile(r"(buf|buffer|base|start)$", re.IGNORECASE)
+_CURSOR = re.compile(r"[._](lead|trail|eod|cur|cursor|current|pos|position|end|next|read|write)_?(p|ptr)?$")
 
 
 class Member(NamedTuple):
@@ -82,10 +82,8 @@ def looks_backward(member: Member) -> bool:
 
 
 def looks_like_cursor(member: Member) -> bool:
-    """A `char *` beside one that is named as a buffer. While it rests at the start, it points at the same."""
-    siblings = member.parents[-1].fields if member.parents and is_character(member.type.target) else []
-    buffers = [f.name for f in siblings if f.type.name == member.type.name and _BUFFER.search(f.name)]
-    return bool(buffers) and member.path.rpartition(".")[2] not in buffers
+    """By its name, a place in a buffer. While it rests at the start, it points at the same as the owner."""
+    return is_character(member.type.target) and _CURSOR.search(member.path) is not None
 
 
 def is_self_linked(type_: Type) -> bool:

@@ -17,6 +17,7 @@ from gdbext.heap.knowledge import Anchor, Knowledge, Spare
 from gdbext.heap.likeness import Likeness
 from gdbext.heap.naming import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
 from gdbext.heap.nodes import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
+from gdbext.heap.ranges import Range
 from gdbext.heap.roots import Root, Roots
 from gdbext.heap.threads import is_libc
 from gdbext.target.elf import PF_X, PT_LOAD
@@ -27,6 +28,11 @@ _OFF_MEMORY_BYTES = 1 << 28
 # After this many kinds of pointer, paths are no longer told apart. That bounds our time and tables.
 _MOST_EDGES, _MOST_LOST_EDGES = 60_000, 30_000
 _MOST_ROOT_CELLS = 100_000
+_MOST_TRIAL_BLOCKS, _MOST_TRIAL_EDGES = 2_000_000, 3000
+
+
+class _TrialTooLong(Exception):
+    pass
 
 
 class Tally(NamedTuple):
@@ -38,6 +44,8 @@ class Tally(NamedTuple):
 
 
 class Marking:
+    """It starts with the daemon's first owners. `finish` does the rest."""
+
     def __init__(self, blocks: Blocks, knowledge: Knowledge, anchors: Sequence[Anchor] = ()) -> None:
         self.blocks = blocks
         self._knowledge = knowledge
@@ -47,7 +55,6 @@ class Marking:
         self.roots: List[Root] = []  # those of the table, in its order
         self.root_tiers: List[int] = []  # where in the table the globals end, then the locals, then the rest
         self.pool_overhead: Dict[str, int] = {}
-        self.is_sorted = True
         self._nodes: List[Node] = [Node(self.lost, Kind("free", ""), Scan(), None, False)]
         self.cells: List[Cell] = [Cell(self._nodes[0], None)]
         self._node_numbers: Dict[object, int] = {}
@@ -55,15 +62,48 @@ class Marking:
         self._shapes: Dict[int, Shape] = {}
         self._pool_names: Dict[int, str] = {}
         self._edges_left = _MOST_EDGES
+        self._trial_ends_at: Optional[int] = None
         self._catch_all: Optional[Node] = None
         self._likeness: Optional[Likeness] = None
         self._off_memory, self._off_memory_used = reserve(_OFF_MEMORY_BYTES), 0
+        self.tallies: Dict[int, Tally] = {}
+        self._prepare()
+        self._anchors = [listed(lambda: knowledge.anchors(blocks)), anchors]
+        self._sources = Roots(blocks, knowledge)
+        self._first_owners = listed(knowledge.first_owners)
+        for name in self._first_owners:
+            self._spread_from(self._sources.of_program(name), TYPED)
+
+    @property
+    def root_memory(self) -> List[Range]:
+        return self._sources.memory()
+
+    def finish(self) -> None:
+        self._mark_reachable()
+        self._mark_lost()
+
+    def proves_nothing_lost(self) -> bool:
+        """A trial without the types of the other globals, as gdb needs seconds to read those of a large program.
+
+        It leaves the labels as they were. False may also mean that the trial was not worth its time.
+        """
+        tables, has_types = self._tables, any(module.has_dwarf for module in self.blocks.target.modules)
+        if not has_types or self.tally()[1] > _MOST_TRIAL_BLOCKS:
+            return False
+        total, edges_left = tables.total, self._edges_left
+        labels = memoryview(tables.labels[:total].tobytes()).cast("I")
+        self._trial_ends_at = edges_left - _MOST_TRIAL_EDGES
         try:
-            self._prepare()
-            self._mark_reachable(anchors)
-            self._mark_lost()
+            self._spread_from(self._sources.unnamed(), UNTYPED)
+            self._spread_again(DOUBTFUL)
+            return not self.tally()[1]
+        except _TrialTooLong:
+            return False
         finally:
-            console.progress(None)
+            del self.roots[total - tables.count :]
+            tables.labels[:total], tables.total, self._edges_left = labels, total, edges_left
+            self._trial_ends_at = None
+            tables.position = tables.link = tables.mark = 0
 
     def _prepare(self) -> None:
         blocks, tables, knowledge = self.blocks, self._tables, self._knowledge
@@ -83,7 +123,6 @@ class Marking:
         pools = listed(lambda: knowledge.pools(blocks))[: layout.MOST_POOLS]
         spares = [Spare(f"free slot of the {pool.name} pool", list(pool.free_slots)) for pool in pools]
         spares += listed(lambda: (Spare(name, list(found)) for name, found in knowledge.spares(blocks)))
-        self._anchors = listed(lambda: knowledge.anchors(blocks))
         self._pool_names = {number: pool.name for number, pool in enumerate(pools, 1)}
         self.pool_overhead = {self._pool_names[number]: size for number, size in blocks.split(pools).items()}
         for name, addresses in spares:
@@ -103,19 +142,18 @@ class Marking:
             console.progress(f"sorting blocks: {first / count:.0%}")
             self._kernel.classify(first, min(count, first + BUDGET), fine)
 
-    def _mark_reachable(self, anchors: Sequence[Anchor]) -> None:
-        roots = Roots(self.blocks, self._knowledge)
-        self.root_memory = roots.memory()
+    def _mark_reachable(self) -> None:
+        roots, followed = self._sources, {root.start for root in self.roots}
         console.progress("reading the types of globals")
-        variables = list(roots.globals())
-        first_owners = listed(self._knowledge.first_owners)
-        for name in first_owners:
+        variables = [root for root in roots.globals() if root.start not in followed]
+        for name in self._first_owners:
             self._spread_from((root for root in variables if root.name == name), TYPED)
-        variables = [root for root in variables if root.name not in first_owners]
-        self._spread_from(
-            [*variables, *(root for each in self._anchors for root in roots.anchor(each))], TYPED
+        variables = [root for root in variables if root.name not in self._first_owners]
+        of_daemon, of_caller = (
+            [root for each in some for root in roots.anchor(each)] for some in self._anchors
         )
-        self._spread_from((root for anchor in anchors for root in roots.anchor(anchor)), TYPED)
+        self._spread_from(variables + of_daemon, TYPED)
+        self._spread_from(of_caller, TYPED)
         self._spread_again(UNTYPED)
         self.root_tiers.append(self._tables.total)
         console.progress("reading the types of local variables")
@@ -239,6 +277,8 @@ class Marking:
         shape, is_lost = self._shapes[shape_number], self._likeness is not None
         above = self._nodes[node_number] if node_number else None
         self._edges_left -= 1
+        if self._edges_left == self._trial_ends_at:
+            raise _TrialTooLong
         if self._edges_left == 0:
             self._stop_sorting(is_lost)
         if self._catch_all:
@@ -268,7 +308,6 @@ class Marking:
     def _stop_sorting(self, is_lost: bool) -> None:
         path = (self.lost if is_lost else self.reachable).child(UNSORTED)
         self._catch_all = self._node(path, Kind(UNSORTED, ""), Scan(), None, is_lost)
-        self.is_sorted = False
         for number in range(1, len(self.cells)):
             self._write_cell(number)
 

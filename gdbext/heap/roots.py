@@ -1,11 +1,12 @@
 """The memory outside the heap that keeps blocks alive, with its names and types."""
 
+import itertools
 import re
 from typing import Iterable, Iterator, List, NamedTuple, Optional
 
 from gdbext.heap import arenas, layouts, ranges, threads
 from gdbext.heap.blocks import Blocks
-from gdbext.heap.kernel.tables import NONE, REACHED, as_words
+from gdbext.heap.kernel.tables import IDLE, NONE, REACHED, as_words
 from gdbext.heap.knowledge import Anchor, Knowledge
 from gdbext.heap.nodes import listed
 from gdbext.heap.ranges import Range
@@ -52,10 +53,10 @@ class Roots:
             sorted([*(region[:2] for region in image.regions), *image.sealed]), taken
         )
 
-    def _next_pointer(self, start: int, end: int) -> Optional[int]:
-        """Into a block that is not yet reached."""
+    def _next_pointer(self, start: int, end: int, barrier: int = IDLE) -> Optional[int]:
+        """Into a block whose label has no `barrier` bit."""
         for low, high in self._blocks.image.parts(start, end):
-            found = self._blocks.kernel.next_pointer(ranges.round_up(low, self._word), high)
+            found = self._blocks.kernel.next_pointer(ranges.round_up(low, self._word), high, barrier)
             if found != NONE:
                 return found
         return None
@@ -75,6 +76,23 @@ class Roots:
         yield Root(
             name, 0, 0, layouts.pointer_to(type_, self._word), data=address.to_bytes(self._word, "little")
         )
+
+    def of_program(self, name: str) -> Iterator[Root]:
+        """The program's own global of this name, if it points into the heap."""
+        program = self._target.modules.executable
+        symbol = program.symbol(name) if program else None
+        if program and symbol:
+            for start, end in ranges.within(
+                sorted(self._data[program]), symbol.address, symbol.address + symbol.size
+            ):
+                address = self._next_pointer(start, end)
+                if address is not None:
+                    yield self._global_at(program, address, start, end)
+
+    def unnamed(self) -> Iterator[Root]:
+        """Every root, with no symbol or type looked up."""
+        data = ranges.without((part for parts in self._data.values() for part in parts), self._false)
+        return itertools.chain(self._stretches("", data), self.rest())
 
     def globals(self) -> Iterator[Root]:
         """Only those that point into the heap."""
@@ -150,14 +168,7 @@ class Roots:
         """Of the threads that hold what no global does."""
         if not any(module.has_dwarf for module in self._target.modules):
             return
-        holding = set()
-        for state in self._blocks.threads:
-            stack = ranges.holding(sorted(self.stacks.alive), state.sp)
-            if (
-                stack
-                and self._next_pointer(state.sp, min(stack[1], self._below_thread_data(state))) is not None
-            ) or any(self._is_unreached(value) for value in state.values(self._word)):
-                holding.add(state.tid)
+        holding = {state.tid for state in self._blocks.threads if self._holds_unreached(state)}
         unwound = [thread for thread in self._target.debugger.threads() if thread.tid in holding]
         for thread in unwound[:_MOST_THREADS_UNWOUND]:
             for frame in thread.frames(_MOST_FRAMES):
@@ -173,8 +184,14 @@ class Roots:
                         on_stack = any(
                             start <= address and root.end <= end for start, end in self.stacks.alive
                         )
-                        if on_stack and self._next_pointer(address, root.end) is not None:
+                        if on_stack and self._next_pointer(address, root.end, REACHED) is not None:
                             yield root
+
+    def _holds_unreached(self, state: threads.ThreadState) -> bool:
+        stack = ranges.holding(sorted(self.stacks.alive), state.sp)
+        end = min(stack[1], self._below_thread_data(state)) if stack else state.sp
+        in_registers = any(map(self._is_unreached, state.values(self._word)))
+        return in_registers or self._next_pointer(state.sp, end, REACHED) is not None
 
     def _is_unreached(self, address: int) -> bool:
         index = self._blocks.index_of(address)

@@ -174,7 +174,7 @@ class Pass:
         for number in range(1, CELLS):
             tables.set_cell(number, self._scan(number))
         kernel.classify(0, tables.count, False)
-        self.log.append(kernel.next_pointer(ROOTS, ROOTS + len(self.heap.roots)))
+        self.log.append(kernel.next_pointer(ROOTS, ROOTS + len(self.heap.roots), IDLE))
         root, tables.total = tables.count, tables.count + 1
         tables.starts[root], tables.words[root], tables.labels[root] = (
             ROOTS,

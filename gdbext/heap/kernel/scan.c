@@ -653,13 +653,13 @@ EXPORT scan_next_holder(struct heap *h, u64 last, u64 start, u64 end)
 	return NONE;
 }
 
-EXPORT scan_next_pointer(struct heap *h, u64 start, u64 end)
+EXPORT scan_next_pointer(struct heap *h, u64 start, u64 end, u64 barrier)
 {
 	struct reader *r = READER(h, h->word);
 	const u8 *bytes = start < end ? bytes_at(r, start, end - start) : 0;
 
 	for (u64 offset = 0, index; bytes && offset + h->word <= end - start; offset += h->word)
-		if ((index = block_at(r, integer(bytes + offset, h->word))) != NONE && !(h->blocks[index].label & REACHED))
+		if ((index = block_at(r, integer(bytes + offset, h->word))) != NONE && !(h->blocks[index].label & barrier))
 			return start + offset;
 	return NONE;
 }

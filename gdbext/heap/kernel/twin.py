@@ -159,7 +159,9 @@ class Kernel:
 
     def _is_leaf(self, index: int) -> bool:
         words, lowest, highest = self.tables.words[index], self._lowest, self._highest
-        data = self.bytes_at(self.tables.starts[index], words * self._word) if words <= MOST_LEAF_WORDS else None
+        data = (
+            self.bytes_at(self.tables.starts[index], words * self._word) if words <= MOST_LEAF_WORDS else None
+        )
         return data is not None and not any(lowest <= value < highest for value in as_words(data, self._word))
 
     def _shape_of(self, index: int, fine: int) -> Tuple[int, int, int]:
@@ -418,10 +420,10 @@ class Kernel:
             t.sweep, t.position = t.sweep + 1, 0
         return NONE
 
-    def next_pointer(self, start: int, end: int) -> int:
-        """The address of the first word from `start` up to `end` that points into an unreached block."""
+    def next_pointer(self, start: int, end: int, barrier: int) -> int:
+        """The address of the first word from `start` up to `end` that points into a block with no `barrier` bit."""
         data = self.bytes_at(start, end - start) if start < end else None
         for position, value in enumerate(self._unpack(data, 0, len(data) // self._word) if data else ()):
-            if value and self.find(value) != NONE and not self.tables.labels[self.find(value)] & REACHED:
+            if value and self.find(value) != NONE and not self.tables.labels[self.find(value)] & barrier:
                 return start + position * self._word
         return NONE
