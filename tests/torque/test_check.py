@@ -112,7 +112,7 @@ def test_broken_list_keeps_every_job(system_gdbext, layout, fault):
     [
         ("2.5", "miscount", "count-mismatch", "sv_numjobs is 71, but svr_alljobs holds 70"),
         ("6.1", "miscount", "count-mismatch", "sv_numjobs is 71, but alljobs holds 70"),
-        ("2.5", "miscount_states", "state-count-mismatch", "HELD 11 against 10"),
+        ("2.5", "miscount_states", "state-count-mismatch", "counts 11 HELD jobs where there are 10"),
         ("6.1", "freed_name", "job-damaged", "Job_Name of job 10.head points at"),
     ],
 )

@@ -37,11 +37,12 @@ _ATTRIBUTE_COLUMNS = (Column("attribute", "ATTRIBUTE"), Column("value", "VALUE")
 
 
 def check(target: Target, report: Report, contents: bool) -> None:
-    """Without `contents`, the report holds no job's own row and no attribute's text."""
+    """`triage` passes no `contents`: it wants no job's own row or attribute's text, and shows the heap itself."""
     with report.attempt():
         _Checker(target.derived(Server), report, contents).run()
-    with report.attempt("lost memory"):
-        losses.check_heap(target, report)
+    if contents:
+        with report.attempt("lost memory"):
+            losses.check_heap(target, report)
     # Damage comes first, and then the largest loss.
     report.findings.sort(key=lambda finding: ("bytes" in finding.details, -finding.details.get("bytes", 0)))
 

@@ -11,8 +11,8 @@ from gdbext.target.types import unknown_layout
 
 _IDLE = 7  # of enum conn_type
 _MOST_DESCRIPTORS = 1 << 20
-# One client at a time leaves three channels of 524 kB behind.
-_WORTH_A_WARNING_BYTES = 2000000
+# One client at a time leaves two or three channels behind, of 524 kB or a few times that.
+_WORTH_A_WARNING_BYTES = 5000000
 
 _COLUMNS = (
     Column("descriptor", "DESCRIPTOR", "id"),

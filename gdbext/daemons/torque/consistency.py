@@ -92,10 +92,12 @@ class Consistency:
         self._report.find(
             "state-count-mismatch",
             NOTE if shuffled else WARNING,
-            f"{counter} disagrees with the jobs: "
+            f"{counter} counts "
             + ", ".join(
-                f"{state_name(s)} {count:,} against {found.get(s, 0):,}" for s, count in wrong.items()
+                f"{count:,} {state_name(s)} jobs where there are {found.get(s, 0):,}"
+                for s, count in wrong.items()
             ),
-            "`qstat -B` and `qstat -Q` show these counters, so trust the jobs' own states. A restart resets them.",
+            ("Job arrays do this. " if shuffled else "")
+            + "`qstat -B` shows these counters, so trust the jobs' own states. A restart resets them.",
             counter=counter,
         )

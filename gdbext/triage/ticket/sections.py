@@ -151,7 +151,9 @@ def _is_empty(section: Report) -> bool:
 
 
 def _repeats(finding: Finding, whole: Report) -> bool:
-    said = {"stripped": "stripped", "address-space-low": "address-space-exhausted"}.get(finding.code)
+    """A daemon's checks may have said it of the heap already, in that daemon's terms."""
+    same = {code: code for code in ("stripped", "leak", "heap-mostly-free")}
+    said = {**same, "address-space-low": "address-space-exhausted"}.get(finding.code)
     return any(earlier.code == said for earlier in whole.findings)
 
 
