@@ -62,7 +62,10 @@ def _share(text: str) -> float:
             metavar="PERCENT",
             help="back off rather than take more of the daemon's time (default: 10)",
         ),
-        MAX_PAUSE,
+        argument(
+            *MAX_PAUSE.flags,
+            **{**MAX_PAUSE.settings, "help": "the limit for each of its two snapshots (default: 3s)"},
+        ),
     ],
     Needs.CONTROL,
 )

@@ -118,12 +118,12 @@ class Sampler:
         return needs_breakpoint or self.should_pause()
 
     def _consider(self, allocator: Allocator, hit: Hit, size: int) -> bool:
-        top, returns_to = hit.stack_pointer(), hit.return_address()
-        stack = self._stacks.of(hit, top, returns_to)
+        stack = self._stacks.of(hit)
         stack.calls += 1
         # Common stacks are thinned, so that they leave samples for the rare one that leaks.
         if stack.calls % (1 + stack.samples // _THINNING):
             return False
+        top, returns_to = hit.stack_pointer(), hit.return_address()
         padding, result_at = self._padding(size), hit.argument(0) if allocator.stores_result else 0
         *others, last = allocator.factors
         # In this order, the call asks for enough even if gdb dies halfway.

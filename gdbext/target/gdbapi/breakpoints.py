@@ -15,7 +15,7 @@ from gdbext.target.control import Breakpoints, Handler, Stop
 from gdbext.target.elf import BadElf, Elf
 from gdbext.target.endings import Endings
 from gdbext.target.gdbapi import settings
-from gdbext.target.gdbapi.hits import GdbHit, RunningMemory
+from gdbext.target.gdbapi.hits import GdbHit, RunningMemory, ThreadGone
 from gdbext.target.keeper import Keeper
 from gdbext.target.modules import Module
 from gdbext.target.target import Target
@@ -70,8 +70,8 @@ class GdbBreakpoints(Breakpoints):
         gdb.selected_inferior().write_memory(address, data)
 
     def busy_seconds(self) -> float:
-        with contextlib.suppress(OSError), open("/proc/self/schedstat", "rb") as file:
-            return time.process_time() + int(file.read().split()[1]) / 1e9  # with its waits for a CPU
+        with contextlib.suppress(OSError), open("/proc/self/schedstat", "rb", buffering=0) as file:
+            return time.process_time() + int(file.read(128).split()[1]) / 1e9  # with its waits for a CPU
         return time.process_time()
 
     def run(self, seconds: Optional[float] = None, is_winding_up: bool = False) -> Stop:
@@ -82,7 +82,8 @@ class GdbBreakpoints(Breakpoints):
             if self._is_between_traps:
                 # gdb would step over a breakpoint that the selected thread has just come to.
                 self._is_between_traps = False
-                self.on_trap(GdbHit(self.target.memory).register(self.target.arch.pc))
+                with contextlib.suppress(ThreadGone):
+                    self.on_trap(GdbHit(self.target.memory).register(self.target.arch.pc))
             stop = self._reason_to_return(deadline) or self._run_once(deadline)
         self._last = stop
         return stop
@@ -96,6 +97,8 @@ class GdbBreakpoints(Breakpoints):
             if not (handler and handler(hit)):
                 return False
             self._waiting.append(hit)
+        except ThreadGone:
+            return False
         except BaseException as failure:  # gdb would print it and carry on
             self._failure = failure
         return True
@@ -130,6 +133,8 @@ class GdbBreakpoints(Breakpoints):
             self._keeper.remember(address, bytes(gdb.selected_inferior().read_memory(address, 1)))
 
     def _reason_to_return(self, deadline: Optional[float]) -> Optional[Stop]:
+        if self._failure and self._has_lost_daemon():
+            self._failure = None  # gdb has yet to hear of it
         if self._failure:
             raise self._failure
         if self._waiting:
@@ -172,7 +177,8 @@ class GdbBreakpoints(Breakpoints):
             if not self._has_lost_daemon():
                 raise Incomplete(f"gdb could not run the daemon: {str(error).splitlines()[-1]}") from None
         if self._has_lost_daemon():
-            self._waiting.clear()
+            # A handler fails when the daemon goes from under it.
+            self._waiting, self._failure = [], None
             return _how_it_left()
         self._is_between_traps = bool(self._signal)
         if self._signal:

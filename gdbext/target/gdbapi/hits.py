@@ -6,16 +6,22 @@ from typing import Dict, List, Optional, Tuple
 
 import gdb
 
-from gdbext.errors import Unreadable
+from gdbext.errors import Incomplete, Unreadable
 from gdbext.target.control import Caller, Hit
+from gdbext.target.corefile import NT_PRSTATUS
 from gdbext.target.debugger import SourceLine
 from gdbext.target.memory import Memory
+from gdbext.target.snapshot import kernel
 
 # The registers of a function's arguments and result. Where there are none, arguments are on the stack.
 _CONVENTIONS: Dict[str, Tuple[Tuple[str, ...], str]] = {
     "x86-64": (("rdi", "rsi", "rdx", "rcx", "r8", "r9"), "rax"),
     "i386": ((), "eax"),
 }
+
+
+class ThreadGone(Incomplete):
+    """Another thread has ended the process or replaced its program, as gdb will soon find."""
 
 
 class RunningMemory(Memory):
@@ -41,9 +47,16 @@ class GdbHit(Hit):
         self.tid = self.thread.ptid[1]
         self._memory = memory
         self._arguments, self._result = _CONVENTIONS[memory.arch.name]
+        self._registers: Dict[str, int] = {}
 
-    def register(self, name: str, frame: Optional[gdb.Frame] = None) -> int:
-        return int((frame or gdb.newest_frame()).read_register(name)) % (1 << 8 * self._memory.arch.word)
+    def register(self, name: str) -> int:
+        if not self._registers:
+            # Straight from the kernel: gdb would build a frame first, which doubles the cost of a hit.
+            data = kernel.register_set(self.tid, NT_PRSTATUS)
+            if data is None:
+                raise ThreadGone(f"thread {self.tid} ended at a breakpoint")
+            self._registers = self._memory.arch.unpack_registers(data)
+        return self._registers[name]
 
     def stack_pointer(self) -> int:
         return self.register(self._memory.arch.sp)
@@ -56,6 +69,7 @@ class GdbHit(Hit):
     def set_argument(self, index: int, value: int) -> None:
         if self._arguments:
             gdb.parse_and_eval(f"${self._arguments[index]} = {value}")
+            self._registers = {}
         else:
             data = value.to_bytes(self._memory.arch.word, "little")
             gdb.selected_inferior().write_memory(self._place_on_stack(index), data)
@@ -70,6 +84,7 @@ class GdbHit(Hit):
         return self.register(self._result)
 
     def callers(self, limit: int) -> List[Caller]:
+        arch = self._memory.arch
         found: List[Caller] = []
         with contextlib.suppress(gdb.error):
             frame: Optional[gdb.Frame] = gdb.newest_frame()
@@ -77,7 +92,7 @@ class GdbHit(Hit):
                 line = frame.find_sal()
                 table = line.symtab
                 source = SourceLine(table.filename, table.filename, line.line) if table else None
-                sp = self.register(self._memory.arch.sp, frame)
+                sp = int(frame.read_register(arch.sp)) % (1 << 8 * arch.word)
                 found.append(Caller(int(frame.pc()), sp, frame.name() or "", source))
                 frame = frame.older()
         return found
