@@ -138,7 +138,9 @@ class GdbChild:
             self._process.send_signal(signal.SIGTERM if number == signal.SIGQUIT else number)
 
         numbers = (*endings.SIGNALS, signal.SIGWINCH) if self._controls else ()
-        before = {n: signal.signal(n, pass_on) for n in numbers if signal.getsignal(n) is not signal.SIG_IGN}
+        # nohup is obeyed. A script's `&` ignores SIGINT too, but its author expects `kill -INT` to end us.
+        heeded = [n for n in numbers if n == signal.SIGINT or signal.getsignal(n) is not signal.SIG_IGN]
+        before = {number: signal.signal(number, pass_on) for number in heeded}
         try:
             yield
         finally:

@@ -14,10 +14,9 @@ import warnings
 from typing import Any, Dict, Optional
 
 from gdbext.errors import GdbextError, Incomplete
-from gdbext.target import endings, procfs
+from gdbext.target import endings, leftovers, procfs
 from gdbext.target.snapshot import kernel
 
-_TRAP = b"\xcc"
 _POLL_SECONDS = 0.05
 _REPEAT_SECONDS = 2.0  # a SIGCONT from elsewhere cancels a pending SIGSTOP
 _LARGEST_MESSAGE = 1 << 16
@@ -44,9 +43,9 @@ class Keeper:
         os.waitpid(child, 0)
         self.pid: int = self._ask("pid")
 
-    def remember(self, address: int, original: bytes) -> None:
+    def remember(self, address: int, original: int) -> None:
         """What to put back at a breakpoint, should gdb die."""
-        self._ask("trap", address, original[0])
+        self._ask("trap", address, original)
 
     def arm(self, deadline: Optional[float], heeds_endings: bool) -> None:
         """Have the daemon sent SIGSTOP at this monotonic time, and perhaps once gdb is told to end."""
@@ -146,10 +145,7 @@ class _Service:
         return bool((int(status["ShdPnd"], 16) | int(status["SigPnd"], 16)) & _ENDINGS_MASK)
 
     def _clean_up(self) -> None:
-        for address, original in self._originals.items():
-            with contextlib.suppress(OSError):
-                if os.pread(self._memory, 1, address) == _TRAP:
-                    os.pwrite(self._memory, bytes([original]), address)
+        leftovers.restore(self._memory, self._originals)
         # gdb may have died with a SIGSTOP, ours or its own, on the way to the daemon.
         self._signal_daemon(signal.SIGCONT)
 

@@ -4,7 +4,8 @@
  *
  * Switches: lose, keep (a record of RECORD bytes each round, lost or retained), workers=N (threads that allocate
  * and free records of the same size), pause=US (between their rounds), spawn (threads and children too),
- * variety (loses a record from each allocating function, and aborts if one misbehaves).
+ * forkers=N (threads that only start children), variety (loses a record from each allocating function,
+ * and aborts if one misbehaves).
  * Commands: `count`, `dlopen`, `exec`, `crash`, `exit`.
  */
 #include <dlfcn.h>
@@ -102,9 +103,8 @@ static void *work(void *unused)
 	return unused;
 }
 
-static void spawn(void)
+static void run_child(void)
 {
-	pthread_t thread;
 	int status;
 	pid_t child = fork();
 
@@ -116,6 +116,20 @@ static void spawn(void)
 		continue;
 	children++;
 	failed_children += status != 0;
+}
+
+static void *run_children(void *unused)
+{
+	for (;;)
+		run_child();
+	return unused;
+}
+
+static void spawn(void)
+{
+	pthread_t thread;
+
+	run_child();
 	pthread_create(&thread, NULL, borrow_record, NULL);
 	pthread_join(thread, NULL);
 }
@@ -185,6 +199,8 @@ int main(int argc, char **argv)
 	pthread_create(&thread, NULL, serve, NULL);
 	for (long workers = sample_switch(argv, "workers", 0); workers; workers--)
 		pthread_create(&thread, NULL, work, NULL);
+	for (long forkers = sample_switch(argv, "forkers", 0); forkers; forkers--)
+		pthread_create(&thread, NULL, run_children, NULL);
 	for (;;) {
 		printf("SIGINT=%ld\nSIGTERM=%ld\nSIGHUP=%ld\nSIGUSR1=%ld\nSIGRTMIN=%ld\n", signals[SIGINT], signals[SIGTERM],
 		       signals[SIGHUP], signals[SIGUSR1], signals[SIGRTMIN]);

@@ -46,6 +46,12 @@ def assert_left_alone(pid):
     assert status(pid, "State")[0] in "RSD"
 
 
+def _heed_signals():
+    """The tests may have been started under nohup, or in the background."""
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def _log():
     return tempfile.TemporaryFile("a+")
 
@@ -62,7 +68,9 @@ class Running:
         else:
             line = gdbext.command_line(command, "--json", *(("-p", pid) if pid else ()), *arguments)
         settings = {"stdin": subprocess.DEVNULL, "stdout": self._stdout, "stderr": self._stderr, **popen}
-        self.process = subprocess.Popen(line, env=gdbext.environment(), start_new_session=True, **settings)
+        self.process = subprocess.Popen(
+            line, env=gdbext.environment(), start_new_session=True, preexec_fn=_heed_signals, **settings
+        )
 
     @staticmethod
     def _text(file):

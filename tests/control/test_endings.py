@@ -49,6 +49,12 @@ def test_a_signal_for_the_user_s_own_gdb_leaves_no_breakpoint(gdbext, ending):
         sample.ask("end 101")
 
 
+def test_a_child_forked_just_as_a_breakpoint_goes_does_not_keep_it(gdbext):
+    with Sample("busy", "lose", "workers=2", "pause=100", "forkers=3") as sample:
+        gdbext("leak-trace", "--for", "1.5s", "--max-overhead", "80", "--wait", "0.01s", "-p", sample.pid)
+        assert_unharmed(sample)
+
+
 def test_when_the_launcher_is_killed_gdb_leaves_in_good_order(system_gdbext):
     with busy() as sample, Running(system_gdbext, *TRACE, pid=sample.pid) as trace:
         gdb = trace.wait_for_breakpoints(sample.pid)

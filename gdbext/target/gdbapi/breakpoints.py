@@ -10,7 +10,7 @@ from typing import Dict, Iterator, List, Optional
 import gdb
 
 from gdbext.errors import Incomplete, UsageError
-from gdbext.target import control, procfs
+from gdbext.target import control, leftovers, procfs
 from gdbext.target.control import Breakpoints, Handler, Stop
 from gdbext.target.elf import BadElf, Elf
 from gdbext.target.endings import Endings
@@ -51,6 +51,7 @@ class GdbBreakpoints(Breakpoints):
         self.hit = None
         self._memory, self._keeper, self._endings = memory, keeper, endings
         self._traps: Dict[int, _Trap] = {}
+        self._originals: Dict[int, int] = {}  # the byte under each breakpoint that there has been
         self._last: Optional[Stop] = None
         self._failure: Optional[BaseException] = None
         self._is_to_stay_stopped = False
@@ -120,7 +121,11 @@ class GdbBreakpoints(Breakpoints):
                 self._run_once(time.monotonic() + _DRAIN_SECONDS)
 
     def _remove_traps(self) -> None:
-        for address in set(self._traps) - set(self.handlers):
+        unwanted = set(self._traps) - set(self.handlers)
+        if unwanted:
+            threads = (thread.ptid[1] for thread in gdb.selected_inferior().threads())
+            leftovers.clean_newborns(threads, self._originals)
+        for address in unwanted:
             self._traps.pop(address).delete()
 
     def _add_traps(self) -> None:
@@ -129,8 +134,10 @@ class GdbBreakpoints(Breakpoints):
             self._traps[address] = _Trap(address, self)
 
     def _tell_keeper(self, address: int) -> None:
-        with contextlib.suppress(gdb.MemoryError):
-            self._keeper.remember(address, bytes(gdb.selected_inferior().read_memory(address, 1)))
+        if address not in self._originals:
+            with contextlib.suppress(gdb.MemoryError):
+                self._originals[address] = bytes(gdb.selected_inferior().read_memory(address, 1))[0]
+                self._keeper.remember(address, self._originals[address])
 
     def _reason_to_return(self, deadline: Optional[float]) -> Optional[Stop]:
         if self._failure and self._has_lost_daemon():
