@@ -3,6 +3,7 @@
 import struct
 from typing import Iterator, List, NamedTuple, Optional, Sequence, Set
 
+from gdbext.heap import ranges
 from gdbext.heap.arenas import Arena, Layout
 from gdbext.heap.chunks import Damage
 from gdbext.heap.kernel.tables import DONE, IDLE, NONE
@@ -83,7 +84,9 @@ class Caches:
         for form in _FORMS:
             record = struct.Struct(f"<{form.bins}{form.count_format}{form.bins}{'Q' if word == 8 else 'I'}")
             words = -(-(record.size + word) // alignment) * alignment // word - 1
-            for index in self._tables.queue[: self._kernel.select(words, words, NONE, 0)].tolist():
+            # malloc hands out a chunk whole if the rest would be too small for another.
+            most = words + (ranges.round_up(4 * word, alignment) - alignment) // word
+            for index in self._tables.queue[: self._kernel.select(words, most, NONE, 0)].tolist():
                 address = self._tables.starts[index]
                 fields = record.unpack(self._kernel.bytes_at(address, record.size) or bytes(record.size))
                 counts, heads = fields[: form.bins], fields[form.bins :]
@@ -105,7 +108,8 @@ class Caches:
         sound = odd = 0
         for count, each in zip(counts, bins):
             if not each.head:
-                odd += count != empty
+                # An ending thread empties its bins in order, and leaves their counts.
+                odd += count != empty and sound + odd > 0
             elif count != empty and self._is_block(each.head, each.words):
                 sound += 1
             else:

@@ -4,7 +4,7 @@
  *
  * Switches: threads=N, requests=N, buffer=BYTES (of each session), thread_bytes=N (held by each thread),
  * sbrk (other code moves the break), fenced (the break cannot move), freed=BYTES (freed below a used block),
- * reserve=MB (of address space), exit (at once, for valgrind), and those of faults.c.
+ * used_arena, reserve=MB (of address space), exit (at once, for valgrind), and those of faults.c.
  * Commands: `grow N`, `abort`.
  */
 #include <semaphore.h>
@@ -156,6 +156,20 @@ static void disturb_the_break(void)
 	mapped[1] = pieces(3000000);
 }
 
+/* Holes a little larger than a thread's cache record, which malloc then hands out whole. */
+static SEPARATE void share_a_used_arena(void)
+{
+	static void *volatile blocks[80];
+
+	mallopt(M_ARENA_MAX, 1);
+	for (int i = 0; i < 80; i++)
+		blocks[i] = take(0x298);
+	for (int i = 0; i < 80; i += 2) {
+		free(blocks[i]);
+		blocks[i] = NULL;
+	}
+}
+
 static SEPARATE void hold_blocks(void)
 {
 	long buffer = sample_switch(switches, "buffer", 1000);
@@ -229,6 +243,8 @@ int main(int argc, char **argv)
 	setvbuf(stdout, output, _IOFBF, sizeof(output));
 	sem_init(&parked, 0, 0);
 	hold_blocks();
+	if (sample_switch(argv, "used_arena", 0))
+		share_a_used_arena();
 	for (count = sample_switch(argv, "threads", 2); count; count--) {
 		pthread_create(&thread, NULL, worker, NULL);
 		sem_wait(&parked);

@@ -66,6 +66,11 @@ def test_an_arena_of_several_heaps_is_found(system_gdbext):
         assert check(system_gdbext, sample, ("-p", sample.pid))["used_bytes"] > 70_000_000
 
 
+def test_a_cache_record_in_a_larger_chunk_is_recognised(system_gdbext):
+    with planted("used_arena") as sample:
+        assert check(system_gdbext, sample, ("-p", sample.pid))["cached_blocks"] >= 3 * 7 * 60
+
+
 def test_each_allocation_adds_one_block(system_gdbext):
     with planted() as sample:
         before = system_gdbext("leak-scan", "-p", sample.pid).summary
