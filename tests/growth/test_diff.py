@@ -62,8 +62,12 @@ def test_a_live_daemon_against_its_snapshot(gdbext, tmp_path):
     )
 
 
-def test_inside_gdb(gdbext, cores):
-    done = gdbext.batch(f"leak-diff --json '{cores / 'old'}'", target=(cores / "sbin/subject", cores / "new"))
+def test_inside_gdb_on_a_host_with_memory_for_one_core_at_a_time(gdbext, cores):
+    done = gdbext.batch(
+        "python from gdbext.target import scratch; scratch.available_memory = lambda: 0",
+        f"leak-diff --json '{cores / 'old'}'",
+        target=(cores / "sbin/subject", cores / "new"),
+    )
     assert_shows_the_growth(json.loads(done.stdout.splitlines()[-1])["tables"])
 
 
@@ -140,3 +144,13 @@ def test_a_real_controller_that_takes_on_jobs_is_not_leaking(system_gdbext, tmp_
     assert (
         result.finding("growth-follows-load")["bytes_change"] > 0.8 * result.summary["change"]["used_bytes"]
     )
+
+
+def test_a_daemon_whose_files_an_upgrade_replaced(system_gdbext, tmp_path):
+    with Sample(install(tmp_path / "sbin")) as sample:
+        old = snapshot(system_gdbext, sample.pid, tmp_path / "old")
+        install(tmp_path / "sbin", "upgraded")
+        grow(sample)
+        result = system_gdbext("leak-diff", old, "-p", sample.pid)
+    assert_shows_the_growth(result.tables)
+    assert result.unchecked_codes <= {"library-mismatch"}

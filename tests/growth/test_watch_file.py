@@ -34,9 +34,10 @@ def read(path):
         return file.read()
 
 
-def test_a_file_in_format_1_stays_readable(system_gdbext):
+def test_a_file_in_format_1_stays_readable(gdbext, tmp_path):
     """Never change that file to make this pass: others like it exist."""
-    result = system_gdbext("leak-watch", "--read", FORMAT_1)
+    result = gdbext("leak-watch", "--read", FORMAT_1, "--html", tmp_path / "page")
+    assert "cache-&gt;key</figcaption>" in (tmp_path / "page").read_text()
     assert (result.summary["samples"], result.summary["change"]["jobs"]) == (4, 0)
     assert result.finding("leak-growing")["bytes_per_hour"] == 6_000_000
     assert result.finding("steady-growth")["name"] == "cache->key"
