@@ -23,7 +23,7 @@ from gdbext.target.memory import Memory
 # From 32 up, since malloc gives a request a whole chunk that is 16 bytes too large.
 PADDINGS = (32, 48, 64, 80, 96, 112, 128)
 _TAG_BYTES = 8
-_THINNING = 8  # after each so many samples of a stack, one more of its calls is skipped between two
+_THINNING = 4  # after each so many samples of a stack, one more of its calls is skipped between two
 _MOST_IDLE_RETURNS = 16  # that cost about as much as taking a breakpoint out and putting it back
 
 

@@ -53,14 +53,17 @@ class _Trace:
             report.target.update(target.describe())
             self._note_snapshot(target)
             heap = heap_of(target)
-            heap.report_problems(report)
-            if report.findings:
+            problems = Report(report.command)  # what only blurs this look has no bearing on the result
+            heap.report_problems(problems)
+            if problems.findings:
+                report.findings += problems.findings
                 raise Incomplete(
                     "a damaged heap is not traced", "`crash-explain` and `heap-why` may say more."
                 )
             chosen = choice.choose(heap, what, size)
             allocators = Allocators(target)
         if chosen is None:
+            report.gaps += problems.gaps
             report.say(f"Nothing was traced: {'`' + what + '` has no leak' if what else 'no block is lost'}.")
             report.say("For memory that grows but is still held, give a path from `heap-owners`.")
             return
