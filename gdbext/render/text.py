@@ -39,7 +39,7 @@ def _paragraph(block: Union[Table, Source, Listing, TileMap], style: Style) -> L
             return []
         return [style.paint(printable(block.title), "heading"), *(f"  {printable(x)}" for x in block.lines)]
     groups = collections.Counter(tile.group for tile in block.tiles).most_common()
-    return _wrap(f"{block.title}: " + ", ".join(f"{count:,} {group}" for group, count in groups), "", style)
+    return _wrap(f"{block.title}: " + "; ".join(f"{count:,} {group}" for group, count in groups), "", style)
 
 
 def _source(source: Source, style: Style) -> List[str]:

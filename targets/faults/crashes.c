@@ -210,6 +210,11 @@ FAULT(strlen)
 	sink = strlen(task->name); /* strlen */
 }
 
+FAULT(unset)
+{
+	sink = atol(getenv(task->name)); /* unset */
+}
+
 FAULT(format)
 {
 	char line[64];
@@ -354,7 +359,7 @@ static const struct {
 	ENTRY(nested), ENTRY(index), ENTRY(callback), ENTRY(strlen), ENTRY(format), ENTRY(mutex), ENTRY(freed),
 	ENTRY(readonly), ENTRY(overrun), ENTRY(truncated), ENTRY(twice), ENTRY(corrupt), ENTRY(fortify),
 	ENTRY(assertion), ENTRY(unchecked), ENTRY(exhausted), ENTRY(abort), ENTRY(overflow), ENTRY(trap),
-	ENTRY(literal), ENTRY(walk), ENTRY(stale), ENTRY(exiting),
+	ENTRY(literal), ENTRY(walk), ENTRY(unset), ENTRY(stale), ENTRY(exiting),
 };
 
 int main(void)

@@ -238,6 +238,38 @@ THREAD(await_child)
 	return NULL;
 }
 
+/* Until its child ends, the kernel keeps it in the state of a thread whose file server is gone. */
+THREAD(sleep_deeply)
+{
+	pthread_mutex_lock(&queue_lock);
+	announce("culprit");
+	if (!vfork()) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		pause();
+	}
+	return NULL;
+}
+
+THREAD(keep_stream)
+{
+	flockfile(stderr);
+	announce("culprit");
+	pthread_mutex_lock(&queue_lock);
+	return NULL;
+}
+
+THREAD(log_holding)
+{
+	pthread_mutex_lock(&queue_lock);
+	announce("second");
+	while (!ftrylockfile(stderr)) {
+		funlockfile(stderr);
+		usleep(1000);
+	}
+	fputs("a log line", stderr);
+	return NULL;
+}
+
 THREAD(busy_worker)
 {
 	announce("worker");
@@ -287,6 +319,12 @@ int main(__attribute__((unused)) int count, char **argv)
 		start(queue_then_settings, NULL);
 		start(settings_then_queue, NULL);
 	}
+	if (sample_switch(argv, "stream", 0)) {
+		start(log_holding, NULL);
+		start(keep_stream, NULL);
+	}
+	if (sample_switch(argv, "deep", 0))
+		start(sleep_deeply, NULL);
 	if (sample_switch(argv, "relock", 0))
 		start(relock, NULL);
 	if (sample_switch(argv, "upgrade", 0))

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from tests.support.launcher import Gdbext
-from tests.support.samples import Sample, allow_cores, built, gcore
+from tests.support.samples import Sample, allow_cores, built, core_in, gcore
 from tests.support.tools import GDBS, ROOT
 from tests.triage.crashing import core_of, explain_all, records
 
@@ -55,6 +55,7 @@ OTHERS = [
     "truncated",
     "exiting",
     "walk",
+    "unset",
 ]
 VARIED = ["chain", "argument", "array", "strlen", "handled", "modulo", "twice", "exhausted", "assertion"]
 # gdb 8.2 cannot read a recent C library, so it does not see the signal frame under a handler.
@@ -120,6 +121,7 @@ def test_an_argument_is_followed_up_through_its_callers(explained):
         ("stale", "use-after-free", "`task->queue` (0x"),
         ("fortify", "buffer-overrun", "strcpy would have overrun `label`"),
         ("walk", "buffer-overrun", "`task->name` (in walk_fault) ran off the end of its memory, 4.1 kB on"),
+        ("unset", "null-pointer", "from `getenv()` (inferred)"),
         ("truncated", "mapped-file-lost", "was cut short"),
         ("text", "wild-pointer", "holds text"),
         ("assertion", "assertion-failed", "task->id < 0"),
@@ -173,7 +175,7 @@ def test_a_signal_from_outside_is_not_blamed_on_the_code(system_gdbext, tmp_path
     with Sample("faults/64/hangs", "deadlock", cwd=tmp_path, preexec_fn=allow_cores) as sample:
         sample.process.send_signal(signal.SIGABRT)
         sample.process.wait()
-    core = next(tmp_path.glob("core*"), None) or pytest.skip("this host sends cores elsewhere")
+    core = core_in(tmp_path)
     assert system_gdbext("crash-explain", "-c", core).finding("killed-by-signal")["sender_pid"] == os.getpid()
 
 

@@ -2,20 +2,14 @@
 
 import pytest
 
-from tests.support.samples import Sample, allow_cores
-from tests.support.tools import wait_for
+from tests.support.samples import crash_core
 
-
-def core_after(command, build, folder, *switches):
-    with Sample(f"condor/{build}/condor_schedd", *switches, cwd=folder, preexec_fn=allow_cores) as sample:
-        sample.send(command)
-        wait_for(lambda: sample.process.poll() is not None, "the sample to die")
-    return next(folder.glob("core*"), None) or pytest.skip("this host sends cores elsewhere")
+SCHEDD = "condor/32/condor_schedd"
 
 
 @pytest.mark.parametrize("command", ["exhaust", "exhaust-unchecked"])
 def test_a_32_bit_daemon_that_fills_its_address_space(system_gdbext, tmp_path, command):
-    core = core_after(command, "32", tmp_path, "value_bytes=20000000")
+    core = crash_core(tmp_path, SCHEDD, command, "value_bytes=20000000")
     result = system_gdbext("crash-explain", "-c", core)
     core.unlink()
     verdict = result.findings[0]
@@ -26,7 +20,7 @@ def test_a_32_bit_daemon_that_fills_its_address_space(system_gdbext, tmp_path, c
 
 
 def test_a_limit_that_a_core_does_not_record_is_not_blamed_on_the_word_size(system_gdbext, tmp_path):
-    core = core_after("exhaust", "32", tmp_path, "value_bytes=2000000", "limit_mb=200")
+    core = crash_core(tmp_path, SCHEDD, "exhaust", "value_bytes=2000000", "limit_mb=200")
     result = system_gdbext("crash-explain", "-c", core)
     assert result.codes == {"allocation-failed"}
     assert "StringLiteral" in result.tables["largest"][0]["name"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.samples import Sample, gcore
+from tests.support.samples import Sample, crash_core, gcore
 from tests.support.tools import wait_for
 from tests.triage.crashing import records
 
@@ -70,6 +70,8 @@ def test_a_deadlock_in_other_builds(system_gdbext, build):
         ("relock", "deadlock", "thread {culprit} in count_entries"),
         ("upgrade", "deadlock", "waits for config_lock to write, which it holds itself (inferred)"),
         ("wrapped", "deadlock", "config_lock to write, which thread {culprit} holds (inferred)"),
+        ("stream", "deadlock", "which thread {culprit} holds"),
+        ("deep waiters=1", "stuck-in-io", "thread {culprit} in sleep_deeply"),
         ("join", "deadlock", "waits for queue_lock, which thread {culprit} holds"),
         ("abandon waiters=2", "lock-owner-gone", "queue_lock is held by thread {culprit}, which no longer"),
         ("reader", "lock-never-released", "config_lock has 1 reader"),
@@ -104,6 +106,11 @@ def test_a_retry_loop_spins_but_one_look_cannot_say_so(system_gdbext, tmp_path):
     assert live.finding("spinning")["function"] == "retry_read"
     once = system_gdbext("hang-explain", "-c", core)
     assert (once.status, once.unchecked_codes) == ("incomplete", {"one-look"})
+
+
+def test_a_crash_is_not_taken_for_a_hang(system_gdbext, tmp_path):
+    result = system_gdbext("hang-explain", "-c", crash_core(tmp_path, "faults/64/crashes", "chain"))
+    assert result.codes == {"crashed"}
 
 
 def test_a_stopped_process_is_reported_and_stays_stopped(system_gdbext):

@@ -40,6 +40,7 @@ def test_a_bad_pointer_is_named_with_its_records(system_gdbext, patient, place, 
     cause, ending, records = expected
     assert (summary["cause"], summary["value"]) == (cause, hex(value))
     assert summary["expression"].endswith(ending)
+    assert "fixed_in" not in summary
     assert summary["file"] not in ("bitstring.c", "list.c")
     assert records.items() <= summary["involved"].items()
 

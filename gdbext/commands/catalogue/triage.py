@@ -23,41 +23,6 @@ _WATCH = (
 )
 
 
-@command("crash-explain", "Triage", "crash-explain")
-def crash_explain(target: "Target", options: Options, report: Report) -> None:
-    """Say why the daemon crashed: the bad pointer or divisor, where it came from, and the job involved.
-
-    Works on a core, or on a process that gdb has stopped at the fault.
-    """
-    from gdbext.triage.crash import explain, fault
-
-    found = fault.find(target)
-    if found:
-        explain.report_crash(found, report)
-    else:
-        explain.report_no_crash(report)
-
-
-@command("hang-explain", "Triage", "hang-explain --watch 10s", _WATCH)
-def hang_explain(target: "Target", options: Options, report: Report) -> None:
-    """Say why the daemon is stuck: deadlocks, lost locks, endless loops, and who waits for whom.
-
-    A live process is watched until every thread has made progress, to tell busy from stuck. If gdb has
-    attached to it, gdb detaches for that time and attaches again.
-    """
-    from gdbext.triage.crash import diagnosis, fault
-    from gdbext.triage.hang import explain
-
-    found = fault.find(target)
-    if found and not diagnosis.is_from_outside(found):
-        message = f"thread {found.stack.tid} got {found.signal_name}, so this is a crash rather than a hang"
-        report.find("crashed", ERROR, message, "`crash-explain` says why.", tid=found.stack.tid)
-        report.blocks.append(FindingsHere())
-        explain.report_stacks(target, report)
-    else:
-        explain.report_threads(target, report, _watch_seconds(options))
-
-
 @command(
     "triage",
     "Triage",
@@ -74,7 +39,7 @@ def hang_explain(target: "Target", options: Options, report: Report) -> None:
     ),
 )
 def triage(target: "Target", options: Options, report: Report) -> None:
-    """Run everything that applies to this daemon, and give one report for a ticket, verdict first.
+    """Run all that applies, and give one report for a ticket, verdict first.
 
     It covers the version and build ids, the crash or the hang, the daemon's own checks and the heap. It is
     safe to post: it holds no job scripts, environments or heap strings, and user names become pseudonyms.
@@ -89,6 +54,41 @@ def triage(target: "Target", options: Options, report: Report) -> None:
     if options.html:
         html_page.save(options.html, html_page.render(report, f"Triage of {target.program or 'a process'}"))
         console.tell(f"wrote {options.html}")
+
+
+@command("crash-explain", "Triage", "crash-explain")
+def crash_explain(target: "Target", options: Options, report: Report) -> None:
+    """Say why it crashed: the bad pointer, where that came from, and the job.
+
+    Works on a core, or on a process that gdb has stopped at the fault.
+    """
+    from gdbext.triage.crash import explain, fault
+
+    found = fault.find(target)
+    if found:
+        explain.report_crash(found, report)
+    else:
+        explain.report_no_crash(report)
+
+
+@command("hang-explain", "Triage", "hang-explain --watch 10s", _WATCH)
+def hang_explain(target: "Target", options: Options, report: Report) -> None:
+    """Say why it is stuck: deadlocks, lost locks, loops, and who waits for whom.
+
+    A live process is watched until every thread has made progress, to tell busy from stuck. If gdb has
+    attached to it, gdb detaches for that time and attaches again.
+    """
+    from gdbext.triage.crash import diagnosis, fault
+    from gdbext.triage.hang import explain
+
+    found = fault.find(target)
+    if found and not diagnosis.is_from_outside(found):
+        message = f"thread {found.stack.tid} got {found.signal_name}, so this is a crash rather than a hang"
+        report.find("crashed", ERROR, message, "`crash-explain` says why.", tid=found.stack.tid)
+        report.blocks.append(FindingsHere())
+        explain.report_stacks(target, report)
+    else:
+        explain.report_threads(target, report, _watch_seconds(options))
 
 
 def _watch_seconds(options: Options) -> float:

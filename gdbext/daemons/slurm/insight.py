@@ -6,9 +6,9 @@ from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from gdbext.daemons.insight import Insight, NamedLock, Subject
 from gdbext.daemons.slurm import insight_untyped as untyped
-from gdbext.daemons.slurm import jobs, locks, nodes, states
+from gdbext.daemons.slurm import jobs, locks, nodes
 from gdbext.daemons.slurm.controller import Controller
-from gdbext.daemons.slurm.insight_subjects import Subjects
+from gdbext.daemons.slurm.insight_subjects import Subjects, node_state
 from gdbext.daemons.slurm.known_bugs import KNOWN_BUGS
 from gdbext.errors import Incomplete, MissingDebugInfo
 from gdbext.lazy import lazy
@@ -25,7 +25,15 @@ _HELPER_NAMES = re.compile(
 )
 _ACCOUNTING_LOCKS = ("assoc", "file", "qos", "res", "tres", "user", "wckey")
 _WAITS = {"_wr_rdlock": "read", "_wr_wrlock": "write"}
-_MOODS = {"idle": "idle", "allocated": "busy", "mixed": "busy", "completing": "busy", "future": "off"}
+_MOODS = {
+    "idle": "idle",
+    "allocated": "busy",
+    "mixed": "busy",
+    "completing": "busy",
+    "planned": "idle",
+    "reserved": "idle",
+    "future": "off",
+}
 
 
 class SlurmInsight(Insight):
@@ -98,12 +106,10 @@ class SlurmInsight(Insight):
         tiles = []
         # slurm-check reports any damage.
         for node in nodes.NodeTable(self.controller, Report("")):
-            state = states.sinfo_state(node.state, node.flags)
-            word = state.rstrip("*~#%!$@^+-")
-            mood = (
-                "off" if state.endswith("~") else _MOODS.get(word, "error" if word == "down" else "warning")
-            )
-            tiles.append(Tile(node.name, state, mood))
+            state = node_state(node)
+            word = state.partition(",")[0]
+            mood = _MOODS.get(word, "error" if word == "down" else "warning")
+            tiles.append(Tile(node.name, state, "off" if state.endswith(", powered down") else mood))
         return tiles
 
     def people(self) -> Iterator[Tuple[str, str]]:

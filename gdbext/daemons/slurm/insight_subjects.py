@@ -14,6 +14,18 @@ from gdbext.target.records import Record
 
 _GRES_LISTS = ("gres_list", "gres_list_req", "gres_list_alloc")
 _JOB_PARTS = ("details", "job_resrcs", "step_list", "array_recs", *_GRES_LISTS)
+_MARKS = {
+    "*": "not responding",
+    "~": "powered down",
+    "#": "powering up",
+    "%": "powering down",
+    "!": "to be powered down",
+    "$": "in maintenance",
+    "@": "to be rebooted",
+    "^": "rebooting",
+    "+": "completing",
+    "-": "planned",
+}
 _LONGEST_NAME = 256
 
 
@@ -21,6 +33,12 @@ def _kind(record: Record) -> str:
     """`job_record` for both `struct job_record` and `job_record_t`."""
     name = record.type.canonical_name.rpartition(" ")[2]
     return name[:-2] if name.endswith("_t") else name
+
+
+def node_state(node: nodes.Node) -> str:
+    """As sinfo has it, but with its mark spelled out."""
+    state = states.sinfo_state(node.state, node.flags)
+    return f"{state[:-1]}, {_MARKS[state[-1]]}" if state[-1] in _MARKS else state
 
 
 class Subjects:
@@ -93,9 +111,7 @@ class Subjects:
         if record.address not in self._nodes:
             return []
         node = nodes.Node(self._controller, 0, record)
-        return [
-            Subject("node", node.name, record.address, {"state": states.sinfo_state(node.state, node.flags)})
-        ]
+        return [Subject("node", node.name, record.address, {"state": node_state(node)})]
 
     def _partition(self, record: Record) -> List[Subject]:
         if record.address not in self._partitions:

@@ -139,10 +139,10 @@ def _member(address: _Address, size: int) -> Optional[Expression]:
     """The object at an address: a scalar if `size` is given, else the largest thing that starts there."""
     pointer, offset, subscript = address
     if not (pointer.type and _has_pointee(pointer.type)):
-        if pointer.text.startswith("*("):  # a chain of bare offsets tells nobody anything
+        if pointer.text.startswith("*"):  # a chain of bare offsets tells nobody anything
             return None
         terms = [pointer.text, *(["..."] if subscript else []), *([hex(offset)] if offset else [])]
-        return Expression(f"*({' + '.join(terms)})", None)
+        return Expression("*" + _grouped(" + ".join(terms)), None)
     whole = pointer.type.target
     element, offset = divmod(offset, whole.size)
     path, type_, subscript = _descend(whole, offset, subscript, size)

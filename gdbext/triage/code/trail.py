@@ -2,6 +2,7 @@
 
 from typing import List, NamedTuple, Optional
 
+from gdbext.heap.cxx import tidy
 from gdbext.triage.code.expressions import Speller
 from gdbext.triage.code.origins import CONSTANT, LOAD, RESULT, SUM, Origin
 from gdbext.triage.stacks import Stack
@@ -40,11 +41,11 @@ class Trail:
 
     def _add_derivation(self, speller: Speller, origin: Origin, level: int) -> None:
         made = speller.derivation(origin)
-        if made and made.text not in [step.expression for step in self.steps]:
+        if made and tidy(made.text) not in [step.expression for step in self.steps]:
             self._add(level, made.text, _HOW.get(origin.kind, "computed"))
 
     def _add(self, level: int, expression: str, how: str) -> None:
-        self.steps.append(Step(level, expression, how))
+        self.steps.append(Step(level, tidy(expression), how))
 
     @property
     def at_fault(self) -> Optional[Step]:

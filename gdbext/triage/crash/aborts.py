@@ -53,8 +53,9 @@ def explain(fault: Fault, tracer: Tracer) -> Cause:
         )
     if thread_state.errno(stack) == errno.ENOMEM:
         return exhaustion.failed_allocation("the daemon called abort() with errno at ENOMEM")
+    ending = "std::terminate" if called.startswith("std::terminate") else "abort"
     reason = _logged_reason(tracer, stack.own_level(fault.level))
-    message = f'the daemon gave up with "{reason}"' if reason else "the daemon called abort()"
+    message = f'the daemon gave up with "{reason}"' if reason else f"the daemon called {ending}()"
     advice = "The last lines of its log should say why. " + KEEP_CORE
     return Cause("aborted", message, advice, details={"abort_message": reason})
 
@@ -108,7 +109,7 @@ def _exception(stack: Stack) -> str:
                     type_info = memory.word(start + found - _TYPE_BEFORE_CLASS[word])
                     if stack.target.modules.at(type_info):
                         return demangled_class(memory.text(memory.word(type_info + word), 256).lstrip("*"))
-    return "a C++ exception" if throwing else ""
+    return "a C++ exception" if any("throw" in stack.places[level].function for level in throwing) else ""
 
 
 def _absurd_request(tracer: Tracer, own_level: int) -> str:

@@ -43,7 +43,9 @@ def _stack_overflow(fault: Fault) -> Optional[Cause]:
     cycle = recursion(stack.places)
     if cycle is None:
         advice = "Look for a large array or alloca() there. A larger `ulimit -s` (LimitSTACK=) may avoid it."
-        return Cause("stack-overflow", f"stack overflow: the thread used up {size}", advice)
+        return Cause(
+            "stack-overflow", "stack overflow: its frames need more than the thread's stack has", advice
+        )
     functions = [place.function for place in stack.places[cycle.start : cycle.start + cycle.length]][::-1]
     tops = [stack.registers(cycle.start + turn * cycle.length).get("sp", 0) for turn in (1, 2)]
     depth = region.size // (tops[1] - tops[0]) if region and tops[1] > tops[0] else cycle.repeats
@@ -95,6 +97,9 @@ def _bad_access(fault: Fault, tracer: Tracer, point: Optional[Point]) -> Cause:
             access = (_bad_argument(tracer, call, address) if call else None) or access
         is_passed_in = access is not None and access.root.level >= caller
         if not is_passed_in and _IN_ALLOCATOR.match(tracer.called_by(caller)):
+            freed = tracer.argument(call, 0) if call and tracer.called_by(caller).endswith("free") else None
+            if freed and pointers.is_foreign_to_heap(target, freed.value):
+                return Cause("bad-free", "bad free: {} did not come from malloc", bad=freed)
             return Cause("heap-corrupt", "the allocator followed a damaged link in the heap", FIND_WRITER)
     start = _walked_from(tracer, point, address) if point and address else None
     if start:
@@ -151,6 +156,10 @@ def _bad_argument(tracer: Tracer, call: Point, address: Optional[int]) -> Option
         and argument.root.size in (0, memory.arch.word)
         and all(name.type.kind == "pointer" for name in argument.names)
     ]
+    returned = [each for each in arguments[:2] if each.value is None and each.kind == RESULT and each.word]
+    if not near and len(returned) == 1 and address < NEAR_NULL:  # as in atoi(getenv(...))
+        returned[0].is_certain = False
+        return returned[0]
     best = min(near, key=lambda argument: abs(address - (argument.value or 0)), default=None)
     if best:
         best.root.is_certain = best.root.is_certain and len({each.value for each in near}) == len(near) == 1

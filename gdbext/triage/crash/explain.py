@@ -25,7 +25,7 @@ _INVOLVED_COLUMNS = (
     Column("id", "ID"),
     *(Column(key, key.upper(), optional=True) for key in ("name", "user", "state")),
     Column("evidence", "SEEN AS"),
-    Column("inferred", "INFERRED"),
+    Column("inferred", "INFERRED", "flag", optional=True),
 )
 _HOW = {
     "variable": "local variable",

@@ -86,6 +86,14 @@ def read_after_free(target: Target, holders: List[Origin], bad: Origin, state: s
     return None
 
 
+def is_foreign_to_heap(target: Target, address: Optional[int]) -> bool:
+    with contextlib.suppress(Incomplete):
+        blocks = heap_of(target).blocks
+        block = blocks.at(address) if address else None
+        return bool(address) and not blocks.damage and (block is None or block.address != address)
+    return False
+
+
 def _staleness(target: Target, pointer: Origin) -> str:
     """Why the object behind a pointer is no longer there; "" if nothing shows that."""
     address = pointer.value or 0

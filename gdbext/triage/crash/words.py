@@ -33,11 +33,12 @@ def _name(stack: Stack, cause: Cause, trail: Optional[Trail], level: int) -> str
     if cause.bad is None:
         return noun
     if here is None or source is None:
-        return noun + _whereabouts(cause.bad)
+        return noun + (_whereabouts(cause.bad) or " (optimised out)" * bool(stack.places[level].file))
     if source.how == "constant":
         name = noun if here is source else f"`{here.expression}`"
         return f"{name} (a constant in {stack.places[source.level].function})"
-    asides = [f"in {stack.places[here.level].function}"] if here.level != level else []
+    is_same_code = here.how == "returned" and stack.physical_level(here.level) == stack.physical_level(level)
+    asides = [] if here.level == level or is_same_code else [f"in {stack.places[here.level].function}"]
     if _last_member(source.expression) != _last_member(here.expression) or "->" not in here.expression:
         elsewhere = f" in {stack.places[source.level].function}" if source.level != here.level else ""
         asides += [f"from `{source.expression}`{elsewhere}"] if source.expression != here.expression else []

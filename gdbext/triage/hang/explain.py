@@ -23,7 +23,7 @@ _LOCK_COLUMNS = (
     Column("lock", "LOCK"),
     Column("held", "HELD"),
     Column("held_by", "BY THREAD"),
-    Column("inferred", "INFERRED"),
+    Column("inferred", "INFERRED", "flag", optional=True),
     Column("waiting", "WAITING", "count"),
 )
 _STACK_COLUMNS = (

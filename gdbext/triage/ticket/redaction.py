@@ -9,7 +9,7 @@ import hashlib
 import hmac
 import os
 import re
-from typing import Any, Dict, Iterable, Match, Tuple
+from typing import Any, Dict, Iterable, List, Match, Tuple
 
 from gdbext.report import Block, Line, Listing, Report, Row, Table
 from gdbext.target.memory import Memory
@@ -36,6 +36,7 @@ _HOME = re.compile(r"(/(?:home\w*|[Uu]sers)/)([^/\s`'\"),;]+)")
 _WORD = re.compile(r"\w(?:[\w.@-]*\w)?")
 _HEX = re.compile(r"\b0x[0-9a-f]{8,16}\b")
 _PRINTABLE = re.compile(rb"[ -~]{4}")
+_REGULAR_UID = re.compile(r"\d{4,}")
 _SHORTEST_NAME = 3
 _MOST_PARTS = 9
 
@@ -49,6 +50,15 @@ def site_key() -> bytes:
                 return key
     installed = os.stat(__file__)
     return f"{os.uname().nodename} {installed.st_ino} {installed.st_mtime_ns}".encode()
+
+
+def local_users() -> List[Tuple[str, str]]:
+    """Their names may be in paths. Not through getpwent: a dead directory server may be why the daemon is stuck."""
+    names = [os.environ.get(variable, "") for variable in ("USER", "SUDO_USER")]
+    with contextlib.suppress(OSError), open("/etc/passwd", errors="replace") as file:
+        entries = [line.split(":") for line in file]
+        names += [entry[0] for entry in entries if len(entry) > 2 and _REGULAR_UID.fullmatch(entry[2])]
+    return [("user", name) for name in names]
 
 
 class Redactor:

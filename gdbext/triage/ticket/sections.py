@@ -1,7 +1,6 @@
 """Runs each analysis into a report of its own, so that one failure costs one section, and joins them."""
 
-import os
-from typing import Callable, ContextManager, Dict, List, NamedTuple, Tuple
+from typing import Callable, ContextManager, Dict, NamedTuple, Tuple
 
 from gdbext import __version__, daemons, units
 from gdbext.errors import UsageError
@@ -30,9 +29,7 @@ class Triage:
         self._settings = settings
         self._guard = guard
         self._sections: Dict[str, Report] = {}
-        self._people: List[Tuple[str, str]] = [
-            ("user", os.environ.get(name, "")) for name in ("USER", "SUDO_USER")
-        ]
+        self._people = redaction.local_users()
         self._has_faulted = False
 
     def run(self, report: Report) -> None:
