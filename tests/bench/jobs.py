@@ -5,6 +5,7 @@ import subprocess
 from tests.bench._timing import best_of, compare, show
 from tests.support.launcher import Gdbext
 from tests.support.slurm_lab import SlurmLab
+from tests.support.tools import wait_for
 
 NODES, JOBS, RUNNING = 10_000, 100_000, 200
 # What anyone would write first: the same fields, one gdb.Value each, and the same JSON at the end.
@@ -34,7 +35,8 @@ def run(folder):
     gdbext, core = Gdbext(), folder / "core"
     (folder / "plain.py").write_text(PLAIN_LOOP)
     with SlurmLab(folder / "lab", nodes=NODES, slurmd=False) as lab:
-        lab.wait_until(lab.submit(f"--array=1-{RUNNING}", "-N20", "--gres=gpu:2"), "CONFIGURING")
+        lab.submit(f"--array=1-{RUNNING}", "-N20", "--gres=gpu:2")
+        wait_for(lambda: not lab.run("squeue", "-ht", "PD"), "the jobs to start", 300)
         lab.hold_many_jobs(JOBS - RUNNING)
         gdbext("snapshot", "-p", lab.pid, "-o", core)
         assert len(gdbext("slurm-jobs", "-c", core).tables["jobs"]) == JOBS

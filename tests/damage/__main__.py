@@ -1,5 +1,6 @@
 """`make damage`: python -m tests.damage [COUNT [FIRST_SEED [WORKERS]]]"""
 
+import collections
 import concurrent.futures
 import os
 import sys
@@ -30,6 +31,7 @@ def main(count=1000, first=0, workers=os.cpu_count()):  # noqa: B008
     print(
         f"{count} damaged cores: {failed} failed; gdb itself failed on {sum(o.gdb_failed for o in outcomes)}"
     )
+    print(f"Their JSON records: {dict(collections.Counter(s for o in outcomes for s in o.statuses))}")
     return bool(failed)
 
 

@@ -10,4 +10,16 @@ def test_damaged_cores_give_no_traceback_crash_or_hang(system_gdbext, tmp_path, 
     patient = trial.admit(number, tmp_path)
     outcomes = [trial.run(seed, [patient], system_gdbext, tmp_path) for seed in (2 * number, 2 * number + 1)]
     assert not [(outcome.what, outcome.faults) for outcome in outcomes if outcome.faults]
-    assert any(outcome.answers for outcome in outcomes)
+    assert any(outcome.statuses for outcome in outcomes)
+
+
+def test_the_trial_notices_an_internal_error(system_gdbext, tmp_path, monkeypatch):
+    broken = tmp_path / "broken.py"
+    broken.write_text(
+        f"gdb.execute('source {trial.LOADER}')\n"
+        "import gdbext.target.target as module\n"
+        "module.Target.symbol = module.Target.derived = None\n"
+    )
+    patient = trial.admit(0, tmp_path)
+    monkeypatch.setattr(trial, "LOADER", broken)
+    assert "internal-error" in trial.run(0, [patient], system_gdbext, tmp_path).faults[0]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs
 from tests.damage import wounds
+from tests.seg.lab import SEG, SegLab
 from tests.support.launcher import Gdbext
 from tests.support.samples import Sample, built, gcore
 from tests.support.tools import LOADER
@@ -29,6 +30,9 @@ PATIENTS = [
     ("faults/32/crashes", "faults", "argument"),
     ("faults/64/crashes", "faults", "corrupt"),
     ("faults/64/hangs deadlock waiters=2", "table", "snapshot"),
+    ("torque/2.5/pbs_server jobs=40 closed=3 lose_strings=5", "svr_alljobs", "snapshot"),
+    ("torque/6.1/pbs_server jobs=40 lose_arrays=5", "alljobs", "gcore"),
+    ("seg keep_handles=50", "environ", "snapshot"),
     ("condor/64/condor_schedd jobs=20 keep=3 lose=3", "environ", "snapshot"),
 ]
 _TROUBLE = re.compile(
@@ -45,16 +49,14 @@ class Patient(NamedTuple):
 
 def admit(number, folder):
     name, expression, taker = PATIENTS[number]
-    program, path = built(name.split()[0]), folder / f"{number}.core"
-    if taker in ("snapshot", "gcore") or not (
-        crashed := kernel_core(program, taker, folder / str(number), name.split()[1:])
-    ):
-        with Sample(*name.split()) as sample:
-            gcore(sample.pid, path) if taker == "gcore" else Gdbext()(
-                "snapshot", "-p", sample.pid, "-o", path
-            )
-    else:
-        crashed.rename(path)
+    (sample, *switches), path, home = name.split(), folder / f"{number}.core", folder / str(number)
+    program = SEG if sample == "seg" else built(sample)
+    if taker not in ("snapshot", "gcore") and (crashed := kernel_core(program, taker, home, switches)):
+        return Patient(name, program, expression, wounds.Core(crashed))
+    with SegLab(home, "lsf") if sample == "seg" else Sample(sample, *switches) as daemon:
+        if sample == "seg":
+            daemon.start_sample("stripped", *switches).wait_until_asleep()
+        gcore(daemon.pid, path) if taker == "gcore" else Gdbext()("snapshot", "-p", daemon.pid, "-o", path)
     return Patient(name, program, expression, wounds.Core(path))
 
 
@@ -112,7 +114,7 @@ def _environment(gdbext):
 class Outcome(NamedTuple):
     what: str
     faults: list
-    answers: int  # records that gdbext gave
+    statuses: list  # of the records that gdbext gave
     gdb_failed: bool  # gdb itself crashed or looped, which the launcher must then explain
 
 
@@ -136,4 +138,9 @@ def run(seed, patients, gdbext, folder):
             faults += more
     if kind is wounds.truncation and (0 in codes or any(record["status"] == "clean" for record in records)):
         faults.append("a truncated core was called clean")
-    return Outcome(f"seed {seed}: {kind.__name__} in {patient.name}", faults, len(records), gdb_failed)
+    return Outcome(
+        f"seed {seed}: {kind.__name__} in {patient.name}",
+        faults,
+        [record["status"] for record in records],
+        gdb_failed,
+    )
