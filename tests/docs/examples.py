@@ -88,6 +88,7 @@ def aimed_at(target, arguments, folder):
 
 def _steady(text):
     """On one line, as wrapping and column widths vary with the numbers."""
+    text = " ".join(text.split())  # a line may break between a number and its unit
     return " ".join(_VARYING.sub(lambda match: "" if match.group()[0] in "#█▏▎▍▌▋▊▉" else "*", text).split())
 
 
