@@ -46,6 +46,14 @@ class CondorLab:
         (self.folder / "etc/group").write_text("alice:x:1000:\n")
         (self.folder / "etc/hosts").write_text("127.0.0.1 localhost\n")
         (self.folder / "config").write_text(CONFIGURATION)
+        self._start()
+
+    def restart(self):
+        """The new schedd reads the queue back from its log."""
+        self.__exit__()
+        self._start()
+
+    def _start(self):
         self.process = subprocess.Popen(self._inside("/usr/sbin/condor_schedd", "-f", "-p", free_port()))
         self.pid = self.process.pid
         try:

@@ -49,6 +49,8 @@ def test_many_small_clusters(gdbext, lab):
     for jobs in range(1, 21):
         lab.submit(jobs)
     assert compared(gdbext, lab).status == "clean"
+    lab.restart()
+    assert compared(gdbext, lab).status == "clean"
 
 
 def test_huge_ads_are_over_budget(system_gdbext, lab):

@@ -34,6 +34,8 @@ PATIENTS = [
     ("torque/6.1/pbs_server jobs=40 lose_arrays=5", "alljobs", "gcore"),
     ("seg keep_handles=50", "environ", "snapshot"),
     ("condor/64/condor_schedd jobs=20 keep=3 lose=3", "environ", "snapshot"),
+    ("torque/2.5/pbs_server jobs=12 lose_jobs=2", "pbsndmast", "snapshot"),
+    ("torque/6.1/pbs_server jobs=12 lose_arrays=2", "alljobs", "gcore"),
 ]
 _TROUBLE = re.compile(
     r"Traceback|Python Exception|Error occurred in Python|\binternal-error[\]\"]|out-of-memory|\x1b"

@@ -1,5 +1,6 @@
 """Debian's real, stripped SEG on a throwaway log, with a packaged module or a sample one."""
 
+import contextlib
 import os
 import subprocess
 import time
@@ -108,3 +109,20 @@ class SegLab:
             self.process.kill()
             self.process.wait()
             self.process.stdin.close()
+
+
+@contextlib.contextmanager
+def deleted_log(folder):
+    """For the manual, like the next."""
+    with SegLab(folder, "lsf") as lab:
+        lab.start().wait_for_job(101)
+        lab.log.unlink()
+        lab.append(102)
+        yield lab.pid
+
+
+@contextlib.contextmanager
+def faults_of_2006(folder):
+    with SegLab(folder, "lsf") as lab:
+        lab.log.write_text(event("lsf", 101, padding=5000))
+        yield lab.start_sample("stripped", "never_grow keep_handles=100000").pid

@@ -248,6 +248,15 @@ def test_lsf_spins_on_a_bad_rotated_log(lab, check, damage, evidence):
     assert evidence in result.findings[0]["message"]
 
 
+def test_a_snapshot_shows_the_spin_after_the_daemon_has_gone(lab, system_gdbext, tmp_path):
+    (lab.logs / "lsb.events.1").mkdir()
+    lab.start().wait_until_spinning()
+    system_gdbext("snapshot", "-p", lab.pid, "-o", tmp_path / "snapshot")
+    lab.process.kill()
+    lab.process.wait()
+    assert system_gdbext("seg-check", "-c", tmp_path / "snapshot").codes == {"spinning-on-rotated-log"}
+
+
 @pytest.mark.parametrize("to_files", [False, True])
 def test_log_missing_at_start_leaves_nothing_scheduled(lab, check, to_files):
     lab.log.unlink()

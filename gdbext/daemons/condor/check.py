@@ -60,7 +60,11 @@ def _count(target: Target, by_class: List[Row], report: Report) -> None:
         f"the vtable of {CLUSTER_CLASS}": clusters,
     }
     missing = [source for source, count in counts.items() if count is None]
-    if missing:
+    program = target.modules.executable
+    if program is None or program.file is None:
+        absent = target.missing_debug_info("TotalJobsCount")
+        report.gap(absent.code, absent.message, absent.advice)
+    elif missing:
         is_uncounted = stated is None and jobs is None
         consequence = (
             "memory cannot be judged against its queue" if is_uncounted else "counts are not cross-checked"

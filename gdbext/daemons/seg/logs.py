@@ -59,10 +59,13 @@ def check_read_error(state: State, facts: Optional[ProcessFacts], spinning: bool
 
 def _index_problem(state: State, facts: Optional[ProcessFacts]) -> str:
     """What is wrong with the file that lsf watches to notice rotations, if anything can be seen."""
-    if not (facts and state.record.has("event_idx_path") and facts.is_running()):
+    if not (facts and state.record.has("event_idx_path")):
         return ""
     path = state.record.text("event_idx_path")
-    status = Disk(facts).status(path)
+    try:
+        status = Disk(facts).status(path)
+    except NoFileInformation:
+        return ""  # if nothing else explains the spin, the report is incomplete
     if isinstance(status, OSError):
         return (
             ""
