@@ -13,6 +13,7 @@ NOTABLE_BYTES = 64_000
 _MANY_BLOCKS, _SEVERAL_BLOCKS, _SEVERAL_BLOCKS_BYTES = 20, 3, 4000
 # One more job may cost a group twice what each did before, but within these bounds.
 _LEAST_PER_JOB, _MOST_PER_JOB = 32_000, 1_000_000
+_PER_FIRST_JOB, _PER_JOB_IN_A_TABLE = 250_000, 4000
 _LEAST_CORRELATION = 0.8
 # Reachable growth raises an alarm from this size or share of the heap. Two looks prove less than a trend.
 _LARGE_BYTES, _STEADY_SHARE, _SUDDEN_SHARE = 1_000_000, 0.05, 0.25
@@ -117,7 +118,7 @@ class Growth:
             return ""
         if group.held_by == FREE_LIST:
             return SPARE
-        if _follows(group.bytes[first:], self.load[first:]):
+        if _follows(group.bytes[first:], group.blocks[first:], self.load[first:]):
             return LOAD
         return BUSY if group.held_by == THREAD and steady_since is None else RETAINED
 
@@ -131,9 +132,14 @@ class Growth:
         )
 
 
-def _follows(sizes: Sequence[int], load: Sequence[int]) -> bool:
+def _follows(sizes: Sequence[int], blocks: Sequence[int], load: Sequence[int]) -> bool:
     added = load[-1] - load[0] if load else 0
     if added <= 0 or trend.correlation(sizes, load) < _LEAST_CORRELATION:
         return False
-    each = min(max(2 * sizes[0] // max(load[0], 1), _LEAST_PER_JOB), _MOST_PER_JOB)
+    if 2 * (blocks[-1] - blocks[0]) < added:  # no job has a block of its own here, so it is a table at most
+        each = _PER_JOB_IN_A_TABLE
+    elif load[0]:
+        each = min(max(2 * sizes[0] // load[0], _LEAST_PER_JOB), _MOST_PER_JOB)
+    else:
+        each = _PER_FIRST_JOB
     return sizes[-1] - sizes[0] <= added * each

@@ -183,3 +183,10 @@ def test_slight_growth_and_fragmentation_are_a_warm_up_at_first(hours_apart, sta
     )
     assert {"steady-growth", "resident-growth"} <= {finding.code for finding in report.findings}
     assert (report.status, report.summary["seconds_left"] is None) == (status, status == "clean")
+
+
+@pytest.mark.parametrize(("blocks", "verdict"), [(27, "retained"), (100, "load")])
+def test_a_few_large_buffers_are_not_the_jobs_that_came_with_them(blocks, verdict):
+    old, new = hourly({"tcparray": [100, 7 * MB]}, jobs=(0, 100))
+    new.owners.groups[0] = new.owners.groups[0]._replace(blocks=blocks)
+    assert owners(report_on([old, new]))["tcparray"]["verdict"] == verdict

@@ -56,8 +56,8 @@ def test_a_watch_that_is_resumed_names_what_grows(system_gdbext, tmp_path):
     assert result.codes == {"leak-growing", "steady-growth", "memory-running-out"}
     assert result.finding("steady-growth").items() >= {"name": "cache", "bytes_change": 600 * 1016}.items()
     assert (result.summary["room_limit"], result.summary["room_bytes"]) == ("address-space", limit - mapped)
-    expected = (limit - mapped) / result.summary["change"]["used_bytes"] * result.summary["seconds"]
-    assert expected / 3 < result.summary["seconds_left"] < expected * 3
+    hours_left = (limit - mapped) / result.summary["growth_bytes_per_hour"]
+    assert result.summary["seconds_left"] == pytest.approx(3600 * hours_left, 0.01)
     assert "warning: cache grew steadily" in result.stderr
     assert page.read_text().count("<polyline") == 5
     assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
