@@ -8,7 +8,7 @@ from gdbext import console
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
 from gdbext.report import Row
-from gdbext.target import compressed, processes, scratch
+from gdbext.target import compressed, processes, procfs, scratch
 from gdbext.target.corefile import CoreFile, undeleted
 from gdbext.target.elf import Elf
 from gdbext.target.snapshot import note, taking
@@ -48,13 +48,22 @@ def opened(command: Command, options: Options) -> Iterator[Opened]:
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
     if command.needs is not Needs.MEMORY or options.attach:
-        yield Opened(None, pid, options.exe, options.sysroot, {})
+        yield Opened(None, pid, options.exe or _hidden_program(pid), options.sysroot, {})
         return
     file, taken = taking.temporary(pid, options.max_pause)
     if taken.method == "stream":
         console.tell(taking.STREAMED)
     with file, _core(CoreFile(scratch.path_of(file)), options) as target:
         yield target
+
+
+def _hidden_program(pid: int) -> Optional[str]:
+    """The link to it, if gdb would not find it by its path: an upgrade replaced it, or it is in a chroot."""
+    link = f"/proc/{procfs.live_thread(pid)}/exe"
+    with contextlib.suppress(OSError):
+        if os.path.samefile(procfs.root(pid) + os.readlink(link), link):
+            return None
+    return link
 
 
 @contextlib.contextmanager

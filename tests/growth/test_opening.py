@@ -75,6 +75,8 @@ def test_after_an_upgrade_the_running_build_is_read(gdbext, tmp_path):
         install(tmp_path / "new").rename(program)
         (tmp_path / "new/libparked.so").rename(program.with_name("select_cons_res.so"))
         result = read(gdbext, "-p", sample.pid)
+        attached = gdbext("slurm-jobs", "-p", sample.pid, "--attach")
+    assert sorted(job["job_id"] for job in attached.tables["jobs"]) == list(range(101, 107))
     assert result.summary["orphans"] == sample.truth["orphans"]
     assert (result.record["target"]["executable"], result.unchecked) == (str(program), [])
 

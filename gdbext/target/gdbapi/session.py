@@ -81,7 +81,7 @@ def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
         own_copy = carried.path(region.start) if carried else []
         if program and region.start <= program_headers < region.end:
             # In the user's gdb, the program on the command line may be what replaced the one that ran.
-            return [program, *own_copy]
+            return [program, *own_copy] if core or os.path.exists(program) else [f"/proc/{pid}/exe"]
         path = undeleted(region.path)
         # gdb may have found it elsewhere, through solib-search-path.
         namesakes = [other for other in loaded if os.path.basename(other) == os.path.basename(path)]
