@@ -3,5 +3,5 @@ KERNEL := gdbext/heap/kernel
 
 all: $(KERNEL)/libscan.so
 
-$(KERNEL)/libscan.so: $(KERNEL)/scan.c $(KERNEL)/scan.h
+$(KERNEL)/libscan.so: $(wildcard $(KERNEL)/*.[ch])
 	CC="$(CC)" python3 $(KERNEL)/compiling.py

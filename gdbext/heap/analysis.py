@@ -146,6 +146,12 @@ class Heap:
                 f"{what if missing else 'part of the heap was not found'}, so no block can be called lost",
                 "Run it on the live daemon, or on a complete core.",
             )
+        for thread in self.blocks.threads:
+            if self.blocks.lacks_stack(thread):
+                raise RootsMissing(
+                    f"the stack of thread {thread.tid} is blank in the core, so no block can be called lost",
+                    "gcore cannot read past the stack guards of glibc 2.42 and later. Use `gdbext snapshot`.",
+                )
 
     def _leak(self, name: str, counted: List[Counted]) -> Leak:
         direct = sorted((pair for pair in counted if pair[0].leads_leak), key=lambda pair: -pair[1].blocks)

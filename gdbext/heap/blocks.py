@@ -21,6 +21,7 @@ from gdbext.target.target import Target
 USED, FREE = "used", "free"
 MOST_ROOTS = 1 << 22
 _SMALLEST_REAL_HEAP = 1 << 20  # beside another allocator, glibc's may hold only what start-up code asked for
+_LARGEST_BLANK_FRAME = 1 << 23
 _SLOW_FROM_BYTES = 20_000_000
 
 
@@ -105,7 +106,6 @@ class Blocks:
         self._index()
         caches = Caches(self.kernel, self.layout)
         caches.release(self.arenas)
-        self.tcaches = caches.tcaches
         self.damage: List[Damage] = walker.damage + caches.damage
         self.unread, self.foreign, self.absent = walker.unread, walker.foreign, walker.absent
         cached_blocks, cached_bytes = tables.found, tables.found_bytes + tables.found * word
@@ -130,6 +130,14 @@ class Blocks:
         self.tables.lay_out_areas(self.areas)
         self.kernel.attach()
         self.kernel.index()
+
+    def lacks_stack(self, thread: threads.ThreadState) -> bool:
+        """No live stack is all zeros. One that has overflowed is judged by no writable memory."""
+        region = self.target.memory.region_at(thread.sp)
+        if region is None or "w" not in region.permissions:
+            return False
+        parts = self.image.parts(thread.sp, min(region.end, thread.sp + _LARGEST_BLANK_FRAME))
+        return not any(any(self.kernel.bytes_at(start, end - start) or b"") for start, end in parts)
 
     def block(self, index: int) -> Block:
         tables = self.tables

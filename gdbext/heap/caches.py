@@ -1,15 +1,15 @@
 """The chunks that look used, but wait in a thread's cache or in a fastbin."""
 
 import struct
-from typing import Iterator, List, NamedTuple, Optional, Sequence, Set
+from typing import Iterator, List, NamedTuple, Optional, Sequence
 
-from gdbext.heap import ranges
 from gdbext.heap.arenas import Arena, Layout
 from gdbext.heap.chunks import Damage
 from gdbext.heap.kernel.tables import DONE, IDLE, NONE
 from gdbext.heap.kernel.twin import Kernel
 
 _SMALL_BINS = 64
+_MOST_SPARE_BYTES = 32
 
 
 class _Form(NamedTuple):
@@ -35,7 +35,6 @@ class Caches:
         self._kernel = kernel
         self._tables = kernel.tables
         self._layout = layout
-        self.tcaches: Set[int] = set()  # the threads' own records, by address
         self.damage: List[Damage] = []
 
     def release(self, ring: List[Arena]) -> None:
@@ -85,7 +84,7 @@ class Caches:
             record = struct.Struct(f"<{form.bins}{form.count_format}{form.bins}{'Q' if word == 8 else 'I'}")
             words = -(-(record.size + word) // alignment) * alignment // word - 1
             # malloc hands out a chunk whole if the rest would be too small for another.
-            most = words + (ranges.round_up(4 * word, alignment) - alignment) // word
+            most = words + _MOST_SPARE_BYTES // word
             for index in self._tables.queue[: self._kernel.select(words, most, NONE, 0)].tolist():
                 address = self._tables.starts[index]
                 fields = record.unpack(self._kernel.bytes_at(address, record.size) or bytes(record.size))
@@ -97,7 +96,6 @@ class Caches:
                     for head, size in zip(heads, sizes + [0] * 12)
                 ]
                 if self._is_tcache(form, counts, bins):
-                    self.tcaches.add(address)
                     yield from (each for each in bins if each.head)
 
     def _is_tcache(self, form: _Form, counts: Sequence[int], bins: List[_Bin]) -> bool:

@@ -50,8 +50,7 @@ def plan(memory: Memory, image: Image, layout: Layout, ring: List[Arena], pointe
     for arena in ring[1:]:
         for heap in arenas.thread_heaps(memory, layout, arena):
             runs.append(Run(heap.first_chunk, heap.end, arena, False))
-            region = memory.region_at(heap.start)
-            claimed.append((heap.start, min(heap.reserved_end, max(heap.end, region.end if region else 0))))
+            claimed.append((heap.start, _end_of_reservation(memory, heap)))
     anonymous = ranges.merged([*(region[:2] for region in image.regions if not region.path), *image.sealed])
     extent = _contiguous_extent(memory, layout, main, anonymous) if main.is_contiguous else None
     if extent:
@@ -80,6 +79,14 @@ def plan(memory: Memory, image: Image, layout: Layout, ring: List[Arena], pointe
     return Plan(
         sorted(runs), mmapped, ranges.merged(claimed), unlocated if unlocated > memory.arch.page else 0
     )
+
+
+def _end_of_reservation(memory: Memory, heap: arenas.ThreadHeap) -> int:
+    """Past its end lies what it has given back, and then inaccessible room to grow, which gcore stores too."""
+    own = memory.region_at(heap.start)
+    room = memory.region_at(own.end) if own else None
+    last = room if room and "w" not in room.permissions and not room.path else own
+    return min(heap.reserved_end, max(heap.end, last.end if last else 0))
 
 
 def _contiguous_extent(

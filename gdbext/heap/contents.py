@@ -1,15 +1,20 @@
 """What blocks hold, in a few characters; and the largest blocks and commonest strings of a heap."""
 
 import collections
+import contextlib
 import heapq
+import itertools
 import random
 import re
-from typing import Counter, List, NamedTuple
+from typing import Counter, Iterator, List, NamedTuple
 
+from gdbext.errors import Unreadable
 from gdbext.heap.analysis import Heap
 from gdbext.heap.blocks import Block
 from gdbext.heap.kernel.tables import as_words
+from gdbext.heap.layouts import is_character
 from gdbext.target.memory import decode
+from gdbext.target.records import Record
 
 _LONGEST_TEXT = 60
 _WORDS_SHOWN = 4
@@ -36,16 +41,37 @@ def _shortened(text: bytes) -> str:
 
 
 def preview(heap: Heap, address: int) -> str:
-    """The start of the used block at `address`: as text in quotes, or as words."""
+    """The start of the used block at `address`: as text in quotes, as fields, or as words."""
     index, word = heap.blocks.index_of(address), heap.blocks.layout.word
     if index is None:
         return ""
-    shape, data = heap.marking.cell_of(index).shape, _payload(heap, index, _LONGEST_TEXT + 1)
+    (node, shape, _), data = heap.marking.cell_of(index), _payload(heap, index, _LONGEST_TEXT + 1)
+    if shape and node.kind.type and 0 < node.kind.type.size <= shape.signs.size:
+        record = heap.target.record(node.kind.type, heap.blocks.block(index).address + shape.header)
+        fields = " ".join(itertools.islice(_telling_fields(record), _WORDS_SHOWN))
+        if fields:
+            return fields
     if (shape and shape.signs.is_text) or _LEADING_TEXT.match(data):
-        text = data.partition(b"\0")[0]
-        return f'"{_shortened(text)}"'
+        return _quoted(data)
     words = as_words(memoryview(data[: min(len(data) // word, _WORDS_SHOWN) * word]), word)
     return " ".join(f"{value:#x}" if value > 9 else str(value) for value in words)
+
+
+def _quoted(data: bytes) -> str:
+    return '"' + _shortened(data.partition(b"\0")[0]) + '"'
+
+
+def _telling_fields(record: Record) -> Iterator[str]:
+    """Its numbers and strings that are set."""
+    for name, _, type_, _, _ in record.type.fields:
+        with contextlib.suppress(Unreadable):
+            if type_.kind == "integer" and name != "magic" and record.number(name):
+                yield f"{name}={record.number(name)}"
+            elif type_.kind in ("pointer", "array") and is_character(type_.target):
+                address = record.number(name) if type_.kind == "pointer" else record.member(name).address
+                text = record.memory.c_string(address, _LONGEST_TEXT + 1) if address else b""
+                if text:
+                    yield f"{name}={_quoted(text)}"
 
 
 def largest(heap: Heap, count: int) -> List[Block]:

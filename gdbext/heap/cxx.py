@@ -17,7 +17,7 @@ _VTABLE = "vtable for "
 # The base of each kind of node; the container around a pointer to it, and which of its arguments is the value.
 _CONTAINERS = {
     "std::_Rb_tree_node_base": ("std::_Rb_tree<", 1, "std::map or set"),
-    "std::__detail::_List_node_base": ("std::__cxx11::list<", 0, "std::list"),
+    "std::__detail::_List_node_base": ("std::list<", 0, "std::list"),
     "std::__detail::_Hash_node_base": ("std::_Hashtable<", 1, "std::unordered_map or set"),
 }
 
@@ -101,7 +101,7 @@ class Classes:
         if owner and self._nodes.get(owner.canonical_name) is owner and len(member.parents) == 1:
             return Pointer(owner, LINK)
         prefix, index, kind = _CONTAINERS[display_name(base)]
-        names = [name for name in map(display_name, member.parents) if name.startswith(prefix)]
+        names = [name for name in map(display_name, member.parents) if short(name).startswith(prefix)]
         arguments: Sequence[str] = template_arguments(names[-1]) if names else ()
         return Pointer(self._node(base, kind, arguments[index]), ELEMENT) if len(arguments) > index else None
 

@@ -7,14 +7,17 @@ from gdbext.damage import Damaged
 from gdbext.errors import UsageError
 from gdbext.heap import cxx, layouts, routes
 from gdbext.heap.analysis import Heap
-from gdbext.heap.knowledge import BORROWS, ELEMENT, LINK, Pointer
+from gdbext.heap.knowledge import BORROWED_ELEMENT, ELEMENT, LINK, Pointer
 from gdbext.heap.layouts import is_record
 from gdbext.heap.nodes import asked
 from gdbext.target.records import Record
 from gdbext.target.types import Type
 
 MOST_ELEMENTS = 20_000_000
+_CONTAINER_ROLES = (LINK, ELEMENT, BORROWED_ELEMENT)
 _LARGEST_CONTAINER = 1 << 16
+
+Link = Tuple[int, Pointer]  # with its offset
 
 
 class Element(NamedTuple):
@@ -114,7 +117,7 @@ class _Linked:
         self._heap = heap
         self._word = heap.target.arch.word
         self._classes = cxx.Classes(heap.target)
-        self._links: Dict[Type, List[Tuple[int, Pointer]]] = {}
+        self._links: Dict[Type, List[Link]] = {}
         self._plumbing: Set[int] = set()
 
     def structure(self, type_: Type, address: int, expression: str) -> Optional[Structure]:
@@ -123,6 +126,10 @@ class _Linked:
             type_ = found.type
         links = self._links_of(type_) or list(self._told(type_, expression))
         is_node = any(pointer.target is type_ for _, pointer in links)
+        if (
+            is_node and found is None and layouts.is_bare_link(type_, self._word)
+        ):  # the head of an intrusive list
+            links, is_node = [(offset, Pointer(None, ELEMENT, interior=True)) for offset, _ in links], False
         links = links or self._heads(type_)
         if not links:
             return None
@@ -144,31 +151,35 @@ class _Linked:
                 (offset, each) for each in layouts.members_at(type_, offset) if each.type.kind == "pointer"
             )
 
-    def _told(self, type_: Type, expression: str) -> Iterator[Tuple[int, Pointer]]:
+    def _ask(self, owner: Optional[Type], field: str) -> Optional[Pointer]:
+        return asked(lambda: self._heap.knowledge.pointer(owner, field))
+
+    def _told(self, type_: Type, expression: str) -> Iterator[Link]:
         """What is known of a global by its name."""
         for offset, member in self._members(type_):
-            told = asked(lambda path=member.path: self._heap.knowledge.pointer(None, expression + path))  # type: ignore[misc]
-            if told and told.role in (LINK, ELEMENT):
+            told = self._ask(None, expression + member.path)
+            if told and told.role in _CONTAINER_ROLES:
                 yield offset, told
 
-    def _links_of(self, type_: Type) -> List[Tuple[int, Pointer]]:
+    def _links_of(self, type_: Type) -> List[Link]:
         if type_ not in self._links:
             self._links[type_] = list(self._find_links(type_))
         return self._links[type_]
 
-    def _find_links(self, type_: Type) -> Iterator[Tuple[int, Pointer]]:
+    def _find_links(self, type_: Type) -> Iterator[Link]:
         is_container = layouts.display_name(type_).startswith("std::")
         for offset, member in self._members(type_):
-            told = asked(lambda path=member.path: self._heap.knowledge.pointer(type_, path[1:]))  # type: ignore[misc]
+            told = self._ask(type_, member.path[1:])
             told = told or (self._classes.pointer(type_, member) if is_container else None)
-            if layouts.looks_backward(member):
+            is_inner_list = told and told.interior and len(member.parents) > 1
+            if is_inner_list or layouts.looks_backward(member):
                 continue
-            if told and (told.role in (LINK, ELEMENT) or (told.role == BORROWS and member.path == ".data")):
+            if told and told.role in _CONTAINER_ROLES:
                 yield offset, told._replace(target=told.target or member.type.target)
             elif not told and member.type.target.canonical_name == type_.canonical_name:
                 yield offset, Pointer(type_, LINK)
 
-    def _heads(self, type_: Type) -> List[Tuple[int, Pointer]]:
+    def _heads(self, type_: Type) -> List[Link]:
         """A struct whose only pointers lead to the nodes of one list is that list."""
         members = list(self._members(type_))
         targets = {member.type.target.canonical_name: member.type.target for _, member in members}
@@ -178,40 +189,40 @@ class _Linked:
         is_linked = is_record(node) and any(pointer.target is node for _, pointer in self._links_of(node))
         return [(offset, Pointer(node, ELEMENT)) for offset, _ in members] if is_linked else []
 
-    def _walk(self, start: int, links: List[Tuple[int, Pointer]], is_node: bool) -> Iterator[Element]:
+    def _walk(self, start: int, links: List[Link], is_node: bool) -> Iterator[Element]:
         for number, address in enumerate(self._addresses(start, links, is_node)):
             yield Element(f"[{number}]", address, 0)
 
-    def _addresses(self, start: int, links: List[Tuple[int, Pointer]], is_node: bool) -> Iterator[int]:
-        heap, index = self._heap, self._heap.blocks.index_of(start)
+    def _addresses(self, start: int, links: List[Link], is_node: bool) -> Iterator[int]:
+        heap, first = self._heap, self._heap.blocks.index_of(start)
         self._plumbing.add(start)
-        if index is not None and heap.marking.cell_of(index).node.scan.chain_head:
+        if first is not None and heap.marking.cell_of(first).node.scan.chain_head:
             yield from (
-                hop.value for _, hop in routes.pointers_of(heap.marking, index) if hop.element is not None
+                hop.value for _, hop in routes.pointers_of(heap.marking, first) if hop.element is not None
             )
             return
         if is_node:
             yield start
-        seen, queue = {index}, collections.deque([(start, links, is_node)])
+        seen, queue = {first}, collections.deque([(start, links, is_node)])
         while queue:
-            address, links, is_element = queue.popleft()
-            for offset, (target, role, interior) in links:
+            address, links, from_element = queue.popleft()
+            for link in links:
+                offset, (target, role, interior) = link
                 value = heap.target.memory.word(address + offset)
+                self._require_alive(value, address + offset, role == LINK or from_element)
                 index = heap.blocks.index_of(value)
-                self._require_alive(value, address + offset, role == LINK or is_element)
                 if index is None or index in seen:
                     continue
                 seen.add(index)
-                base = heap.blocks.tables.starts[index] if interior else value
-                onward = self._links_of(target) if target else []
-                if role != LINK or is_element:
-                    yield base
-                    # From an element only the links to its siblings lead on; in a list of nodes, none does.
-                    if is_element or not any(pointer.role == LINK for _, pointer in links):
-                        queue.append((base, [link for link in onward if link[1].role == LINK], True))
-                else:
-                    self._plumbing.add(base)
-                    queue.append((base, onward, False))
+                onward = [link] if interior else self._links_of(target) if target else []
+                if role == LINK and not from_element:
+                    self._plumbing.add(value)
+                    queue.append((value, onward, False))
+                    continue
+                yield heap.blocks.tables.starts[index] if interior else value
+                # Where the container has nodes of its own, the links of an element belong to something else.
+                if from_element or not any(pointer.role == LINK for _, pointer in links):
+                    queue.append((value, [each for each in onward if interior or each[1].role == LINK], True))
 
     def _require_alive(self, value: int, holder: int, is_link: bool) -> None:
         block = self._heap.blocks.at(value)

@@ -7,6 +7,7 @@ from gdbext.heap.blocks import USED, Blocks
 from gdbext.target.target import Target
 
 IN_USE, RETAINED, HEADERS, NOT_HEAP = "in use", "free, retained by malloc", "malloc's headers", "not heap"
+_ZEROS = bytes(1 << 18)
 
 
 class Part(NamedTuple):
@@ -24,19 +25,36 @@ class AddressSpace(NamedTuple):
 def parts(blocks: Blocks) -> List[Part]:
     totals, facts = blocks.totals, blocks.target.facts
     sizes = {IN_USE: totals.used_bytes, RETAINED: totals.free_bytes, HEADERS: totals.overhead_bytes}
-    outside = ranges.total(ranges.without(blocks.image.populated, blocks.plan.claimed))
+    outside = ranges.without(blocks.image.populated, blocks.plan.claimed)
     if facts is None:
-        return [Part(name, size, None) for name, size in (*sizes.items(), (NOT_HEAP, outside))]
+        sizes[NOT_HEAP] = sum(
+            _written_bytes(blocks, *part) for each in outside for part in blocks.image.parts(*each)
+        )
+        return [Part(name, size, None) for name, size in sizes.items()]
     resident = dict(sizes)
     # A page that was never touched holds no chunk header, so each hole lies in one chunk.
     for start, end in ranges.without(blocks.areas, blocks.image.populated):
         block = blocks.at(start)
         resident[IN_USE if block and block.state == USED else RETAINED] -= end - start
     whole, heap = facts.rss_bytes + facts.swap_bytes, sum(resident.values())
-    scale = min(1, max(0, whole - outside) / max(heap, 1))  # a snapshot loses its holes when it is copied
+    scale = min(
+        1, max(0, whole - ranges.total(outside)) / max(heap, 1)
+    )  # a snapshot loses its holes when it is copied
     found = [Part(name, size, int(max(0, resident[name]) * scale)) for name, size in sizes.items()]
     rest = whole - sum(part.resident_bytes or 0 for part in found)
     return [*found, Part(NOT_HEAP, rest, rest)]
+
+
+def _written_bytes(blocks: Blocks, start: int, end: int) -> int:
+    """gcore stores untouched stacks and reservations as zeros, so only the other pages count."""
+    page, total = blocks.target.arch.page, 0
+    for piece in range(start, end, len(_ZEROS)):
+        data = bytes(blocks.kernel.bytes_at(piece, min(len(_ZEROS), end - piece)) or b"")
+        if not _ZEROS.startswith(data):
+            total += page * sum(
+                not _ZEROS.startswith(data[at : at + page]) for at in range(0, len(data), page)
+            )
+    return total
 
 
 def address_space(target: Target) -> AddressSpace:

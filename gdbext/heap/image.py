@@ -121,12 +121,23 @@ def _copy(target: Target, regions: List[Region]) -> _Contents:
         for low, high in ranges.within(populated, start, end):
             for piece in range(low, high, _PIECE):
                 size = min(_PIECE, high - piece)
-                with contextlib.suppress(Unreadable):  # such as a file mapping past the end of its file
-                    copy[piece - start : piece - start + size] = target.memory.read(piece, size)
+                copy[piece - start : piece - start + size] = _read_what_can_be(target, piece, size)
                 done += size
                 if size == _PIECE:
                     console.progress(f"copying memory: {units.size(done)}")
     return spans, populated, []
+
+
+def _read_what_can_be(target: Target, address: int, size: int) -> bytes:
+    """A guard page, or one past the end of a mapped file, reads as zeros."""
+    page = target.arch.page
+    try:
+        return target.memory.read(address, size)
+    except Unreadable:
+        if size <= page:
+            return bytes(size)
+    half = ranges.round_up(size // 2, page)
+    return _read_what_can_be(target, address, half) + _read_what_can_be(target, address + half, size - half)
 
 
 def _is_device(region: Region) -> bool:

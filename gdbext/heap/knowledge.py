@@ -16,6 +16,7 @@ OWNS = "owns"
 BORROWS = "borrows"  # followed only once every owning pointer has been
 LINK = "link"  # a container's plumbing, such as `head` or `next`; it adds no step to an owner's path
 ELEMENT = "element"  # from a container's plumbing to its contents; written `[*]`
+BORROWED_ELEMENT = "borrowed element"  # the same, in a container that does not own them
 
 
 class Header(NamedTuple):

@@ -7,6 +7,7 @@ from gdbext.heap.kernel.tables import MOST_SLOTS, Scan
 from gdbext.target.types import Type
 
 _DEEPEST = 24
+_LARGEST_LINK = 4  # words
 _WORTH_FOLDING = 512
 _LARGEST_UNTYPED_RECORD = 256  # bigger blocks of no known type are taken for arrays
 _LONGEST_TAIL = 32  # words past the end of a type that still get a step of their own
@@ -86,13 +87,20 @@ def looks_like_cursor(member: Member) -> bool:
     return is_character(member.type.target) and _CURSOR.search(member.path) is not None
 
 
-def is_self_linked(type_: Type) -> bool:
-    pointers = (field.type for field in type_.fields if field.type.kind == "pointer")
-    return any(pointer.target.canonical_name == type_.canonical_name for pointer in pointers)
+def is_bare_link(type_: Type, word: int) -> bool:
+    """What an intrusive list puts in each object: a few pointers, to its own kind and perhaps the object."""
+    if type_.size > _LARGEST_LINK * word or any(field.type.kind != "pointer" for field in type_.fields):
+        return False
+    targets = [field.type.target for field in type_.fields if field.type.target.kind != "void"]
+    return {target.canonical_name for target in targets} == {type_.canonical_name}
 
 
 def pointer_to(type_: Type, word: int) -> Type:
     return Type("pointer", f"{type_.name} *", word, target=lambda: type_)
+
+
+def array_of(type_: Type, size: int) -> Type:
+    return Type("array", f"{type_.name} []", size, target=lambda: type_)
 
 
 def scan_for(type_: Optional[Type], is_array: bool, size: int, word: int) -> Scan:

@@ -1,22 +1,30 @@
 """Guessing the type of a lost block, which no typed pointer leads to any more."""
 
 import collections
-from typing import Dict, Iterable, List, Optional, Tuple
+from typing import Counter, Dict, Iterable, List, Optional, Tuple
 
 from gdbext import units
 from gdbext.errors import Unreadable
 from gdbext.heap import layouts, naming
 from gdbext.heap.blocks import USED, Blocks
-from gdbext.heap.knowledge import Identity
+from gdbext.heap.knowledge import Identity, Magic
 from gdbext.heap.layouts import display_name
 from gdbext.heap.nodes import Cell, Shape
 from gdbext.target.types import Type
 
 _WORDS_COMPARED = 64
-_UNLIKE = -1
+COMMON_SIZE = 40  # up to this, sharing a size with other blocks means nothing
+_UNLIKE, _ONE_FITTING_POINTER = -1, 2
 # Listing every struct makes gdb read all of a program's debug info, so a large one needs a leak to match.
 _SMALL_DEBUG_INFO = 1 << 20
 _MANY_LOST_BLOCKS = 100
+
+_Outline = Tuple[int, int, Optional[Magic]]
+
+
+def _outline(shape: Shape) -> _Outline:
+    """Blocks of one type have these in common."""
+    return shape.signs.size, shape.header, shape.signs.magic
 
 
 class Likeness:
@@ -24,27 +32,26 @@ class Likeness:
         self._blocks = blocks
         self._target = blocks.target
         self._word = blocks.layout.word
-        self._peers: Dict[Tuple[int, int], Dict[str, Tuple[Type, int]]] = collections.defaultdict(dict)
-        self._places: Dict[Tuple[int, int], collections.Counter[str]] = collections.defaultdict(
-            collections.Counter
-        )
+        self._peers: Dict[_Outline, Dict[str, Tuple[Type, int]]] = collections.defaultdict(dict)
+        self._places: Dict[_Outline, Counter[str]] = collections.defaultdict(collections.Counter)
         for cell, count in reachable:
             kind, shape = cell.node.kind, cell.shape
             if shape and kind.type and kind.type.size and not kind.is_array:
-                peers = self._peers[shape.signs.size, shape.header]
+                peers = self._peers[_outline(shape)]
                 peers[kind.name] = kind.type, count + peers.get(kind.name, (None, 0))[1]
             elif shape and not shape.signs.is_text:
-                self._places[shape.signs.size, shape.header][cell.node.path.text] += count
+                self._places[_outline(shape)][cell.node.path.text] += count
         self._lost_blocks = lost_blocks
         self._functions: Optional[List[int]] = None
 
     def guess(self, shape: Shape, address: int) -> Optional[Identity]:
         """By one example, at `address`, of the lost payloads that have this shape."""
         signs = shape.signs
-        scored = [
-            (self._score(type_, shape, address), count, name, type_)
-            for name, (type_, count) in self._peers[signs.size, shape.header].items()
-        ]
+        scored = self._scored_peers(shape, address, signs.size)
+        if not signs.size_is_exact and all(row[0] <= 0 for row in scored):
+            # malloc hands out a hole whole if little of it would be left.
+            smaller = self._scored_peers(shape, address, signs.size - self._blocks.layout.alignment)
+            scored += [row for row in smaller if row[0] > _ONE_FITTING_POINTER]
         score, count, _, peer = max(scored, key=lambda row: row[:3], default=(_UNLIKE, 0, "", None))
         if score <= 0:
             declared = self._only_declared(shape, address)
@@ -59,10 +66,20 @@ class Likeness:
             peer, evidence + (f"; {' or '.join(rivals[:2])} would fit too" if rivals else ""), True
         )
 
+    def _scored_peers(self, shape: Shape, address: int, size: int) -> List[Tuple[int, int, str, Type]]:
+        peers = self._peers[(size, *_outline(shape)[1:])]
+        return [
+            (self._score(type_, shape, address), count, name, type_) for name, (type_, count) in peers.items()
+        ]
+
     def hint(self, shape: Shape) -> str:
         """For a block that has no name."""
-        alike = self._places[shape.signs.size, shape.header].most_common(1)
-        hints = [f"as large as {units.plural(count, 'block')} at {path}" for path, count in alike]
+        alike = self._places[_outline(shape)].most_common(1)
+        hints = [
+            f"as large as {units.plural(count, 'block')} at {path}"
+            for path, count in alike
+            if shape.signs.size > COMMON_SIZE
+        ]
         symbol = self._target.modules.symbol_at(shape.signs.code) if shape.signs.code else None
         hints += [f"points at {symbol.name}"] if symbol else []
         return "" if shape.signs.is_text else "; ".join(hints)

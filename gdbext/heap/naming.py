@@ -5,7 +5,17 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 from gdbext import units
 from gdbext.heap import cxx, layouts
 from gdbext.heap.kernel.tables import Scan
-from gdbext.heap.knowledge import BORROWS, ELEMENT, LINK, OWNS, Identity, Knowledge, Pointer, Signs
+from gdbext.heap.knowledge import (
+    BORROWED_ELEMENT,
+    BORROWS,
+    ELEMENT,
+    LINK,
+    OWNS,
+    Identity,
+    Knowledge,
+    Pointer,
+    Signs,
+)
 from gdbext.heap.layouts import Member, display_name, is_character, is_record
 from gdbext.heap.nodes import Kind, Node, Path, Shape, asked
 from gdbext.target.target import Target
@@ -15,7 +25,6 @@ from gdbext.target.types import Type
 TYPED, UNTYPED, DOUBTFUL = range(3)
 _MOST_UNTYPED_STEPS = 4
 _ROUNDED_FROM = 16384
-_LARGEST_LINK = 4  # words, of the struct that an intrusive list puts in each object
 
 
 class Claim(NamedTuple):
@@ -115,7 +124,7 @@ class Namer:
         type_, scan, offset = node.kind.type, node.scan, slot * self._word
         if slot > scan.span:
             told = asked(lambda: self._knowledge.pointer(type_, "[*]"))
-            return [self._claim("[*]", node.kind.name, None, told or Pointer())]
+            return [self._claim("[*]", f"the elements of a {node.kind.name}", None, told or Pointer())]
         members = layouts.members_at(type_, offset) if type_ and type_.size and slot < scan.span else []
         if members and (
             node.kind.is_array or type_ is None or offset < type_.size or layouts.is_open_ended(type_)
@@ -148,9 +157,9 @@ class Namer:
         told = asked(lambda: self._knowledge.pointer(owner, field)) or self._classes.pointer(owner, member)
         if member.type.kind != "pointer" and not told:
             return Claim(cxx.tidy(step), cxx.tidy(place), None, DOUBTFUL), False
-        if told and told.role in (LINK, ELEMENT) and "_M_" not in step:
+        if told and told.role not in (OWNS, BORROWS) and "_M_" not in step:
             step = step[: max(step.rfind("."), step.rfind("->"), 0)]
-        step = cxx.tidy(step) + ("[*]" if told and told.role == ELEMENT else "")
+        step = cxx.tidy(step) + ("[*]" if told and told.role in (ELEMENT, BORROWED_ELEMENT) else "")
         declared = member.type.target if member.type.kind == "pointer" else None
         claim, may_be_interior = self._claim(step, cxx.tidy(place), declared, told or Pointer())
         if not told and (layouts.looks_backward(member) or layouts.looks_like_cursor(member)):
@@ -161,15 +170,13 @@ class Namer:
         expected = told.target or declared
         if expected and expected.kind in ("void", "function", "other"):
             expected = None
-        level = DOUBTFUL if told.role == BORROWS else TYPED if expected else UNTYPED
+        level = DOUBTFUL if told.role in (BORROWS, BORROWED_ELEMENT) else TYPED if expected else UNTYPED
         return Claim(step, place, expected, level, told.role), told.interior
 
     def _typed(self, type_: Type, place: str, signs: Signs, above: Kind) -> Kind:
         name, evidence = cxx.short(display_name(type_)), f"type of {place}"
         if is_record(type_):
-            if type_.size <= _LARGEST_LINK * self._word <= signs.size - type_.size and layouts.is_self_linked(
-                type_
-            ):
+            if signs.size >= type_.size + 4 * self._word and layouts.is_bare_link(type_, self._word):
                 name = f"object that starts with a {name}"
                 return Kind(name, evidence, above.guess, type_, False, name)
             is_array = self._holds_several(type_, signs)

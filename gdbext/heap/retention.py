@@ -1,13 +1,14 @@
 """What each element of a structure alone keeps alive, and the lost blocks of the same kinds."""
 
 import collections
-from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set
+from typing import Counter, Dict, Iterable, List, NamedTuple, Optional, Sequence, Set
 
 from gdbext import console
 from gdbext.heap import cxx, layouts, ranges
 from gdbext.heap.analysis import Counted, Heap
 from gdbext.heap.elements import Element, Structure
 from gdbext.heap.kernel.tables import IDLE, VISITED
+from gdbext.heap.likeness import COMMON_SIZE
 from gdbext.heap.nodes import Cell, Path
 from gdbext.target.types import Type
 
@@ -105,22 +106,26 @@ class Retention:
             node, shape, _ = self._marking.cells[number]
             if amount.blocks and shape:
                 retained[node.kind.name].append(amount)
-                by_signs[shape.signs] = node.kind.name
+                if shape.signs.size > COMMON_SIZE and not shape.signs.is_text:
+                    by_signs[shape.signs] = node.kind.name
         orphans: Dict[str, List[Counted]] = collections.defaultdict(list)
-        weights: Dict[Path, int] = collections.Counter()
-        for cell, tally in self._heap.counted():
-            if cell.node.is_lost:
-                weights[cell.node.path.root] += tally.bytes
-                name = self._name_of_orphan(cell, {*retained, *self._declared}, by_signs)
-                if name:
-                    orphans[name].append((cell, tally))
+        lost = [(cell, tally) for cell, tally in self._heap.counted() if cell.node.is_lost]
+        leak_bytes: Counter[Path] = collections.Counter()
+        leak_heads: Counter[Path] = collections.Counter()
+        names = {*retained, *self._declared}
+        for cell, tally in lost:
+            leak_bytes[cell.node.path.root] += tally.bytes
+            if _heads_leak(cell):
+                leak_heads[cell.node.path] += tally.blocks
+                orphans[_kin_name(cell, names, by_signs)].append((cell, tally))
+        orphans.pop("", None)
         found = [
             Kin(
                 name,
                 sum(amount.blocks for amount in retained[name]),
                 sum(amount.bytes for amount in retained[name]),
                 sum(tally.blocks for _, tally in orphans[name]),
-                self._weight(orphans[name], weights),
+                sum(leak_bytes[c.node.path] * t.blocks // leak_heads[c.node.path] for c, t in orphans[name]),
                 any(cell.node.kind.guess or cell.node.kind.name != name for cell, _ in orphans[name]),
                 [self._tables.starts[index] for _, tally in orphans[name] for index in tally.samples][:3],
             )
@@ -128,28 +133,18 @@ class Retention:
         ]
         return sorted(found, key=lambda kin: (-kin.orphans, -kin.bytes, kin.name))
 
-    def _name_of_orphan(self, cell: Cell, names: Set[str], by_signs: Dict[object, str]) -> str:
-        """Of a cell that heads a leak, as the lost nodes of a list do together. What they hold has an owner."""
-        kind, path = cell.node.kind, cell.node.path
-        if cell.shape is None or path is not path.root or kind.name != path.step:
-            return ""
-        if kind.name in names and kind.type:
-            return kind.name
-        # Most short strings are alike, so their size proves nothing.
-        is_unsure = (kind.guess or kind.type is None) and not cell.shape.signs.is_text
-        return by_signs.get(cell.shape.signs, "") if is_unsure else ""
 
-    def _weight(self, orphans: List[Counted], weights: Dict[Path, int]) -> int:
-        """Each leak's bytes, by the share of its first blocks that are among these."""
-        total = 0.0
-        for leak in {cell.node.path for cell, _ in orphans}:
-            heads = sum(
-                t.blocks
-                for c, t in self._heap.counted()
-                if c.node.path is leak and c.node.kind.name == leak.step
-            )
-            total += weights[leak] * sum(t.blocks for c, t in orphans if c.node.path is leak) / heads
-        return round(total)
+def _heads_leak(cell: Cell) -> bool:
+    """The lost nodes of a list do so together. What they hold has an owner."""
+    path = cell.node.path
+    return path is path.root and cell.node.kind.name == path.step
+
+
+def _kin_name(cell: Cell, names: Set[str], by_signs: Dict[object, str]) -> str:
+    kind = cell.node.kind
+    if kind.name in names and kind.type:
+        return kind.name
+    return by_signs.get(cell.shape.signs, "") if cell.shape and (kind.guess or kind.type is None) else ""
 
 
 def _record_names(type_: Type, depth: int) -> Set[str]:

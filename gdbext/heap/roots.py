@@ -147,7 +147,9 @@ class Roots:
         # gdb may know it only at the address of a dead copy, in a library or plugin.
         if type_ is None and module.has_dwarf and symbol.is_global and not symbol.address % self._word:
             type_ = debugger.global_type(name)
-        return type_ if type_ and (type_.size == symbol.size or type_.kind == "array") else None
+        if type_ and type_.kind == "array" and type_.size != symbol.size:  # declared as `name[]`
+            return layouts.array_of(type_.target, symbol.size)
+        return type_ if type_ and type_.size == symbol.size else None
 
     def _thread_variables(self) -> Iterator[Root]:
         """The program's own lie just below each thread's descriptor."""

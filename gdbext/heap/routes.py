@@ -155,10 +155,21 @@ class Speller:
             self.skip_to(self._value)
         root = self._root(hop)
         if hop.element is not None:
-            self.expression, member = f"((void **){hop.address:#x})[0]", None
+            self.expression, member = self._along_chain(hop, hop.element), None
         else:
             self.expression, member = self._from_root(root, hop) if root else self._from_block(hop)
         self._value, self._pointee = hop.value, member.type.target if member else None
+
+    def _along_chain(self, hop: Hop, element: int) -> str:
+        scan, word = self._marking.cell_of(hop.holder).node.scan, self._tables.word
+        offsets = [scan.chain_head - 1, *[scan.chain_next] * min(element, _MOST_REPEATS), scan.chain_data]
+        expression, pointee = self.expression, self._pointee
+        for offset in offsets:
+            text, member = _selector(pointee, False, offset * word)
+            if member is None or element > _MOST_REPEATS or self._value != self._payload(hop):
+                return f"((void **){hop.address:#x})[0]"
+            expression, pointee = expression + text, member.type.target
+        return expression
 
     def _from_root(self, root: Root, hop: Hop) -> Tuple[str, Optional[Member]]:
         offset = hop.address - self._payload(hop)

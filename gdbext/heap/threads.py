@@ -65,12 +65,16 @@ def find_stacks(target: Target, threads: List[ThreadState], anonymous: List[Rang
     extents: Dict[Range, int] = {}
     pointers = ranges.merged((thread.pointer, thread.pointer + 1) for thread in threads if thread.pointer)
     for start, end in anonymous:
-        known = [pointer for pointer, _ in ranges.within(pointers, start, end)]
-        for descriptor in {*known, *_descriptors_near_top(target, start, end)}:
+        pending = {pointer for pointer, _ in ranges.within(pointers, start, end)}
+        pending.update(_descriptors_near_top(target, start, end))
+        while pending:
+            descriptor = pending.pop()
             stacks.descriptors.append((descriptor, min(end, descriptor + _DESCRIPTOR_BYTES)))
             extent = _stack_of(target, descriptor, start, end)
             if extent:
                 extents[extent] = descriptor
+                # From 2.42 guards are no mappings of their own, so several stacks may share one.
+                pending.update(set(_descriptors_near_top(target, start, extent[0])) - set(extents.values()))
     main_stack = anonymous[-1:]
     every_stack = sorted({*extents, *main_stack})
     lowest: Dict[Range, int] = {}

@@ -3,10 +3,12 @@
 import glob
 import os
 
+import pexpect
 import pytest
 
+from gdbext.target.corefile import CoreFile
 from tests.heap.planted import LEAKS, assert_finds_what_was_planted, planted
-from tests.support.samples import gcore
+from tests.support.samples import Sample, gcore
 from tests.support.tools import need
 
 
@@ -58,6 +60,37 @@ def test_a_core_without_anonymous_memory_calls_no_block_lost(system_gdbext, tmp_
             choice.write("0x14")
         scan = system_gdbext("leak-scan", "-c", gcore(sample.pid, tmp_path / "core"))
     assert scan.status == "incomplete" and scan.summary.get("leaked_blocks") is None
+
+
+def test_a_core_with_a_blank_stack_calls_no_block_lost(system_gdbext, tmp_path):
+    with planted() as sample:
+        core = CoreFile(str(gcore(sample.pid, tmp_path / "core")))
+    start, end, offset = next(
+        e for e in core.extents() if e.start <= core.threads[1].registers["rsp"] < e.end
+    )
+    with open(core.path, "r+b") as file:
+        file.seek(offset)
+        file.write(bytes(end - start))
+    scan = system_gdbext("leak-scan", "-c", core.path)
+    assert (scan.status, scan.unchecked_codes, scan.summary["leaked_blocks"]) == (
+        "incomplete",
+        {"roots-missing"},
+        None,
+    )
+
+
+def test_ctrl_c_ends_a_long_scan_that_shows_its_progress(system_gdbext):
+    with Sample("heap/crowd", "blocks=1200000", "size=64") as sample:
+        program, *arguments = system_gdbext.command_line("leak-scan", "-p", sample.pid, "--max-pause", "1m")
+        scan = pexpect.spawn(
+            program, arguments, env=system_gdbext.environment(GDBEXT_KERNEL="python"), timeout=120
+        )
+        scan.expect("using the Python heap walker")
+        scan.expect(r"walking the heap: [\d,]+ blocks")
+        scan.sendintr()
+        rest = scan.read()
+        scan.close()
+        assert (scan.exitstatus, sample.state()) == (130, "S") and b"Traceback" not in rest
 
 
 def test_a_process_that_has_not_allocated_has_no_heap(system_gdbext):

@@ -4,7 +4,17 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.errors import Incomplete
-from gdbext.heap.knowledge import BORROWS, ELEMENT, LINK, OWNS, Chain, Identity, Pointer, Signs, opaque
+from gdbext.heap.knowledge import (
+    BORROWED_ELEMENT,
+    ELEMENT,
+    LINK,
+    OWNS,
+    Chain,
+    Identity,
+    Pointer,
+    Signs,
+    opaque,
+)
 from gdbext.heap.nodes import asked
 from gdbext.lazy import lazy
 from gdbext.target.types import Field, Type
@@ -118,7 +128,9 @@ class ListTypes:
 
     def _identify_by(self, destructor: int) -> Identity:
         if not destructor:
-            return Identity(self._list_of(None, "list with no destructor", BORROWS), "a list's layout")
+            return Identity(
+                self._list_of(None, "list with no destructor", BORROWED_ELEMENT), "a list's layout"
+            )
         module, function = self._target.modules.at(destructor), self._function_name(destructor)
         element = self._element(destructor, function.lstrip("_"))
         if module and not function:
@@ -161,6 +173,8 @@ class ListTypes:
             self._pointers[node, "data"] = Pointer(element, role)
         spelling = self._declared.canonical_name if self._declared else "struct xlist"
         type_ = self._lists[name] = self._struct(spelling, name, layout.size, **offsets)
+        if self._declared:
+            type_.fields.append(self._declared.field("count"))
         for field, pointer in {**to_nodes, "[*]": Pointer(element, role)}.items():
             self._pointers[type_, field] = pointer
         return type_

@@ -4,112 +4,13 @@
  * It uses neither libc nor Python, so one build serves any gdb. Python's tables are trusted; no byte of the
  * target is. Long work returns PAUSED after `budget` blocks, and goes on when it is called again.
  */
-#include "scan.h"
-
-#define EXPORT __attribute__((visibility("default"))) u64
-#define INLINE static inline __attribute__((always_inline))
+#include "reader.h"
+#include "shapes.h"
 
 /* A block's bytes, with how much of them to scan. */
 struct view { const u8 *bytes; u64 words; const struct cell *cell; };
 
-/*
- * The tables, as one call reads them. It keeps the span and the area of the last search, which usually serve
- * the next too. The hot loops are compiled once for each word size.
- */
-struct reader { struct heap *h; u64 word, lowest, extent; struct span span; struct area area; };
-
-#define FOR_WORD_SIZE(function, h, ...) \
-	((h)->word == 8 ? function(READER(h, 8), __VA_ARGS__) : function(READER(h, 4), __VA_ARGS__))
-#define READER(h, word) (struct reader[]){ reader_of(h, word) }
-
 static const struct cell whole_block;
-
-INLINE struct reader reader_of(struct heap *h, u64 word)
-{
-	u64 lowest = h->area_count ? h->areas[0].start : 0, end = h->area_count ? h->areas[h->area_count - 1].end : 0;
-
-	return (struct reader){ h, word, lowest, end - lowest, { 0, 0, 0 }, { 0, 0, 0, 0 } };
-}
-
-INLINE u64 integer(const u8 *bytes, u64 size)
-{
-	u64 wide;
-	u32 narrow;
-
-	if (size == 8)
-		return __builtin_memcpy(&wide, bytes, 8), wide;
-	return __builtin_memcpy(&narrow, bytes, 4), narrow;
-}
-
-INLINE u64 word_at(const struct reader *r, const u8 *bytes, u64 index)
-{
-	return integer(bytes + index * r->word, r->word);
-}
-
-INLINE int may_be_heap(const struct reader *r, u64 value)
-{
-	return value - r->lowest < r->extent;
-}
-
-/* In a sorted table whose rows start with their first and last address, the row that holds `address`. */
-INLINE const void *row_at(const void *table, u64 count, u64 size, u64 address)
-{
-	const u8 *row = table;
-
-	if (!count || address < *(const u64 *)row)
-		return 0;
-	for (; count > 1; count -= count / 2)
-		if (*(const u64 *)(row + count / 2 * size) <= address)
-			row += count / 2 * size;
-	return address < ((const u64 *)row)[1] ? row : 0;
-}
-
-INLINE const u8 *bytes_at(struct reader *r, u64 address, u64 size)
-{
-	if (address - r->span.start >= r->span.end - r->span.start) {
-		const struct span *span = row_at(r->h->spans, r->h->span_count, sizeof(*span), address);
-
-		if (!span)
-			return 0;
-		r->span = *span;
-	}
-	return size <= r->span.end - address ? r->span.bytes + (address - r->span.start) : 0;
-}
-
-INLINE u64 read_word(struct reader *r, u64 address)
-{
-	const u8 *bytes = bytes_at(r, address, r->word);
-
-	return bytes ? integer(bytes, r->word) : 0;
-}
-
-INLINE const u32 *bucket_at(struct reader *r, u64 address)
-{
-	if (!may_be_heap(r, address))
-		return 0;
-	if (address - r->area.start >= r->area.end - r->area.start) {
-		const struct area *area = row_at(r->h->areas, r->h->area_count, sizeof(*area), address);
-
-		if (!area)
-			return 0;
-		r->area = *area;
-	}
-	return r->h->buckets + r->area.first_bucket + ((address - r->area.start) >> r->area.shift);
-}
-
-INLINE u64 block_at(struct reader *r, u64 address)
-{
-	const u32 *bucket = bucket_at(r, address);
-	const struct block *block;
-	u64 first, count;
-
-	if (!bucket || !bucket[1])
-		return NONE;
-	first = bucket[0] - !!bucket[0]; /* the block before the bucket may reach into it */
-	for (block = r->h->blocks + first, count = bucket[1] - first; count > 1; count -= count / 2)
-		block += block[count / 2].start <= address ? count / 2 : 0;
-	return address - block->start < block->words * r->word ? (u64)(block - r->h->blocks) : NONE;
-}
 
 EXPORT scan_version(void)
 {
@@ -130,11 +31,11 @@ EXPORT scan_walk(struct heap *h, u64 end, u64 arena_bit, u64 budget)
 
 		if (!budget--)
 			return PAUSED;
-		if (size < 4 * word || size & (h->alignment - 1) || size > end - chunk || field & 2 || size >> 34)
+		if (size < 4 * word || size & (h->alignment - 1) || size > end - chunk || field & 2)
 			return BAD_SIZE;
 		__builtin_prefetch(header + 1024);
 		if (word_at(r, header + size, 1) & 1) {
-			if ((field & 4) != arena_bit)
+			if ((field & 4) != arena_bit || size >> 34)
 				return BAD_SIZE;
 			h->blocks[h->count++] = (struct block){ chunk + 2 * word, size / word - 1, 0 };
 		} else if (word_at(r, header + size, 0) != size) {
@@ -186,141 +87,6 @@ EXPORT scan_release(struct heap *h, u64 offset, u64 words, u64 masked)
 		h->found_bytes += block->words * h->word;
 		h->target = start;
 		h->address = read_word(r, start) ^ (masked ? start >> 12 : 0);
-	}
-	return DONE;
-}
-
-INLINE u64 top_bit(u64 value)
-{
-	return 63 - __builtin_clzll(value | 1);
-}
-
-/* All eight bytes are from 32 to 126. */
-INLINE int is_printable(u64 bytes)
-{
-	const u64 ones = 0x0101010101010101;
-
-	return !(((bytes - 32 * ones) | (bytes + ones) | bytes) & 128 * ones);
-}
-
-INLINE int is_text(struct reader *r, const u8 *bytes, u64 size, int exact)
-{
-	u64 length = 0, most = size < 128 ? size : 128;
-
-	while (length + 8 <= most && is_printable(integer(bytes + length, 8)))
-		length += 8;
-	for (; length < most && bytes[length]; length++)
-		if (bytes[length] < 32 ? bytes[length] < 9 || bytes[length] > 13 : bytes[length] > 126 && length < 8)
-			return 0;
-	if (length == size || (length < 3 && !(exact && length && size == length + 1)))
-		return 0;
-	if (length < 128 && size > 2 * length + 64)
-		return 0;
-	/* A 64-bit address has a zero among its bytes. */
-	return size < r->word || (r->word == 8 && length >= 8) || !bytes_at(r, word_at(r, bytes, 0), 1);
-}
-
-INLINE int is_leaf(const struct reader *r, const u8 *bytes, u64 words)
-{
-	if (!bytes || words > MOST_LEAF_WORDS)
-		return 0;
-	while (words)
-		if (may_be_heap(r, word_at(r, bytes, --words)))
-			return 0;
-	return 1;
-}
-
-INLINE const struct code *code_at(struct reader *r, u64 value)
-{
-	const struct heap *h = r->h;
-
-	if (!h->code_count || value < h->codes->start || value >= h->codes[h->code_count - 1].end || bucket_at(r, value))
-		return 0;
-	return row_at(h->codes, h->code_count, sizeof(*h->codes), value);
-}
-
-INLINE struct shape shape_of(struct reader *r, const struct block *block, const u8 *bytes, u64 fine)
-{
-	const struct heap *h = r->h;
-	u64 usable = block->words * r->word, header = 2 * h->header_integer, words;
-	struct shape shape = { usable, 0, h->shapes[block->label & NUMBER].traits & 0xff };
-
-	if (!bytes)
-		return shape;
-	if (shape.traits) {
-		shape.traits |= IS_EXACT;
-	} else if (header && header <= usable && integer(bytes, header / 2) == h->header_magic) {
-		u64 asked = integer(bytes + header / 2, header / 2);
-
-		if (asked <= usable - header && usable - header - asked < (usable < 4000 ? 64 : 8192)) {
-			shape = (struct shape){ asked, 0, HAS_HEADER | IS_EXACT };
-			bytes += header;
-		}
-	}
-	for (u64 i = 0; i < h->magic_count && !(shape.traits & 0xff00); i++)
-		if (h->magics[i].offset + 4 <= shape.size && integer(bytes + h->magics[i].offset, 4) == h->magics[i].value)
-			shape.traits |= (i + 1) << 8;
-	words = shape.size < SIGN_WORDS * r->word ? shape.size / r->word : SIGN_WORDS;
-	for (u64 i = 0; i < words; i++) {
-		u64 value = word_at(r, bytes, i), index;
-		const struct code *code;
-
-		if (!shape.code && (code = code_at(r, value)) && (!i || code->executable)) {
-			shape.code = value;
-			shape.traits |= i << 16;
-		} else if (fine && (index = block_at(r, value)) != NONE && !(h->blocks[index].label & IDLE)) {
-			shape.traits |= 1ull << (32 + i);
-		}
-	}
-	if (!(shape.traits & 0xffff) && !shape.code && is_text(r, bytes, shape.size, shape.traits & IS_EXACT)) {
-		shape.size = usable - (shape.traits & HAS_HEADER ? header : 0);
-		shape.traits = (shape.traits & ~(u64)IS_EXACT) | IS_TEXT;
-	}
-	if (shape.size > 16384) {
-		shape.size &= ~0ull << (top_bit(shape.size) - 2);
-		shape.traits &= ~(u64)IS_EXACT;
-	}
-	return shape;
-}
-
-INLINE u64 scatter(u64 value)
-{
-	return value * 0x9e3779b97f4a7c15 >> 40;
-}
-
-INLINE u32 *slot_of(const struct heap *h, struct shape shape)
-{
-	for (u64 slot = scatter(shape.size ^ shape.code << 13 ^ shape.traits << 7 ^ shape.traits >> 29);; slot++) {
-		u32 *number = h->shape_slots + slot % SHAPE_SLOTS;
-		const struct shape *known = h->shapes + *number;
-
-		if (!*number || (known->size == shape.size && known->code == shape.code && known->traits == shape.traits))
-			return number;
-	}
-}
-
-INLINE u64 classify(struct reader *r, u64 first, u64 last, u64 fine)
-{
-	struct heap *h = r->h;
-
-	for (struct block *block = h->blocks + first; block < h->blocks + last; block++) {
-		struct shape shape;
-		const u8 *bytes;
-		u32 *number;
-
-		if (block->label & REACHED)
-			continue;
-		if ((bytes = bytes_at(r, block->start, block->words * r->word)))
-			__builtin_prefetch(bytes + 1024);
-		shape = shape_of(r, block, bytes, fine);
-		number = slot_of(h, shape);
-		if (!*number && h->shape_count >= MOST_FINE_SHAPES) {
-			shape = (struct shape){ 1ull << top_bit(shape.size) >> !shape.size, 0, shape.traits & (HAS_HEADER | 0xff) };
-			number = slot_of(h, shape);
-		}
-		if (!*number)
-			h->shapes[*number = h->shape_count++] = shape;
-		block->label = *number | (is_leaf(r, bytes, block->words) ? LEAF : 0);
 	}
 	return DONE;
 }

@@ -93,11 +93,11 @@ class Kernel:
             budget -= 1
             field = pair(data, chunk - start)[1]
             size = field & ~7
-            if size < 4 * word or size % alignment or size > end - chunk or field & 2 or size >> 34:
+            if size < 4 * word or size % alignment or size > end - chunk or field & 2:
                 return BAD_SIZE
             footer, following = pair(data, chunk - start + size)
             if following & 1:
-                if field & 4 != arena_bit:
+                if field & 4 != arena_bit or size >> 34:
                     return BAD_SIZE
                 t.append(chunk + 2 * word, size - word)
             elif footer != size:

@@ -3,7 +3,7 @@
 from gdbext import units
 from gdbext.heap import contents
 from gdbext.heap.analysis import Heap, Leak
-from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, amount, hedged, share
+from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, amount, counted, hedged, share
 from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
 
 _DETAILED = 3
@@ -78,7 +78,7 @@ def _find(report: Report, largest: Leak, blocks: int, size: int, severity: str) 
         "leak",
         severity,
         f"nothing leads to {amount(size, blocks)}; {units.size(largest.bytes)} of that is "
-        f"{largest.direct_blocks:,} x {hedged(largest.name, largest.guess)}"
+        f"{counted(largest.direct_blocks, largest.name, largest.guess)}"
         + (" and what they hold" if largest.holds else ""),
         advice,
         blocks=blocks,

@@ -17,5 +17,9 @@ def amount(size: int, blocks: int) -> str:
     return f"{units.size(size)} in {units.plural(blocks, 'block')}"
 
 
+def counted(count: int, name: str, guess: bool) -> str:
+    return f"{count:,} x {name}" + " (a guess)" * guess
+
+
 def hedged(name: str, guess: bool) -> str:
     return f"probably {name}" if guess else name

@@ -7,7 +7,7 @@ from gdbext.heap import cxx, elements, layouts
 from gdbext.heap.analysis import Heap
 from gdbext.heap.knowledge import Anchor
 from gdbext.heap.retention import Retention
-from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, amount, hedged, share
+from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, amount, counted, share
 from gdbext.report import WARNING, Column, Report
 from gdbext.target.records import Record
 
@@ -75,7 +75,7 @@ def _show_orphans(heap: Heap, report: Report, retention: Retention, expression: 
         report.find(
             "orphans",
             WARNING,
-            f"{each.orphans:,} x {hedged(each.name, each.guess)}, as in {expression}, have no owner; "
+            f"{counted(each.orphans, each.name, each.guess)}, as in {expression}, have no owner; "
             f"they hold {units.size(each.orphan_bytes)}",
             f"`heap-why {each.samples[0]:#x}` shows one, and `leak-trace` finds the code that allocates them.",
             name=each.name,
