@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -229,3 +230,14 @@ def test_a_stripped_controller_and_a_core_are_refused(system_gdbext, tmp_path):
     assert (
         "needs a running daemon" in system_gdbext.batch("slurm-guard", target=(sample.program, core)).stderr
     )
+
+
+def test_the_old_controller_is_guarded_after_the_fixed_package_is_installed(gdbext, tmp_path):
+    folder = shutil.copytree(built("slurm-14.03.5/slurmctld").parent, tmp_path / "sbin")
+    with Sample(folder / "slurmctld", "stepless") as sample:
+        shutil.rmtree(folder)
+        shutil.copytree(built("slurm-21.08.8/slurmctld").parent, folder)
+        with Running(gdbext, "slurm-guard", "--repair", pid=sample.pid) as guard:
+            guard.wait_to_say("watching")
+            sample.ask(f"end {STEPLESS}")
+            assert guard.interrupt().summary["repairs"] == 1

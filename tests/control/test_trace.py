@@ -1,11 +1,12 @@
 """leak-trace: the right stacks, with the right fates. The samples' source is the truth."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
 
-from tests.control.running import Running, assert_left_alone
+from tests.control.running import Running, assert_left_alone, status
 from tests.support.samples import Sample, built
 from tests.support.slurm_lab import SlurmLab
 from tests.support.tools import ROOT
@@ -161,3 +162,23 @@ def test_a_real_controller_serves_its_clients_and_shows_who_makes_job_records(sy
     assert "_slurm_rpc_submit_batch_job" in functions(first)
     assert (first["held"], first["owner"]) == (3, "job_list[*]")
     assert result.status == "clean"
+
+
+def test_a_daemon_whose_files_an_upgrade_has_replaced(gdbext, tmp_path):
+    folder = shutil.copytree(built("slurm-2.2.4/slurmctld").parent, tmp_path / "sbin")
+    with Sample(folder / "slurmctld", "leak", "copies=300", "backfill=20") as sample:
+        shutil.rmtree(folder)
+        shutil.copytree(built("slurm-21.08.8/slurmctld").parent, folder)
+        result = gdbext("leak-trace", "--count", 30, *QUICKLY, "-p", sample.pid)
+        assert status(sample.pid, "TracerPid") == "0"
+        sample.ask("copies 1")
+    assert "_dup_node_usage" in result.finding("leak-site")["message"] and not result.unchecked
+
+
+def test_the_user_s_own_gdb_is_warned_of_a_replaced_library(system_gdbext, tmp_path):
+    folder = shutil.copytree(built("slurm-2.2.4/slurmctld").parent, tmp_path / "sbin")
+    with Sample(folder / "slurmctld", "leak", "copies=300") as sample:
+        (folder / "select_cons_res.so").unlink()
+        shutil.copy(built("slurm-21.08.8/slurmctld").with_name("select_cons_res.so"), folder)
+        done = system_gdbext.batch("leak-trace --for 0.1s --json", target=("-p", sample.pid))
+    assert "stacks through it are unreliable" in done.stdout, done.stderr

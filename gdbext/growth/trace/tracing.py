@@ -89,6 +89,12 @@ class _Trace:
             sampler = Sampler(breakpoints, allocators, chosen, self._limits.samples)
             self._note_pause(time.monotonic() - attaching)
             stop = self._sample(breakpoints, sampler)
+        for path in breakpoints.misread_files():
+            report.gap(
+                "library-mismatch",
+                f"{path} is not the build that the daemon loaded, so stacks through it are unreliable",
+                "Run `gdbext leak-trace -p PID` from the shell, which reads the daemon's own copy.",
+            )
         rows = fates.describe_stacks(breakpoints.target, sampler.stacks)
         report.summary.update(
             ended_by=stop.reason,

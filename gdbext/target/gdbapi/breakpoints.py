@@ -16,6 +16,7 @@ from gdbext.target.elf import BadElf, Elf
 from gdbext.target.endings import Endings
 from gdbext.target.gdbapi import settings
 from gdbext.target.gdbapi.hits import GdbHit, RunningMemory, ThreadGone
+from gdbext.target.gdbapi.paths import file_of
 from gdbext.target.keeper import Keeper
 from gdbext.target.modules import Module
 from gdbext.target.target import Target
@@ -69,6 +70,10 @@ class GdbBreakpoints(Breakpoints):
 
     def write(self, address: int, data: bytes) -> None:
         gdb.selected_inferior().write_memory(address, data)
+
+    def misread_files(self) -> List[str]:
+        read = {os.path.realpath(file_of(objfile)) for objfile in gdb.objfiles()}
+        return [each.path for each in self.target.modules if each.path in read and _differs(each, each.path)]
 
     def busy_seconds(self) -> float:
         with contextlib.suppress(OSError), open("/proc/self/schedstat", "rb", buffering=0) as file:

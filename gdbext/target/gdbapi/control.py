@@ -141,8 +141,8 @@ class LaunchedControl(GdbControl):
             file, taken = taking.temporary(self._pid, max_pause)
             if taken.method == "stream":
                 console.tell(taking.STREAMED)
-            with file, _opened_apart(scratch.path_of(file)):
-                yield SESSION.target()
+            with file, _opened(scratch.path_of(file)) as target:
+                yield target
 
     def let_run(self, seconds: float) -> Stop:
         detach()
@@ -159,20 +159,18 @@ class LaunchedControl(GdbControl):
 
 
 @contextlib.contextmanager
-def _opened_apart(core: str) -> Iterator[None]:
-    """In an inferior of its own, so that the files loaded for a snapshot never misplace a breakpoint."""
-    home = gdb.selected_inferior().num
-    gdb.execute("clone-inferior", to_string=True)
-    apart = max(inferior.num for inferior in gdb.inferiors())
-    gdb.execute(f"inferior {apart}", to_string=True)
+def _opened(core: str) -> Iterator[Target]:
     SESSION.core_path = core
     try:
         gdb.execute(f"core-file {core}", to_string=True)
-        yield
+        target = SESSION.target()
+        if target.snapshot and target.snapshot.files:
+            # gdb now has the libraries that the daemon really runs. Those at their paths are other builds.
+            gdb.execute("set auto-solib-add off", to_string=True)
+        yield target
     finally:
         SESSION.core_path = None
-        for command in ("core-file", f"inferior {home}", f"remove-inferiors {apart}"):
-            gdb.execute(command, to_string=True)
+        gdb.execute("core-file", to_string=True)
         SESSION.forget_data()
 
 
