@@ -109,7 +109,7 @@ class SlurmInsight(Insight):
             state = node_state(node)
             word = state.partition(",")[0]
             mood = _MOODS.get(word, "error" if word == "down" else "warning")
-            tiles.append(Tile(node.name, state, "off" if state.endswith(", powered down") else mood))
+            tiles.append(Tile(node.name, state, "off" if state == "idle, powered down" else mood))
         return tiles
 
     def people(self) -> Iterator[Tuple[str, str]]:

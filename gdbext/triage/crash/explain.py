@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+import textwrap
 from typing import List, Optional
 
 from gdbext.daemons.heap import heap_of
@@ -145,7 +146,11 @@ def _show_source(report: Report, stack: Stack, level: int) -> None:
         ]
         if len(lines) > source.line - first:
             report.summary["source"] = lines[source.line - first].strip()
-            report.blocks.append(Source(source.path, first, lines, source.line))
+            report.blocks.append(Source(source.path, first, _dedented(lines), source.line))
+
+
+def _dedented(lines: List[str]) -> List[str]:
+    return textwrap.dedent("\n".join(line.expandtabs() for line in lines)).split("\n")
 
 
 def _show_trail(report: Report, tracer: Tracer, trail: Trail) -> None:

@@ -36,6 +36,7 @@ class Judge:
             tid for tid, view in views.items() if view.lock and (progress is None or tid in progress.stuck)
         }
         self.culprits: Set[int] = set()
+        self._stalls: List[Tuple[List[ThreadView], str]] = []
         self._doubts: List[Tuple[int, str]] = []  # how many threads wait, and for what that may yet end
 
     def run(self) -> None:
@@ -53,8 +54,12 @@ class Judge:
         for alike in self._undecided():
             self._judge_threads(alike)
         # Behind a proven cause, a stalled request is only a symptom.
-        if any(finding.severity == ERROR for finding in self._report.findings):
-            self._report.findings[:] = [each for each in self._report.findings if each.code != "stalled"]
+        is_proven = any(finding.severity == ERROR for finding in self._report.findings)
+        for alike, message in self._stalls:
+            self.blocked.update(view.tid for view in alike)
+            if not is_proven:
+                advice = f"Rule out a slow peer with a longer --watch. {_RESTART}"
+                self._find("stalled", WARNING, message, advice, alike[0])
         if self._report.status != "findings":
             for _, doubt in sorted(self._doubts, reverse=True)[:_FEW]:
                 self._report.gap("one-look", f"one look cannot tell busy from stuck: {doubt}", _WATCH_LIVE)
@@ -188,12 +193,13 @@ class Judge:
         elif behind and (view.wait.kind != waits.JOIN or view.holds):
             self._holder(view, doing + holding, behind)
         elif is_stuck and not self._waits_for_child(view, doing):
-            self._sleeper(view, doing + holding)
+            self._sleepers(alike, doing + holding)
         if view.tid in self.culprits:
             self.culprits.update(tids)
 
-    def _sleeper(self, view: ThreadView, doing: str) -> None:
-        """Nobody waits for it, but it should not be asleep for long."""
+    def _sleepers(self, alike: List[ThreadView], doing: str) -> None:
+        """Nobody waits for them, but they may not be meant to sleep for long."""
+        view = alike[0]
         if view.wait.kind not in (waits.RUNNING, waits.CALL) and not view.duty:
             return
         message = f"{doing}; it is {view.duty}" if view.duty else doing
@@ -203,8 +209,7 @@ class Judge:
             advice = "Look at the other end: a full pipe, a peer that does not answer, or a locked file."
             self._find("blocked-in-call", WARNING, f"{message}; no progress in {self._watched}", advice, view)
         else:
-            advice = f"Rule out a slow peer with a longer --watch. {_RESTART}"
-            self._find("stalled", WARNING, f"{message}; no progress in {self._watched}", advice, view)
+            self._stalls.append((alike, f"{message}; no progress in {self._watched}"))
 
     @property
     def _watched(self) -> str:
