@@ -20,5 +20,6 @@ def _load_gdbext(loader_path: str) -> None:
     in_gdb.register()
 
 
-_load_gdbext(__file__)
+# Not __file__: when another script sources this one, that is still the other's.
+_load_gdbext(_load_gdbext.__code__.co_filename)
 del _load_gdbext

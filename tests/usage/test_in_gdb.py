@@ -45,6 +45,12 @@ def test_loaded_after_attaching_it_follows_the_daemon_as_it_runs(gdbext, control
         assert LOST in gdb("leak-walk node_usage")
 
 
+def test_another_script_can_source_it(gdbext, tmp_path):
+    (tmp_path / "mine.py").write_text(f"gdb.execute('source {LOADER}')")
+    with gdbext.prompt("-x", tmp_path / "mine.py") as gdb:
+        assert "no process or core" in gdb("slurm-jobs")
+
+
 def test_help_lists_every_command_and_each_has_an_example(gdbext):
     overview = gdbext.batch("help gdbext").stdout
     assert re.findall(r"^  ([a-z-]+) ", overview, re.MULTILINE) == list(IN_GDB)
