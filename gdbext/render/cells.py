@@ -44,12 +44,17 @@ def is_numeric(column: Column) -> bool:
     return column.kind not in ("text", "flag", "time", "bar")
 
 
-def cell(row: Row, column: Column) -> str:
-    value = row.get(column.key)
-    return "" if value is None else printable(FORMATS[column.kind](value))
+def _cells(rows: Sequence[Row], column: Column) -> List[str]:
+    """Most are text already, and need no escapes; there may be 100,000."""
+    key, format_ = column.key, FORMATS[column.kind]
+    ready = str if format_ is _text else None
+    values = [row.get(key) for row in rows]
+    cells = [v if v.__class__ is ready else "" if v is None or v == [] else format_(v) for v in values]
+    together = "".join(cells)
+    return cells if printable(together) == together else list(map(printable, cells))
 
 
 def by_column(rows: Sequence[Row], columns: Sequence[Column]) -> List[Tuple[Column, List[str]]]:
     """The cells of each column worth showing."""
-    texts = [(column, [cell(row, column) for row in rows]) for column in columns]
+    texts = [(column, _cells(rows, column)) for column in columns]
     return [(column, cells) for column, cells in texts if not column.optional or any(cells)]

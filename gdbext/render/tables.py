@@ -26,7 +26,7 @@ def render(table: Table, style: Style) -> List[str]:
     widths = [max(len(column.title), *map(len, cells)) for column, cells in texts]
     if style.rows != 0:
         widths = _fit(columns, widths, style)
-    grid = list(zip(*([_cut(text, width) for text in cells] for (_, cells), width in zip(texts, widths))))
+    grid = list(zip(*(_cut(cells, width) for (_, cells), width in zip(texts, widths))))
     header, *body = _align(columns, widths, grid)
     lines = [style.paint(printable(table.title), "heading")] if table.title else []
     lines += [style.paint(header, "dim"), *body]
@@ -48,8 +48,8 @@ def _fit(columns: Sequence[Column], widths: List[int], style: Style) -> List[int
     return widths
 
 
-def _cut(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
+def _cut(cells: List[str], width: int) -> List[str]:
+    return [text if len(text) <= width else text[: width - 3] + "..." for text in cells]
 
 
 def _align(columns: Sequence[Column], widths: Sequence[int], grid: Sequence[Sequence[str]]) -> List[str]:

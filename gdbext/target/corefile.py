@@ -158,6 +158,15 @@ class CoreMemory(Memory):
             return self._data[offset : offset + size]
         return super().read(address, size)
 
+    def text(self, address: int, limit: int = 4096) -> str:
+        start, end, offset = self._recent
+        if start <= address < end - limit:
+            offset += address - start
+            terminator = self._data.find(b"\0", offset, offset + limit)
+            if terminator >= 0:
+                return self._data[offset:terminator].decode("utf-8", "backslashreplace")
+        return super().text(address, limit)
+
     def _read_some(self, address: int, size: int) -> bytes:
         index = bisect.bisect_right(self._extent_starts, address) - 1
         if index >= 0 and address < self.extents[index].end:

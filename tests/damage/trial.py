@@ -125,8 +125,18 @@ def run(seed, patients, gdbext, folder):
     patient, kind = patients[seed % len(patients)], chance.choice(wounds.KINDS)
     lines = command_lines(patient, chance)
     with wounds.wounded(patient.core, kind(patient.core, chance), folder / f"seed-{seed}.core") as core:
-        # One gdb serves all the commands, as starting it is most of the cost.
-        batch = [gdbext.gdb.path, "-nx", "-batch", patient.program, core, "-x", LOADER]
+        # One gdb serves all the commands, as starting it is most of the cost; libc's debug info is the rest.
+        batch = [
+            gdbext.gdb.path,
+            "-nx",
+            "-batch",
+            "-iex",
+            "set debug-file-directory",
+            patient.program,
+            core,
+            "-x",
+            LOADER,
+        ]
         batch += [part for line in lines for part in ("-ex", " ".join(line))]
         _, text, faults = _capped([*batch, "-ex", "echo survived"], _environment(gdbext))
         records = [json.loads(line) for line in text.splitlines() if line.startswith('{"schema"')]

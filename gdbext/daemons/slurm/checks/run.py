@@ -32,7 +32,9 @@ def check(cluster: Cluster) -> None:
     if unsettled:
         _demote(report, first_finding)
         report.findings[:] = [finding for finding in report.findings if finding.code != "provisional"]
-        advice = "On a running controller, run this again. If the lock is never released, run `hang-explain`."
+        target = cluster.controller.target
+        is_stored = target.core and not target.running_pid
+        advice = "" if is_stored else "Run this again. If the lock is never released, run `hang-explain`."
         report.gap("provisional", f"{unsettled}, so records that disagree are only notes", advice)
     _judge_null_arrays(scene)
 
