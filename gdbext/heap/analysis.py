@@ -219,19 +219,25 @@ class Heap:
             report.gap(*gap)
         if blocks.damage and blocks.image.missing:
             return  # links into the missing part look broken
-        if self.is_busy and 0 < len(blocks.damage) <= _MOST_IN_FLUX * len(blocks.arenas):
-            message = (
-                f"the chunk at {blocks.damage[0].address:#x} is inconsistent, but a thread may be changing it"
-            )
+        found = [each for each in blocks.damage if not (self.is_busy and self._is_top_being_cut(each))]
+        if self.is_busy and 0 < len(found) <= _MOST_IN_FLUX * len(blocks.arenas):
+            message = f"the chunk at {found[0].address:#x} is inconsistent, but a thread may be changing it"
             report.gap(
                 "heap-busy", message, "Run the command again. If the address is the same, it is corrupt."
             )
             return
-        for each in blocks.damage:
+        for each in found:
             self._report_damage(each, report)
         if blocks.unread:
             message = f"damage hides {units.size(ranges.total(blocks.unread))} of the heap"
             report.gap("heap-partly-read", message, "The figures leave that part out.")
+
+    def _is_top_being_cut(self, found: Damage) -> bool:
+        """A growing daemon is often caught here, as malloc waits for the page of the new top's header."""
+        word, top = self.target.arch.word, found.arena.top if found.arena else 0
+        return top + 2 * word in (found.address, found.resumed_at) and not self.blocks.kernel.read_word(
+            top + word
+        )
 
     def _report_damage(self, found: Damage, report: Report) -> None:
         before, after = map(self._neighbour, self.blocks.neighbours(found.address))

@@ -131,8 +131,22 @@ def _mmapped(memory: Memory, layout: Layout, page: int, offset: int, size: int, 
     for spare, usable in ((0, size - 2 * word), (2 * word, size - word)):
         last = chunk + size + spare
         if offset & ~1 == chunk - page and size and not last % memory.arch.page and last <= end:
-            return chunk + 2 * word, chunk + 2 * word + usable
+            return _aligned_payload(memory, layout, page, chunk, size), chunk + 2 * word + usable
     return None
+
+
+def _aligned_payload(memory: Memory, layout: Layout, page: int, chunk: int, size: int) -> int:
+    """memalign leaves the first header in place, and writes a second one before the address that it returns."""
+    word, alignment = layout.word, 2 * layout.alignment
+    with contextlib.suppress(Unreadable):
+        while alignment < size:
+            nearest = ranges.round_up(chunk + 2 * word + 1, alignment) - 2 * word
+            for inner in (nearest, nearest + alignment):  # the second, if the first leaves too small a gap
+                rest = chunk + size - inner
+                if rest > 0 and memory.words(inner, 2) == (inner - page, rest | _IS_MMAPPED):
+                    return inner + 2 * word
+            alignment *= 2
+    return chunk + 2 * word
 
 
 def _end_of_run(memory: Memory, layout: Layout, main: Arena, chunk: int, end: int) -> int:

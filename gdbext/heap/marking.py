@@ -24,7 +24,7 @@ from gdbext.target.elf import PF_X, PT_LOAD
 
 OFF_MEMORY = 1 << 63  # where registers are given an address
 UNSORTED = "(too varied to sort)"
-_OFF_MEMORY_BYTES = 1 << 28
+_OFF_MEMORY_BYTES = 1 << 26
 # After this many kinds of pointer, paths are no longer told apart. That bounds our time and tables.
 _MOST_EDGES, _MOST_LOST_EDGES = 60_000, 30_000
 _MOST_ROOT_CELLS = 100_000

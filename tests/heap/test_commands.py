@@ -87,6 +87,7 @@ def test_summary_names_blocks_and_splits_the_resident_memory(system_gdbext, leak
     assert result.status == "clean"
     assert by("name", result.tables["groups"])["struct request"]["blocks"] == 300 + 3 + 30
     assert [row["owner"] for row in result.tables["largest"][:4]] == ["big", "aligned", "(lost)", "(lost)"]
+    assert int(result.tables["largest"][1]["address"], 16) % 4096 == 0
     assert result.tables["strings"][0]["text"] == "status of all jobs"
     assert result.tables["strings"][0]["blocks"] == 300 + 3 + 30
     memory = by("name", result.tables["memory"])

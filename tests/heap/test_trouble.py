@@ -2,13 +2,14 @@
 
 import glob
 import os
+import re
 
 import pexpect
 import pytest
 
 from gdbext.target.corefile import CoreFile
 from tests.heap.planted import LEAKS, assert_finds_what_was_planted, planted
-from tests.support.samples import Sample, gcore
+from tests.support.samples import Sample, built, gcore
 from tests.support.tools import need
 
 
@@ -97,3 +98,15 @@ def test_a_process_that_has_not_allocated_has_no_heap(system_gdbext):
     with planted() as sample:
         done = system_gdbext.batch("break main", "run", "leak-scan", target=(sample.program,))
     assert "[no-heap]" in done.stdout
+
+
+@pytest.mark.parametrize(("call", "skipped"), [("calloc", 0), ("free", 0), ("free", 8)])
+def test_a_thread_halfway_through_malloc_raises_no_alarm(system_gdbext, call, skipped):
+    start = [
+        "break " + ("new_request" if call == "calloc" else "fill_caches"),
+        "run threads=0 exit >/dev/null",
+    ]
+    start += [f"break {call}", f"ignore 2 {skipped}", "continue", "delete"]
+    done = system_gdbext.batch(*start, *["stepi 11", "leak-scan"] * 10, target=(built("heap/64/planted"),))
+    assert len(re.findall(r"^No (?:leaks|lost block)", done.stdout, re.MULTILINE)) == 10, done.stdout
+    assert "heap-corrupt" not in done.stdout

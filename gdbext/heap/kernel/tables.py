@@ -2,8 +2,9 @@
 
 import array
 import bisect
+import contextlib
 import mmap
-from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 VERSION = 2
 NONE = (1 << 64) - 1
@@ -72,12 +73,13 @@ def edge_parts(key: int) -> Tuple[int, int, int, bool]:
 
 def reserve(size: int, dense: bool = False) -> memoryview:
     """Zeroed memory that costs nothing until it is touched."""
-    mapping = mmap.mmap(-1, max(size, 8), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+    try:
+        mapping = mmap.mmap(-1, max(size, 8), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+    except OSError:  # as under `ulimit -v`
+        raise MemoryError from None
     if dense and size >= 1 << 22 and hasattr(mapping, "madvise"):
-        try:  # noqa: SIM105
+        with contextlib.suppress(OSError):
             mapping.madvise(_MADV_HUGEPAGE)
-        except OSError:
-            pass
     return memoryview(mapping)
 
 
@@ -185,6 +187,3 @@ class Tables:
     def shape(self, number: int) -> Tuple[int, int, int]:
         """Its size, code pointer and traits."""
         return self.shapes[3 * number], self.shapes[3 * number + 1], self.shapes[3 * number + 2]
-
-    def scalars(self) -> Dict[str, int]:
-        return {name: getattr(self, name) for name in _Scalar.names}

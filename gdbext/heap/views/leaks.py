@@ -32,7 +32,7 @@ def show(heap: Heap, report: Report, warn_from_bytes: int = 0) -> None:
     if leaks:
         part = share(size, totals.used_bytes)
         report.say(f"Lost: {amount(size, blocks)}, {part:.1%} of the {units.size(totals.used_bytes)} in use.")
-    elif report.gaps or heap.blocks.damage:
+    elif report.status != "clean":
         report.say(f"No lost block among the {in_use} that could be read.")
     else:
         report.say(f"No leaks: all {in_use} are reachable.", "clean")
