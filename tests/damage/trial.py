@@ -37,6 +37,7 @@ PATIENTS = [
     ("torque/2.5/pbs_server jobs=12 lose_jobs=2", "pbsndmast", "snapshot"),
     ("torque/6.1/pbs_server jobs=12 lose_arrays=2", "alljobs", "gcore"),
 ]
+_OPENED = "gdb has opened the core"  # what it says before that is not ours
 _TROUBLE = re.compile(
     r"Traceback|Python Exception|Error occurred in Python|\binternal-error[\]\"]|out-of-memory|\x1b"
 )
@@ -93,7 +94,7 @@ def _capped(line, environment):
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
-        text = output.read().decode(errors="replace")
+        text = output.read().decode(errors="replace").rpartition(_OPENED)[2]
     faults = [text[max(0, found.start() - 100) : found.end() + 300] for found in _TROUBLE.finditer(text)][:1]
     if usage.ru_maxrss * 1024 > RESIDENT_BYTES:
         faults.append(f"used {usage.ru_maxrss >> 10} MB")
@@ -126,17 +127,8 @@ def run(seed, patients, gdbext, folder):
     lines = command_lines(patient, chance)
     with wounds.wounded(patient.core, kind(patient.core, chance), folder / f"seed-{seed}.core") as core:
         # One gdb serves all the commands, as starting it is most of the cost; libc's debug info is the rest.
-        batch = [
-            gdbext.gdb.path,
-            "-nx",
-            "-batch",
-            "-iex",
-            "set debug-file-directory",
-            patient.program,
-            core,
-            "-x",
-            LOADER,
-        ]
+        batch = [gdbext.gdb.path, "-nx", "-batch", "-iex", "set debug-file-directory", patient.program, core]
+        batch += ["-ex", f"echo {_OPENED}", "-x", LOADER]
         batch += [part for line in lines for part in ("-ex", " ".join(line))]
         _, text, faults = _capped([*batch, "-ex", "echo survived"], _environment(gdbext))
         records = [json.loads(line) for line in text.splitlines() if line.startswith('{"schema"')]

@@ -43,7 +43,11 @@ class Lists:
         seen: Set[int] = set()
         node, last = header.number("head"), 0
         while node:
-            if node in seen or len(seen) > LONGEST:
+            if len(seen) > LONGEST:
+                raise Damaged(
+                    "absurd-count", address, f"the list at {address:#x} has over {LONGEST:,} elements"
+                )
+            if node in seen:
                 message = f"the list at {address:#x} loops back to {node:#x} after {len(seen):,} elements"
                 raise Damaged("list-cycle", node, message)
             try:
