@@ -1,16 +1,15 @@
+# docs/testing.md says what each target does.
 GDBEXT_CACHE ?= $(HOME)/.cache/gdbext
 export GDBEXT_CACHE
 TOOLS := $(GDBEXT_CACHE)/venv/bin
-REAL_SLURM_TESTS := tests/slurm/test_real_controller.py tests/slurm/test_check_churn.py
+KERNEL := gdbext/heap/kernel
 
-.PHONY: all demo test-slurm-24.11 bundle docs targets test lint bench damage clean
+.PHONY: all demo bundle targets ready test lint docs damage bench test-slurm-24.11 condor-real clean
 
-all:
+all: $(KERNEL)/libscan.so
 
-include $(wildcard .ci/*.mk)
-
-targets:
-	@$(MAKE) -s -j$$(nproc) -C targets
+$(KERNEL)/libscan.so: $(wildcard $(KERNEL)/*.[ch])
+	CC="$(CC)" python3 $(KERNEL)/compiling.py
 
 demo:
 	@.ci/setup demo
@@ -18,27 +17,19 @@ demo:
 	@$(MAKE) -s -C targets ../build/targets/slurm-14.03.5/slurmctld
 	@targets/demo
 
-test:
-	@.ci/setup test
-	@$(MAKE) -s all targets
-	$(TOOLS)/pytest -q -n auto --dist loadfile $(PYTEST)
-
-# The tests of the real controller again, on the Slurm of Debian 13's source package.
-test-slurm-24.11:
-	@.ci/setup test
-	@$(MAKE) -s all targets
-	.ci/build-debian-slurm $(GDBEXT_CACHE)/slurm-24.11
-	SLURM_PREFIX=$(GDBEXT_CACHE)/slurm-24.11 $(TOOLS)/pytest -q $(REAL_SLURM_TESTS) $(PYTEST)
-
 bundle:
 	@.ci/setup lint
 	$(TOOLS)/python .ci/bundle/make.py dist/gdbext
 
-# Rewrites the generated pages and the examples' output.
-docs:
+targets:
+	@$(MAKE) -s -j$$(nproc) -C targets
+
+ready:
 	@.ci/setup test
 	@$(MAKE) -s all targets
-	$(TOOLS)/python -m tests.docs.regenerate
+
+test: ready
+	$(TOOLS)/pytest -q -n auto --dist loadfile $(PYTEST)
 
 lint:
 	@.ci/setup lint
@@ -46,17 +37,27 @@ lint:
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy
 
-# BENCH names the benchmarks to run, as in `make bench BENCH=jobs`.
-bench:
-	@.ci/setup test
-	@$(MAKE) -s all targets
-	$(TOOLS)/python -m tests.bench $(BENCH)
+docs:
+	@.ci/setup lint
+	$(TOOLS)/python -m tests.docs.regenerate
 
 # DAMAGE gives the number of cores and the first seed, as in `make damage DAMAGE="1 417"`.
-damage:
-	@.ci/setup test
-	@$(MAKE) -s all targets
+damage: ready
 	$(TOOLS)/python -m tests.damage $(DAMAGE)
 
+# BENCH names the benchmarks to run, as in `make bench BENCH=jobs`.
+bench: ready
+	$(TOOLS)/python -m tests.bench $(BENCH)
+
+test-slurm-24.11: ready
+	.ci/build-debian-slurm $(GDBEXT_CACHE)/slurm-24.11
+	SLURM_PREFIX=$(GDBEXT_CACHE)/slurm-24.11 $(TOOLS)/pytest -q $(PYTEST) \
+		tests/slurm/test_real_controller.py tests/slurm/test_check_churn.py
+
+# It needs apt-get, and user namespaces to run the schedd in.
+condor-real: ready
+	@.ci/unpack-debian $(GDBEXT_CACHE)/condor-root trixie --with-dependencies condor base-files dash coreutils
+	$(TOOLS)/pytest -q -s tests/condor/real_schedd.py
+
 clean:
-	rm -rf build dist
+	rm -rf build dist $(KERNEL)/libscan.so
