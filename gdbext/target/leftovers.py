@@ -1,7 +1,7 @@
 """Taking out breakpoints that gdb will not.
 
 A child is born with a copy of every breakpoint. gdb cleans it when it gets round to the fork, but only of
-those that it still has by then. Any other would kill the child at its next call of that function.
+those that are in the parent at that moment. Any other would kill the child at its next call of that function.
 """
 
 import contextlib

@@ -6,10 +6,14 @@ import signal
 import pytest
 
 from tests.control.running import Running, assert_left_alone, changed_code, is_alive
+from tests.support.launcher import Gdbext
 from tests.support.samples import Sample
-from tests.support.tools import wait_for
+from tests.support.tools import GDBS, wait_for
 
-ENDINGS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+# SIGINT is the one that gdb would pass to the daemon, and each release handles it differently.
+EACH_ENDING = pytest.mark.parametrize(
+    "gdb, ending", [*((gdb, "SIGINT") for gdb in GDBS), ("system", "SIGTERM"), ("system", "SIGHUP")]
+)
 TRACE = ("leak-trace", "--for", "100s", "--count", 1_000_000, "--max-overhead", "100", "--wait", "100s")
 
 
@@ -25,24 +29,24 @@ def assert_unharmed(sample):
     assert [sample.truth[key] for key in ("SIGINT", "SIGTERM", "SIGHUP", "failed_children")] == [0] * 4
 
 
-@pytest.mark.parametrize("ending", ENDINGS, ids=lambda ending: ending.name)
-def test_a_signal_for_the_launcher_s_process_group_ends_it_with_a_report(gdbext, ending):
-    with busy() as sample, Running(gdbext, *TRACE, pid=sample.pid) as trace:
+@EACH_ENDING
+def test_a_signal_for_the_launcher_s_process_group_ends_it_with_a_report(gdb, ending):
+    with busy() as sample, Running(Gdbext(gdb), *TRACE, pid=sample.pid) as trace:
         trace.wait_for_breakpoints(sample.pid)
-        os.killpg(trace.process.pid, ending)
+        os.killpg(trace.process.pid, signal.Signals[ending])
         assert trace.result().summary["ended_by"] == "interrupted"
         assert_unharmed(sample)
 
 
-@pytest.mark.parametrize("ending", ENDINGS, ids=lambda ending: ending.name)
-def test_a_signal_for_the_user_s_own_gdb_leaves_no_breakpoint(gdbext, ending):
+@EACH_ENDING
+def test_a_signal_for_the_user_s_own_gdb_leaves_no_breakpoint(gdb, ending):
     with (
         Sample("slurm-14.03.5/slurmctld", "backfill=10") as sample,
-        Running(gdbext, "slurm-guard", "--repair", pid=sample.pid, inside=True) as guard,
+        Running(Gdbext(gdb), "slurm-guard", "--repair", pid=sample.pid, inside=True) as guard,
     ):
         guard.wait_to_say("watching")
         guard.wait_for_breakpoints(sample.pid)
-        guard.process.send_signal(ending)
+        guard.process.send_signal(signal.Signals[ending])
         guard.process.wait(120)
         assert '"ended_by": "interrupted"' in guard.stdout
         assert_left_alone(sample.pid)

@@ -192,9 +192,9 @@ def test_a_started_daemon_never_writes_to_a_pipe_of_ours(system_gdbext, tmp_path
     assert (result.status, result.summary["ended_by"]) == ("clean", "exited")
 
 
-def test_inside_gdb_a_daemon_is_started_too(gdbext):
+def test_inside_gdb_a_daemon_is_started_too(system_gdbext):
     program = built("slurm-14.03.5/slurmctld")
-    with gdbext.prompt("-x", LOADER) as gdb:
+    with system_gdbext.prompt("-x", LOADER) as gdb:
         said = gdb(f"slurm-guard --repair -- {program} stepless end={STEPLESS}")
     assert f"repaired: job {STEPLESS}" in said and "exited normally" in said
 
@@ -232,12 +232,12 @@ def test_a_stripped_controller_and_a_core_are_refused(system_gdbext, tmp_path):
     )
 
 
-def test_the_old_controller_is_guarded_after_the_fixed_package_is_installed(gdbext, tmp_path):
+def test_the_old_controller_is_guarded_after_the_fixed_package_is_installed(system_gdbext, tmp_path):
     folder = shutil.copytree(built("slurm-14.03.5/slurmctld").parent, tmp_path / "sbin")
     with Sample(folder / "slurmctld", "stepless") as sample:
         shutil.rmtree(folder)
         shutil.copytree(built("slurm-21.08.8/slurmctld").parent, folder)
-        with Running(gdbext, "slurm-guard", "--repair", pid=sample.pid) as guard:
+        with Running(system_gdbext, "slurm-guard", "--repair", pid=sample.pid) as guard:
             guard.wait_to_say("watching")
             sample.ask(f"end {STEPLESS}")
             assert guard.interrupt().summary["repairs"] == 1

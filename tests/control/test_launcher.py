@@ -55,8 +55,8 @@ def test_ending_the_launcher_ends_gdb_and_frees_the_daemon(
     assert_left_alone(sample.pid)
 
 
-def test_the_daemon_runs_while_a_pager_waits_and_a_closed_pipe_is_quiet(gdbext, sample):
-    with Running(gdbext, "slurm-nodes", "--attach", pid=sample.pid, stdout=subprocess.PIPE) as run:
+def test_the_daemon_runs_while_a_pager_waits_and_a_closed_pipe_is_quiet(system_gdbext, sample):
+    with Running(system_gdbext, "slurm-nodes", "--attach", pid=sample.pid, stdout=subprocess.PIPE) as run:
         assert run.process.stdout.read(1) == b"{"
         assert_left_alone(sample.pid)
         assert run.process.poll() is None

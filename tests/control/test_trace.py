@@ -28,9 +28,9 @@ def leaking_controller():
     return Sample("slurm-2.2.4/slurmctld", "leak", "copies=300", "backfill=20")
 
 
-def test_the_2_2_leak_is_traced_to_dup_node_usage(gdbext):
+def test_the_2_2_leak_is_traced_to_dup_node_usage(system_gdbext):
     with leaking_controller() as sample:
-        result = gdbext("leak-trace", "node_usage", "--count", 60, *QUICKLY, "-p", sample.pid)
+        result = system_gdbext("leak-trace", "node_usage", "--count", 60, *QUICKLY, "-p", sample.pid)
         assert_left_alone(sample.pid)
     assert (result.codes, result.unchecked_codes) == ({"leak-site"}, set())
     assert "_dup_node_usage" in result.finding("leak-site")["message"]

@@ -42,6 +42,24 @@ class _Trap(gdb.Breakpoint):
         return self._owner.on_trap(self._address)
 
 
+class _ForkHook(gdb.Function):
+    """For gdbext's own use."""
+
+    NAME = "_gdbext_at_fork"
+
+    def __init__(self) -> None:
+        super().__init__(self.NAME)
+        self.originals: Dict[int, int] = {}
+
+    def invoke(self, *_: gdb.Value) -> bool:
+        """The condition of a catchpoint that never stops: only then is a child still ours to clean."""
+        leftovers.clean_newborns([gdb.selected_thread().ptid[1]], self.originals)
+        return False
+
+
+_FORK_HOOK = _ForkHook()
+
+
 class GdbBreakpoints(Breakpoints):
     hit: Optional[GdbHit]
 
@@ -53,6 +71,7 @@ class GdbBreakpoints(Breakpoints):
         self._memory, self._keeper, self._endings = memory, keeper, endings
         self._traps: Dict[int, _Trap] = {}
         self._originals: Dict[int, int] = {}  # the byte under each breakpoint that there has been
+        _FORK_HOOK.originals = self._originals
         self._last: Optional[Stop] = None
         self._failure: Optional[BaseException] = None
         self._is_to_stay_stopped = False
@@ -269,11 +288,13 @@ def _differs(module: Module, path: str) -> bool:
 
 
 @contextlib.contextmanager
-def _caught(event: str) -> Iterator[None]:
+def _caught(event: str, condition: str = "") -> Iterator[None]:
     """gdb stops for it, and prints nothing."""
     number = re.findall(r"\d+", _execute(f"catch {event}"))[0]
     try:
         _execute(f"commands {number}\nsilent\nend")
+        if condition:
+            _execute(f"condition {number} {condition}")
         yield
     finally:
         _execute(f"delete {number}")
@@ -296,6 +317,7 @@ def placed(stopped: Target, endings: Endings) -> Iterator[Breakpoints]:
         stack.enter_context(settings.signals_passed(but=_EXAMINED))
         stack.enter_context(_caught("signal SIGSTOP SIGINT"))
         stack.enter_context(_caught("exec"))  # gdb would carry our addresses over into the new program
+        stack.enter_context(_caught("fork", f"${_ForkHook.NAME}()"))
         breakpoints = GdbBreakpoints(stopped, memory, keeper, endings)
         gdb.events.stop.connect(breakpoints.on_stop)
         stack.callback(gdb.events.stop.disconnect, breakpoints.on_stop)
