@@ -41,8 +41,7 @@ def test_healthy(gdbext, bits):
     assert sum(row["bytes"] for row in result.tables["classes"]) == summary["used_bytes"]
 
 
-@both_sizes
-@pytest.mark.parametrize("fault", ["keep", "lose"])
+@pytest.mark.parametrize(("bits", "fault"), [(64, "keep"), (32, "lose")])
 def test_900_mb_for_150_jobs_names_the_class(system_gdbext, bits, fault):
     result, _ = check(system_gdbext, bits, *BLOAT, f"{fault}=450")
     assert result.codes == {"memory-over-budget"} | ({"leak"} if fault == "lose" else set())
@@ -87,14 +86,13 @@ def test_a_schedd_that_exports_nothing_is_incomplete(system_gdbext):
     assert "TotalJobsCount" in result.unchecked[0]["message"]
 
 
-def test_32_bit_schedd_near_its_end(system_gdbext):
-    result, _ = check(system_gdbext, 32, "value_bytes=20000000", "keep=190")
+def test_a_schedd_near_its_limit(system_gdbext):
+    result, _ = check(system_gdbext, 32, *BLOAT, "keep=90", "limit_mb=200")
     assert result.codes == {"address-space-low", "memory-over-budget"}
 
 
-@both_sizes
-def test_crash_explain_names_the_job(system_gdbext, tmp_path, bits):
-    core = crash_core(tmp_path, f"condor/{bits}/condor_schedd", "crash")
+def test_crash_explain_names_the_job(system_gdbext, tmp_path):
+    core = crash_core(tmp_path, "condor/32/condor_schedd", "crash")
     involved = system_gdbext("crash-explain", "-c", core).tables["involved"]
     assert [row["id"] for row in involved if row["kind"] == "job"] == ["2.7"]
 

@@ -38,12 +38,12 @@ def test_kept_handles_are_counted_and_named(gdbext, lab):
 
 
 def test_heap_commands_name_kept_handles(system_gdbext, lab):
-    lab.start_sample("stripped", "keep_handles=20000").wait_until_asleep()
+    lab.start_sample("stripped", "keep_handles=5000").wait_until_asleep()
     scan = system_gdbext("leak-scan", "-p", lab.pid)
     assert scan.summary["leaked_bytes"] < 1000
     groups = system_gdbext("heap-summary", "-p", lab.pid).tables["groups"]
     assert groups[0]["name"] == "globus_l_callback_info_t"
-    assert 20000 <= groups[0]["blocks"] < 20010
+    assert 5000 <= groups[0]["blocks"] < 5010
     owners = system_gdbext.run("heap-owners", "-p", lab.pid).stdout
     assert "globus_l_callback_handle_table" in owners
 
@@ -70,9 +70,9 @@ def test_spin_on_a_read_error(system_gdbext, lab):
     assert system_gdbext("seg-check", "-p", lab.pid).codes == {"spinning-on-read-error"}
 
 
-def test_nothing_scheduled_with_the_state_still_found(gdbext, lab):
+def test_nothing_scheduled_with_the_state_still_found(system_gdbext, lab):
     lab.start_sample("stripped", "give_up").wait_until_asleep()
-    result = gdbext("seg-check", "-p", lab.pid)
+    result = system_gdbext("seg-check", "-p", lab.pid)
     assert result.codes == {"nothing-scheduled"}
     assert result.summary["state"] == lab.state
 

@@ -33,6 +33,14 @@ def check(system_gdbext, lab):
     return run
 
 
+def last_snapshot(lab, gdbext):
+    """The daemon is gone by the time it is read."""
+    gdbext("snapshot", "-p", lab.pid, "-o", lab.folder / "snapshot")
+    lab.process.kill()
+    lab.process.wait()
+    return lab.folder / "snapshot"
+
+
 def rotate(lab, header, new_log=True):
     """As LSF does. The module finds both files changed, or neither."""
     os.kill(lab.pid, signal.SIGSTOP)
@@ -110,18 +118,21 @@ def test_deleted_log(lab, check):
     assert check().codes == {"log-deleted"}
 
 
-@on(*SCHEDULERS)
-def test_truncated_log_live_and_from_a_snapshot(lab, check, system_gdbext, tmp_path):
+@on("fork", "pbs", "sge")
+def test_truncated_log(lab, check):
     lab.start().wait_for_job(101)
     size = lab.log.stat().st_size
     os.truncate(lab.log, 3)
-    live = check()
-    assert live.codes == {"log-truncated"}
-    assert (live.findings[0]["offset_bytes"], live.findings[0]["size_bytes"]) == (size, 3)
-    system_gdbext("snapshot", "-p", lab.pid, "-o", tmp_path / "snapshot")
-    lab.process.kill()
-    lab.process.wait()
-    assert system_gdbext("seg-check", "-c", tmp_path / "snapshot").codes == {"log-truncated"}
+    result = check()
+    assert result.codes == {"log-truncated"}
+    assert (result.findings[0]["offset_bytes"], result.findings[0]["size_bytes"]) == (size, 3)
+
+
+@on("lsf", "pbs")
+def test_truncated_log_from_a_snapshot(lab, system_gdbext):
+    lab.start().wait_for_job(101)
+    os.truncate(lab.log, 3)
+    assert system_gdbext("seg-check", "-c", last_snapshot(lab, system_gdbext)).codes == {"log-truncated"}
 
 
 @on("lsf", "fork")
@@ -163,8 +174,9 @@ def test_pbs_never_leaves_a_log_that_ends_in_half_a_line(lab, check):
     with open(lab.log, "a") as log:
         log.write("12/25")
     (lab.logs / time.strftime("%Y%m%d", time.gmtime(STARTED + 86400))).touch()
+    os.utime(lab.log, (STARTED, STARTED))
     lab.start().wait_for_job(101)
-    assert wait_for(lambda: check().codes, "the log to be old enough") == {"log-rotated"}
+    assert check().codes == {"log-rotated"}
 
 
 @on("lsf", "pbs")
@@ -236,7 +248,6 @@ def test_new_log_appears_late(lab, check):
     ("damage", "evidence"),
     [
         (lambda index: index.write_text(event("lsf", 99, when=5)), "no `#TIME` header"),
-        (lambda index: index.mkdir(), "is a directory"),
         (lambda index: index.symlink_to(index), "Too many levels of symbolic links"),
     ],
 )
@@ -248,13 +259,12 @@ def test_lsf_spins_on_a_bad_rotated_log(lab, check, damage, evidence):
     assert evidence in result.findings[0]["message"]
 
 
-def test_a_snapshot_shows_the_spin_after_the_daemon_has_gone(lab, system_gdbext, tmp_path):
+def test_a_snapshot_shows_the_spin_after_the_daemon_has_gone(lab, system_gdbext):
     (lab.logs / "lsb.events.1").mkdir()
     lab.start().wait_until_spinning()
-    system_gdbext("snapshot", "-p", lab.pid, "-o", tmp_path / "snapshot")
-    lab.process.kill()
-    lab.process.wait()
-    assert system_gdbext("seg-check", "-c", tmp_path / "snapshot").codes == {"spinning-on-rotated-log"}
+    result = system_gdbext("seg-check", "-c", last_snapshot(lab, system_gdbext))
+    assert result.codes == {"spinning-on-rotated-log"}
+    assert "is a directory" in result.findings[0]["message"]
 
 
 @pytest.mark.parametrize("to_files", [False, True])

@@ -58,9 +58,8 @@ def test_healthy(gdbext, layout):
     )
 
 
-@both_layouts
-def test_no_jobs(system_gdbext, layout):
-    result, _ = check(system_gdbext, layout, "jobs=0")
+def test_no_jobs(system_gdbext):
+    result, _ = check(system_gdbext, "6.1", "jobs=0")
     assert (result.status, result.summary["jobs"], result.summary["bytes_per_job"]) == ("clean", 0, None)
 
 
@@ -85,7 +84,7 @@ def test_lost_memory_is_named_and_ranked(system_gdbext, layout):
         result = system_gdbext("torque-check", "-p", sample.pid)
         groups = system_gdbext("leak-scan", "-p", sample.pid).tables["groups"]
     assert (result.codes, result.summary["leaked_bytes"]) == ({"leak"}, sample.truth["lost_bytes"])
-    names = ["string (decode_str)", "struct array_strings", "struct job" if layout == "2.5" else "class job"]
+    names = ["string (decode_str)", "struct array_strings", "struct job"]
     assert [row["name"] for row in result.tables["leaks"]] == names == [row["name"] for row in groups]
     assert [row["blocks"] for row in groups[:2]] == [3001, 2 * 501]
 

@@ -61,8 +61,7 @@ def _check_progress(target: Target, state: State, stopped: Activity, doing: Acti
         if len(report.findings) == before:
             logs.check_read_error(state, target.facts, may_spin, report)
         if stopped.kind != activity.BUSY:
-            is_polling = stopped.kind == activity.WAITING and not activity.is_overdue(target, stopped)
-            logs.check_log(state, target.facts, is_polling, report)
+            logs.check_log(state, target.facts, stopped.poll.due_at if stopped.poll else None, report)
         elif doing.kind == activity.WAITING:
             report.gap(
                 "mid-poll", "the snapshot caught a poll at work, so its log was not checked", "Run it again."

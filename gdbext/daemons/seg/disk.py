@@ -37,9 +37,9 @@ class Disk:
     def status(self, path: str) -> Union[os.stat_result, OSError]:
         return _ask(os.stat, self._local(path))
 
-    def is_older(self, status: os.stat_result, seconds: float = 0) -> bool:
-        """Whether the file has not changed since `seconds` before the stop."""
-        return status.st_ctime <= self.facts.taken_at - seconds
+    def is_older(self, status: os.stat_result) -> bool:
+        """Whether the file has not changed since the stop."""
+        return status.st_ctime <= self.facts.taken_at
 
     def later_log(self, path: str) -> Optional[str]:
         folder, name = os.path.split(path)

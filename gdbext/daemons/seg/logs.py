@@ -1,6 +1,7 @@
 """What became of the log file under the module."""
 
 import errno
+import math
 import os
 import stat
 from typing import Optional
@@ -75,8 +76,12 @@ def _index_problem(state: State, facts: Optional[ProcessFacts]) -> str:
     return f"{path} is a directory" if stat.S_ISDIR(status.st_mode) else ""
 
 
-def check_log(state: State, facts: Optional[ProcessFacts], is_polling: bool, report: Report) -> None:
-    """For a module between two polls. During one, its FILE may be half replaced."""
+def check_log(state: State, facts: Optional[ProcessFacts], poll_at: Optional[float], report: Report) -> None:
+    """For a module between two polls. During one, its FILE may be half replaced.
+
+    `poll_at` is when the next is due, which dates the last even if the daemon has since been held.
+    """
+    read_by = -math.inf if poll_at is None else poll_at - _UNREAD_SECONDS
     stream = state.stream
     if state.record.has("fp") and stream is None:
         _report_no_stream(state, report)
@@ -86,7 +91,7 @@ def check_log(state: State, facts: Optional[ProcessFacts], is_polling: bool, rep
             "Run seg-check with -p, or on a file from `gdbext snapshot`.",
         )
     elif stream is None:
-        _check_reopened_log(state, Disk(facts), report)
+        _check_reopened_log(state, Disk(facts), read_by, report)
     else:
         file = open_file(facts, stream)
         if file is None:
@@ -96,14 +101,14 @@ def check_log(state: State, facts: Optional[ProcessFacts], is_polling: bool, rep
             )
         if file.kind != "unresponsive":
             _check_open_log(state, file, Disk(facts), report)
-        if is_polling and file.kind == "file" and not stream.has_error:
+        if file.kind == "file" and file.modified_at < read_by and not stream.has_error:
             _check_unread(state.path, stream, file, facts.taken_at, report)
 
 
 def _check_unread(path: str, stream: Stream, file: OpenFile, now: float, report: Report) -> None:
     """Each poll reads to the end, so old bytes that remain show a fault whatever its cause."""
     unread, age = file.size_bytes - file.offset, now - file.modified_at
-    if unread > 0 and age > _UNREAD_SECONDS:
+    if unread > 0:
         report.find(
             "log-unread",
             WARNING,
@@ -198,7 +203,7 @@ def _will_notice(state: State, replaced: bool, disk: Disk) -> bool:
     return not isinstance(status, OSError) and disk.is_older(status) and int(status.st_mtime) != remembered
 
 
-def _check_reopened_log(state: State, disk: Disk, report: Report) -> None:
+def _check_reopened_log(state: State, disk: Disk, read_by: float, report: Report) -> None:
     """pbs opens the day's log at each poll, and remembers an offset in it."""
     path, offset = state.path, state.record.number("log_offset")
     status = disk.status(path)
@@ -223,7 +228,7 @@ def _check_reopened_log(state: State, disk: Disk, report: Report) -> None:
         if not (disk.is_running or disk.is_older(status)):
             raise NoFileInformation(f"{path} has changed since the snapshot", "Run seg-check with -p.")
         _report_truncated(path, offset, status.st_size, report)
-    elif status.st_size > offset and disk.is_older(status, 3):
+    elif status.st_size > offset and status.st_mtime < read_by:
         later = disk.later_log(path)
         if later:
             report.find(
