@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import signal
-from typing import Counter, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from gdbext import console, damage, units
 from gdbext.errors import Incomplete
@@ -44,7 +44,6 @@ class Leak(NamedTuple):
     direct_bytes: int
     evidence: str
     guess: bool
-    sizes: List[int]  # usable, of the direct blocks; commonest first
     samples: List[int]
     holds: List[Group]
 
@@ -155,9 +154,6 @@ class Heap:
 
     def _leak(self, name: str, counted: List[Counted]) -> Leak:
         direct = sorted((pair for pair in counted if pair[0].leads_leak), key=lambda pair: -pair[1].blocks)
-        sizes: Counter[int] = collections.Counter()
-        for _, tally in direct:
-            sizes.update(_sizes(tally))
         kind = (direct or counted)[0][0].node.kind
         samples = [self.blocks.tables.starts[index] for _, tally in direct for index in tally.samples]
         return Leak(
@@ -166,7 +162,6 @@ class Heap:
             *_sums(direct),
             kind.evidence,
             kind.guess,
-            [size for size, _ in sizes.most_common()],
             samples[:_MOST_SAMPLES],
             grouped(pair for pair in counted if not pair[0].leads_leak),
         )
@@ -263,14 +258,6 @@ def _largest_first(row: Union[Group, Leak, Owner]) -> Tuple[int, str]:
 
 def _sums(counted: Sequence[Counted]) -> Tuple[int, int]:
     return sum(tally.blocks for _, tally in counted), sum(tally.bytes for _, tally in counted)
-
-
-def _sizes(tally: Tally) -> Dict[int, int]:
-    """The blocks of one cell are nearly of a size: how many have the least, and how many the most."""
-    if tally.smallest == tally.largest:
-        return {tally.smallest: tally.blocks}
-    large = (tally.bytes - tally.smallest * tally.blocks) // (tally.largest - tally.smallest)
-    return {tally.smallest: tally.blocks - large, tally.largest: large}
 
 
 def grouped(counted: Iterable[Counted]) -> List[Group]:

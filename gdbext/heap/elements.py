@@ -3,6 +3,7 @@
 import collections
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
+from gdbext import units
 from gdbext.damage import Damaged
 from gdbext.errors import UsageError
 from gdbext.heap import cxx, layouts, routes
@@ -13,7 +14,7 @@ from gdbext.heap.nodes import asked
 from gdbext.target.records import Record
 from gdbext.target.types import Type
 
-MOST_ELEMENTS = 20_000_000
+_MOST_ELEMENTS = 5_000_000
 _CONTAINER_ROLES = (LINK, ELEMENT, BORROWED_ELEMENT)
 _LARGEST_CONTAINER = 1 << 16
 
@@ -84,9 +85,16 @@ def _array(heap: Heap, type_: Type, address: int, count: int) -> Structure:
     block, region = heap.blocks.at(address), heap.target.memory.region_at(address)
     module = heap.target.modules.at(address)
     end = block.address + block.size if block else module.end if module else region.end if region else address
-    if count > min((end - address) // type_.size, MOST_ELEMENTS):
+    if type_.kind in ("integer", "float"):
         raise UsageError(
-            f"there is room for {(end - address) // type_.size:,} elements at {address:#x}, not {count:,}"
+            f"an array of {type_.name} holds no pointers", "`heap-why` says what keeps it alive."
+        )
+    room = (end - address) // type_.size
+    if count > room:
+        raise UsageError(f"there is room for {units.plural(room, 'element')} at {address:#x}, not {count:,}")
+    if not 0 <= count <= _MOST_ELEMENTS:
+        raise UsageError(
+            f"{count:,} elements are too many to list", "Take the first with --count, or use `heap-owners`."
         )
     elements = (Element(f"[{index}]", address + index * type_.size, type_.size) for index in range(count))
     return Structure("array", type_, elements, {address})

@@ -4,7 +4,7 @@ Every answer is optional. One that raises `Incomplete`, as `Target.type` does on
 no answer.
 """
 
-from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence
 
 from gdbext.target.types import Type
 
@@ -113,10 +113,6 @@ class Knowledge:
         return ()
 
     def anchors(self, blocks: "Blocks") -> Iterable[Anchor]:
-        return ()
-
-    def false_roots(self) -> Iterable[Tuple[int, int]]:
-        """The start and end of memory outside the heap whose pointers are stale."""
         return ()
 
     def first_owners(self) -> Sequence[str]:

@@ -69,7 +69,7 @@ class Marking:
         self.tallies: Dict[int, Tally] = {}
         self._prepare()
         self._anchors = [listed(lambda: knowledge.anchors(blocks)), anchors]
-        self._sources = Roots(blocks, knowledge)
+        self._sources = Roots(blocks)
         self._first_owners = listed(knowledge.first_owners)
         for name in self._first_owners:
             self._spread_from(self._sources.of_program(name), TYPED)

@@ -4,7 +4,7 @@ import collections
 from typing import Counter, Dict, Iterable, List, NamedTuple, Optional, Sequence, Set
 
 from gdbext import console
-from gdbext.heap import cxx, layouts, ranges
+from gdbext.heap import cxx, layouts, naming, ranges
 from gdbext.heap.analysis import Counted, Heap
 from gdbext.heap.elements import Element, Structure
 from gdbext.heap.kernel.tables import IDLE, VISITED
@@ -37,35 +37,30 @@ class Retention:
 
     def __init__(self, heap: Heap, structure: Structure, elements: Sequence[Element]) -> None:
         self._heap, self._marking, self._tables = heap, heap.marking, heap.blocks.tables
-        self._declared = _record_names(structure.type, _DEEPEST_TYPE) if structure.type else set()
-        marking, of_pointers = self._marking, bool(structure.type and structure.type.kind == "pointer")
+        self._declared = _record_sizes(structure.type, _DEEPEST_TYPE) if structure.type else {}
+        of_pointers = bool(structure.type and structure.type.kind == "pointer")
         bodies = [self._body(element, of_pointers) for element in elements]
-        plumbing = {index for index in map(heap.blocks.index_of, structure.plumbing) if index is not None}
-        with marking.visiting():
-            for index in {*plumbing, *bodies} - {None}:
-                self._tables.labels[index or 0] |= VISITED
-            marking.visit(self._other_globals(elements, structure.plumbing))
-            outside = marking.tally(VISITED)[0]
-            counted: Set[Optional[int]] = {None, *plumbing} - {body for body in bodies if body is not None}
+        self._unweighed = {body for body in bodies if body is not None}
+        self._blocks: Counter[int] = collections.Counter()  # both by cell
+        self._bytes: Counter[int] = collections.Counter()
+        with self._marking.visiting():
+            # What the other globals reach without passing through the structure is nobody's here.
+            for index in (*self._unweighed, *map(heap.blocks.index_of, structure.plumbing)):
+                if index is not None:
+                    self._tables.labels[index] |= VISITED
+            self._marking.visit(self._other_globals(elements, structure.plumbing))
+            self._add_visited(-1)
             self.elements = []
             for number, (element, body) in enumerate(zip(elements, bodies)):
                 if not number % 10_000:
                     console.progress(f"weighing elements: {number:,} of {len(elements):,}")
-                self.elements.append(self._weigh(element, None if body in counted else body))
-                counted.add(body)
-            inside = marking.tally(VISITED)[0]
-        console.progress(None)
-        self._cells = {
-            number: Retained(tally.blocks - outside[number].blocks, tally.bytes - outside[number].bytes)
-            if number in outside
-            else Retained(tally.blocks, tally.bytes)
-            for number, tally in inside.items()
-        }
-        for index in set(bodies) - {None}:
-            number, block = marking.cell_number(index or 0), heap.blocks.block(index or 0)
-            self._cells[number] = Retained(
-                self._cells[number].blocks + 1, self._cells[number].bytes + block.size
-            )
+                self.elements.append(self._weigh(element, body))
+            self._add_visited(1)
+
+    def _add_visited(self, sign: int) -> None:
+        for number, tally in self._marking.tally(VISITED)[0].items():
+            self._blocks[number] += sign * tally.blocks
+            self._bytes[number] += sign * tally.bytes
 
     def _body(self, element: Element, of_pointers: bool) -> Optional[int]:
         """The block that an element is, or points at."""
@@ -91,9 +86,13 @@ class Retention:
     def _weigh(self, element: Element, body: Optional[int]) -> Retained:
         tables = self._tables
         tables.found = tables.found_bytes = 0
-        if body is not None:
+        if body is not None and body in self._unweighed:
+            self._unweighed.remove(body)
             self._marking.visit([body])
-            return Retained(tables.found + 1, tables.found_bytes + tables.words[body] * tables.word)
+            number, size = self._marking.cell_number(body), self._heap.blocks.block(body).size
+            self._blocks[number] += 1
+            self._bytes[number] += size
+            return Retained(tables.found + 1, tables.found_bytes + size)
         if element.size:
             self._marking.visit([self._heap.blocks.stand_in(element.address, element.address + element.size)])
         return Retained(tables.found, tables.found_bytes)
@@ -102,10 +101,10 @@ class Retention:
         """Most orphans first."""
         retained: Dict[str, List[Retained]] = collections.defaultdict(list)
         by_signs: Dict[object, str] = {}
-        for number, amount in sorted(self._cells.items(), key=lambda item: item[1]):
+        for number, blocks in reversed(self._blocks.most_common()):
             node, shape, _ = self._marking.cells[number]
-            if amount.blocks and shape:
-                retained[node.kind.name].append(amount)
+            if blocks and shape:
+                retained[node.kind.name].append(Retained(blocks, self._bytes[number]))
                 if shape.signs.size > COMMON_SIZE and not shape.signs.is_text:
                     by_signs[shape.signs] = node.kind.name
         orphans: Dict[str, List[Counted]] = collections.defaultdict(list)
@@ -117,7 +116,7 @@ class Retention:
             leak_bytes[cell.node.path.root] += tally.bytes
             if _heads_leak(cell):
                 leak_heads[cell.node.path] += tally.blocks
-                orphans[_kin_name(cell, names, by_signs)].append((cell, tally))
+                orphans[self._kin_name(cell, names, by_signs)].append((cell, tally))
         orphans.pop("", None)
         found = [
             Kin(
@@ -133,6 +132,21 @@ class Retention:
         ]
         return sorted(found, key=lambda kin: (-kin.orphans, -kin.bytes, kin.name))
 
+    def _kin_name(self, cell: Cell, names: Set[str], by_signs: Dict[object, str]) -> str:
+        """The structure's own name for a lost block; "" if it is of another kind."""
+        kind = cell.node.kind
+        if kind.name in names and kind.type:
+            return kind.name
+        if cell.shape is None or (kind.type and not kind.guess):
+            return ""
+        signs = cell.shape.signs
+        if signs in by_signs or kind.type or signs.is_text or signs.size <= COMMON_SIZE:
+            return by_signs.get(signs, "")
+        spare = naming.slack(signs, self._tables.word)
+        return min(
+            (name for name, size in self._declared.items() if 0 <= signs.size - size <= spare), default=""
+        )
+
 
 def _heads_leak(cell: Cell) -> bool:
     """The lost nodes of a list do so together. What they hold has an owner."""
@@ -140,18 +154,13 @@ def _heads_leak(cell: Cell) -> bool:
     return path is path.root and cell.node.kind.name == path.step
 
 
-def _kin_name(cell: Cell, names: Set[str], by_signs: Dict[object, str]) -> str:
-    kind = cell.node.kind
-    if kind.name in names and kind.type:
-        return kind.name
-    return by_signs.get(cell.shape.signs, "") if cell.shape and (kind.guess or kind.type is None) else ""
-
-
-def _record_names(type_: Type, depth: int) -> Set[str]:
+def _record_sizes(type_: Type, depth: int) -> Dict[str, int]:
     """The structs that an element is or may point at: the live ones may all be NULL while the lost are many."""
     while type_.kind in ("pointer", "array"):
         type_ = type_.target
     if not layouts.is_record(type_):
-        return set()
-    inner = (_record_names(field.type, depth - 1) for field in type_.fields) if depth > 1 else ()
-    return {cxx.short(layouts.display_name(type_))}.union(*inner)
+        return {}
+    sizes = {cxx.short(layouts.display_name(type_)): type_.size}
+    for field in type_.fields if depth > 1 else ():
+        sizes.update(_record_sizes(field.type, depth - 1))
+    return sizes

@@ -7,8 +7,7 @@ from typing import Iterable, Iterator, List, NamedTuple, Optional
 from gdbext.heap import arenas, layouts, ranges, threads
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.kernel.tables import IDLE, NONE, REACHED, as_words
-from gdbext.heap.knowledge import Anchor, Knowledge
-from gdbext.heap.nodes import listed
+from gdbext.heap.knowledge import Anchor
 from gdbext.heap.ranges import Range
 from gdbext.lazy import lazy
 from gdbext.target.elf import PT_TLS, Symbol
@@ -37,13 +36,13 @@ class Root(NamedTuple):
 
 
 class Roots:
-    def __init__(self, blocks: Blocks, knowledge: Knowledge) -> None:
+    def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
         self._target = target = blocks.target
         self._word = target.arch.word
         image, main = blocks.image, blocks.arenas[0].address
         # Its bins point at chunk headers, which lie inside the blocks before them.
-        self._false = [(main, main + blocks.layout.size), *listed(knowledge.false_roots)]
+        self._false = [(main, main + blocks.layout.size)]
         self._data = {module: arenas.writable_data(module) for module in target.modules}
         taken = [*blocks.plan.claimed, *(part for parts in self._data.values() for part in parts)]
         anonymous = ranges.without(((r.start, r.end) for r in image.regions if not r.path), taken)

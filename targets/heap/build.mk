@@ -1,5 +1,5 @@
 HEAP := $(OUT)/heap
-PLANTED := heap/planted.c heap/faults.c
+PLANTED := heap/planted.c heap/faults.c heap/containers.c
 HEAP_FLAGS_32 := -m32
 HEAP_FLAGS_stripped := -s
 HEAP_FLAGS_static := -static

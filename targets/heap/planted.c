@@ -4,7 +4,7 @@
  *
  * Switches: threads=N, requests=N, buffer=BYTES (of each session), thread_bytes=N (held by each thread),
  * sbrk (other code moves the break), fenced (the break cannot move), freed=BYTES (freed below a used block),
- * used_arena, reserve=MB (of address space), exit (at once, for valgrind), and those of faults.c.
+ * containers, used_arena, reserve=MB (of address space), exit (at once, for valgrind), and those of faults.c.
  * Commands: `grow N`, `abort`.
  */
 #include <semaphore.h>
@@ -243,6 +243,8 @@ int main(int argc, char **argv)
 	setvbuf(stdout, output, _IOFBF, sizeof(output));
 	sem_init(&parked, 0, 0);
 	hold_blocks();
+	if (sample_switch(argv, "containers", 0))
+		build_containers();
 	if (sample_switch(argv, "used_arena", 0))
 		share_a_used_arena();
 	for (count = sample_switch(argv, "threads", 2); count; count--) {

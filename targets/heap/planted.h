@@ -54,6 +54,7 @@ void in_thread(void *(*body)(void *), void *argument);
 
 void wipe_stack(void);
 
+void build_containers(void);
 void plant_leaks(void);
 void plant_damage(void);
 

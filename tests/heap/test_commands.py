@@ -190,6 +190,23 @@ def test_leak_walk_weighs_elements_and_counts_orphans(gdbext, leaky):
     assert "string in struct session.user" in by("name", cast["tables"]["types"])
 
 
+def test_leak_walk_takes_other_containers_apart(system_gdbext):
+    with planted("containers") as sample:
+        walks = records(
+            system_gdbext,
+            ("-p", sample.pid),
+            *(f"leak-walk {name}" for name in ("timers", "tree", "buffers", "cut_short")),
+        )
+    counts = [(walk["summary"]["elements"], walk["summary"]["retained_blocks"]) for walk in walks]
+    assert counts == [(12, 12), (15, 30), (9, 9), (2, 4)]
+    assert [[finding["code"] for finding in walk["findings"]] for walk in walks] == [
+        [],
+        [],
+        [],
+        ["list-dangling"],
+    ]
+
+
 def test_leak_walk_is_silent_on_a_healthy_process(system_gdbext):
     with planted() as sample:
         result = system_gdbext("leak-walk", "sessions", "--count", 4, "-p", sample.pid)
@@ -202,6 +219,7 @@ def test_bad_arguments_are_explained(system_gdbext, leaky):
         "leak-walk opaque_session": "Cast a pointer",
         "leak-walk sessions --count 11": "has only 10 elements",
         "leak-walk queue.first --count 1000": "there is room for 1 element",
+        "leak-walk big": "holds no pointers",
         "leak-walk nonesuch": "cannot evaluate",
         "heap-why 0x10000000000000000": "too large",
     }
