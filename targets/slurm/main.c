@@ -3,7 +3,7 @@
  *
  * Switches: nodes=N (at least 8), leak (each will-run test loses all but one gres list), copies=N (tests at
  * start-up), backfill=MS (a test every so many milliseconds), end=JOB (ends it at start-up, as a saved
- * completing job would), and those of faults.c.
+ * completing job would), background, and those of faults.c.
  * Commands: `copies N`, `end JOB`, `restart JOB`.
  *
  * Its jobs: 101 runs on n[1-2] with 2 GPUs each and a step; 102 runs on n1; 103 waits for 4 GPUs;
@@ -134,6 +134,8 @@ int main(int argc, char **argv)
 	pthread_t backfill;
 
 	(void)argc;
+	if (sample_switch(argv, "background", 0) && daemon(1, 1))
+		return 1;
 	printf("version=%s\n", version);
 	nodes = sample_switch(argv, "nodes", 16);
 	leak = sample_switch(argv, "leak", 0);

@@ -199,6 +199,12 @@ def test_inside_gdb_a_daemon_is_started_too(system_gdbext):
     assert f"repaired: job {STEPLESS}" in said and "exited normally" in said
 
 
+def test_a_controller_that_goes_into_the_background_is_not_called_guarded(system_gdbext, tmp_path):
+    start = ("--", built("slurm-14.03.5/slurmctld"), "background")
+    result = system_gdbext("slurm-guard", *start, env={"TMPDIR": str(tmp_path)}, input="")
+    assert (result.status, result.unchecked_codes) == ("incomplete", {"daemon-forked"})
+
+
 def test_another_crash_is_reported(system_gdbext, tmp_path):
     with controller("14.03.5") as sample, guarding(system_gdbext, sample, "--repair") as guard:
         sample.process.send_signal(signal.SIGUSR1)

@@ -100,7 +100,8 @@ class _Watch:
             with self._control.breakpoints() as breakpoints:
                 sites = Sites(breakpoints.target)
                 watched = report.summary["watched_functions"] = sites.watch(breakpoints, report, self._repair)
-                self._watch_for_backgrounding(breakpoints)
+                if report.summary["started"]:
+                    self._watch_for_backgrounding(breakpoints)
                 _log(
                     f"watching {' and '.join(watched)} in process {breakpoints.target.pid}; Ctrl-C ends the guard, "
                     f"not the daemon. {stops.KILL_RISK}"
@@ -129,9 +130,10 @@ class _Watch:
             )
             return False
 
-        symbol = breakpoints.target.symbol("daemon", breakpoints.target.modules.named("libc"))
-        if symbol and symbol.kind == "function" and self._report.summary["started"]:
-            breakpoints.handlers[symbol.address] = note
+        # Slurm brings its own: `daemon` in old releases, and `xdaemon` later.
+        for symbol in map(breakpoints.target.symbol, ("daemon", "xdaemon")):
+            if symbol and symbol.kind == "function":
+                breakpoints.handlers[symbol.address] = note
 
     def _put_right(self, breakpoints: Breakpoints, hazards: List[Hazard]) -> None:
         for hazard in hazards:

@@ -20,6 +20,7 @@ from gdbext.target.target import Target
 
 _RUNTIME = re.compile(r"lib(c|stdc\+\+|pthread)[.-]|ld-")
 _WRAPPER = re.compile(r"alloc(ate)?(_n?z)?$|strn?dup$|^operator new|^(std|__gnu_cxx)::")
+_BRACKETED = re.compile(r"(?<!operator)(?<!operator<)(<[^<>()]*>|\([^<>()]*\))| \[clone [^]]*]")
 _CHAIN_LENGTH = 3
 _OPEN_STACKS = 3
 _WIDEST_NAME = 48
@@ -87,12 +88,20 @@ def describe_stacks(target: Target, stacks: Sequence[Stack]) -> Dict[Stack, Row]
 def _frame(target: Target, caller: Caller) -> Row:
     module = target.modules.at(caller.pc)
     return {
-        "function": caller.function or None,
+        "function": plain_name(caller.function) or None,
         "file": os.path.basename(caller.source.file) if caller.source else None,
         "line": caller.source.line if caller.source else None,
         "module": module.name if module else None,
         "offset": hex(caller.pc - (module.bias if module else 0)),
     }
+
+
+def plain_name(function: str) -> str:
+    """Without the template arguments, parameters and return type that a C++ symbol has."""
+    name, count = function.replace("(anonymous namespace)::", ""), 1
+    while count:
+        name, count = _BRACKETED.subn("", name)
+    return name if "operator" in name else name.replace(" const", "").rpartition(" ")[2]
 
 
 def _is_plumbing(frame: Row, insight: Insight) -> bool:
