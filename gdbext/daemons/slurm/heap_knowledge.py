@@ -27,6 +27,7 @@ from gdbext.target.types import Type
 
 _BITMAP = Magic(0, 0x42434445)
 _LIST = Magic(0, LIST_MAGIC)
+_ITERATOR = Magic(0, 0xDEADBEFF)
 # Each type under the names that releases have given it.
 _RECORD_MAGICS = {
     0xF0B7392C: ("struct job_record",),
@@ -36,7 +37,6 @@ _RECORD_MAGICS = {
     0xAEFE8495: ("struct part_record", "part_record_t"),
     0xC065EDED: ("struct config_record", "config_record_t"),
     0x42554545: ("buf_t", "struct slurm_buf"),
-    0xDEADBEFF: ("struct listIterator",),
     57005: ("struct hostlist",),
 }
 # Records that live in one table or list, and that any other record only refers to.
@@ -80,7 +80,8 @@ class SlurmKnowledge(Knowledge):
 
     @lazy
     def _records(self) -> Dict[Magic, Type]:
-        found = {}
+        # Not by its type: gdb reads every file that declares an iterator before the one that defines it.
+        found = {_ITERATOR: opaque("list iterator")}
         for value, names in _RECORD_MAGICS.items():
             type_ = self._lists.find(*names)
             field = type_.find("magic") if type_ else None
