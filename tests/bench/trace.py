@@ -17,17 +17,25 @@ def _runnable_seconds(pid):
     return max(int(running) + int(waiting) for running, waiting in times) / 1e9
 
 
+def _measure(sample, seconds):
+    """Its rounds of work in a second, and its share of the time in which it could run."""
+    sample.ask("count")
+    rounds, runnable, began = sample.truth["rounds"], _runnable_seconds(sample.pid), time.perf_counter()
+    time.sleep(seconds)
+    sample.ask("count")
+    elapsed = time.perf_counter() - began
+    return (sample.truth["rounds"] - rounds) / elapsed, (_runnable_seconds(sample.pid) - runnable) / elapsed
+
+
 def run(folder):
-    with (
-        Sample("busy", "lose", "workers=1", "pause=0") as sample,
-        Running(Gdbext(), "leak-trace", "--for", SECONDS, pid=sample.pid) as trace,
-    ):
-        trace.wait_for_breakpoints(sample.pid)
-        before, began = _runnable_seconds(sample.pid), time.perf_counter()
-        time.sleep(SECONDS)
-        slowdown = (time.perf_counter() - began) / (_runnable_seconds(sample.pid) - before)
-        summary = trace.result().summary
+    with Sample("busy", "lose", "workers=1", "pause=0") as sample:
+        rate_alone, _ = _measure(sample, SECONDS / 2)
+        with Running(Gdbext(), "leak-trace", "--for", SECONDS, pid=sample.pid) as trace:
+            trace.wait_for_breakpoints(sample.pid)
+            rate, runnable_share = _measure(sample, SECONDS)
+            summary = trace.result().summary
     show("longest pause", summary["pause_seconds"])
     show("gdb's time for 1,000 allocations", 1000 * summary["overhead"] * SECONDS / summary["calls"])
     compare("slowdown that leak-trace reports", 1 / (1 - summary["overhead"]))
-    compare("slowdown by the kernel's account of the daemon", slowdown, at_most=1.2)
+    compare("slowdown by the kernel's account of the daemon", 1 / runnable_share, at_most=1.2)
+    compare("slowdown by the daemon's own throughput", rate_alone / rate, at_most=1.2)
