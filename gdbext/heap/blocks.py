@@ -99,7 +99,7 @@ class Blocks:
                 "using the Python heap walker, which is many times slower than the compiled one. "
                 f"To build that: {compiling.command()}"
             )
-        walker = chunks.Walker(self.kernel, self.layout, self.target.arch.page)
+        walker = chunks.Walker(self.kernel, self.layout)
         walker.walk(self.plan)
         if walker.absent and not tables.count:
             raise Incomplete("the heap is not in the core", _advice_on_absence(self.target))
@@ -180,9 +180,6 @@ class Blocks:
         """The indices of the used blocks whose usable size is in this range. Valid until the next search."""
         word = self.layout.word
         return self.tables.queue[: self.kernel.select(-(-least // word), most // word, first_word, by_cell)]
-
-    def of_size(self, usable: int) -> List[Block]:
-        return [self.block(index) for index in self.select(usable, usable)]
 
     def fitting(self, requested: int) -> List[Block]:
         """Those that `malloc(requested)` could have returned. It keeps a remainder too small for a chunk."""

@@ -5,7 +5,7 @@ import functools
 from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext import console, units
-from gdbext.errors import Unreadable
+from gdbext.errors import Incomplete, Unreadable
 from gdbext.heap import arenas, ranges
 from gdbext.heap.arenas import Arena, Layout
 from gdbext.heap.image import Image
@@ -16,6 +16,7 @@ from gdbext.target.memory import Memory
 
 BUDGET = 1 << 19  # blocks between two chances to show progress and to notice Ctrl-C
 _PREVIOUS_IN_USE, _IS_MMAPPED, _NOT_MAIN_ARENA = 1, 2, 4
+_MOST_BLOCKS = 4_000_000_000  # their indices have 32 bits
 _MOST_DAMAGE = 100  # in one heap; the rest of it is then left unread
 _LONGEST_SEARCH = 1 << 24
 _CONVINCING_CHAIN = 24
@@ -167,11 +168,10 @@ def _end_of_run(memory: Memory, layout: Layout, main: Arena, chunk: int, end: in
 
 
 class Walker:
-    def __init__(self, kernel: Kernel, layout: Layout, page: int) -> None:
+    def __init__(self, kernel: Kernel, layout: Layout) -> None:
         self._kernel = kernel
         self._tables = kernel.tables
         self._layout = layout
-        self._page = page
         self.damage: List[Damage] = []
         self.unread: List[Range] = []  # lost to damage
         self.foreign: List[Range] = []  # what other code took with sbrk
@@ -204,6 +204,8 @@ class Walker:
             return
         tables.address, most_damage = run.first, len(self.damage) + _MOST_DAMAGE
         while True:
+            if tables.count > _MOST_BLOCKS:
+                raise Incomplete(f"the heap has more than the {_MOST_BLOCKS:,} blocks that gdbext can hold")
             outcome = self._kernel.walk(last, 0 if run.is_main else _NOT_MAIN_ARENA, BUDGET)
             if outcome == DONE:
                 break

@@ -83,6 +83,7 @@ def run(folder):
         )
     if "slurm" in chosen:
         with SlurmLab(folder / "lab", slurmd=False) as lab:
-            lab.hold_many_jobs(100_000)
-            core = gcore(lab.pid, folder / "core")
-        measure("slurmctld with 100,000 jobs", core, folder, times_chap=3)
+            # The lab's jobs have 25 blocks each, so the second heap has 3.5 million.
+            for more, jobs in ((100_000, "100,000"), (40_000, "140,000")):
+                lab.hold_many_jobs(more)
+                measure(f"slurmctld with {jobs} jobs", gcore(lab.pid, folder / "core"), folder, times_chap=3)

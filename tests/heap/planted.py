@@ -14,9 +14,9 @@ def planted(*switches, build="64", program=None, **popen):
     return Sample(program or f"heap/{build}/planted", *switches, **popen)
 
 
-def records(gdbext, target, *commands):
+def records(gdbext, target, *commands, first=()):
     """The JSON record of each command. `target` is gdb's own arguments."""
-    done = gdbext.batch(*(f"{command} --json" for command in commands), target=target)
+    done = gdbext.batch(*first, *(f"{command} --json" for command in commands), target=target)
     text, found = done.stdout, []
     for _ in commands:
         assert "\n{" in f"\n{text}", done.stderr

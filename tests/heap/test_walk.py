@@ -18,8 +18,8 @@ GLIBCS = ("2.17-64", "2.28-64", "2.31-64", "2.31-32", "2.41-64", "2.41-32")
 def assert_agrees_with_mallinfo(summary, truth):
     assert summary["mmapped_blocks"] == truth["hblks"]
     assert summary["free_bytes"] - summary["cached_bytes"] == truth["fordblks"] - truth["fsmblks"]
-    # malloc also counts the records of each arena and heap, and the alignment of each mapping.
-    assert 0 <= truth["arena"] + truth["hblkhd"] - summary["heap_bytes"] <= 2400 * summary["arenas"] + 8192
+    # malloc also counts the records of each arena, alignment, and what other code took with sbrk.
+    assert 0 <= truth["arena"] + truth["hblkhd"] - summary["heap_bytes"] <= 2400 * summary["arenas"] + 16384
 
 
 def check(gdbext, sample, target):
@@ -69,6 +69,14 @@ def test_an_arena_of_several_heaps_is_found(system_gdbext):
 def test_a_cache_record_in_a_larger_chunk_is_recognised(system_gdbext):
     with planted("used_arena") as sample:
         assert check(system_gdbext, sample, ("-p", sample.pid))["cached_blocks"] >= 3 * 7 * 60
+
+
+def test_counts_stay_exact_in_a_heap_too_varied_to_sort(system_gdbext):
+    narrow = "python from gdbext.heap import marking; marking._MOST_EDGES, marking._MOST_LOST_EDGES = 10, 3"
+    with planted(*LEAKS) as sample:
+        (scan,) = records(system_gdbext, ("-p", sample.pid), "leak-scan", first=[narrow])
+    assert_finds_what_was_planted(scan["summary"], sample)
+    assert "(too varied to sort)" in {group["name"] for group in scan["tables"]["groups"]}
 
 
 def test_each_allocation_adds_one_block(system_gdbext):
