@@ -40,7 +40,8 @@ class Command(NamedTuple):
     summary: str
     description: str
     arguments: Sequence[Argument]
-    example: str
+    example: str  # as typed in gdb
+    example_target: str  # what the shell's example adds
     needs: Needs
     run: Callable[..., None]
 
@@ -49,13 +50,20 @@ DECLARED: List[Command] = []
 
 
 def command(
-    name: str, family: str, example: str, arguments: Sequence[Argument] = (), needs: Needs = Needs.MEMORY
+    name: str,
+    family: str,
+    example: str,
+    arguments: Sequence[Argument] = (),
+    needs: Needs = Needs.MEMORY,
+    example_target: str = "-p slurmctld",
 ) -> Callable[[F], F]:
     """Declare a command. The first line of the function's docstring is its summary, the rest its help."""
 
     def declare(run: F) -> F:
         summary, _, description = (inspect.getdoc(run) or "").partition("\n\n")
-        DECLARED.append(Command(name, family, summary, description, arguments, example, needs, run))
+        DECLARED.append(
+            Command(name, family, summary, description, arguments, example, example_target, needs, run)
+        )
         return run
 
     return declare

@@ -81,7 +81,7 @@ def parser_for(command: Command, in_launcher: bool) -> Parser:
 
 
 def launcher_example(command: Command) -> str:
-    return f"gdbext {command.example}" + (" -p slurmctld" if command.needs.has_target else "")
+    return f"gdbext {command.example}" + (f" {command.example_target}" if command.needs.has_target else "")
 
 
 def overview(commands: Iterable[Command]) -> str:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _FAMILY = "Other daemons"
 
 
-@command("seg-check", _FAMILY, "seg-check -p 4242")
+@command("seg-check", _FAMILY, "seg-check", example_target="-p 4242")
 def seg_check(target: "Target", options: Options, report: Report) -> None:
     """Say why a Globus SEG grows, spins or misses events.
 
@@ -24,7 +24,7 @@ def seg_check(target: "Target", options: Options, report: Report) -> None:
     require(target, Seg).check(report)
 
 
-@command("torque-check", _FAMILY, "torque-check -p pbs_server")
+@command("torque-check", _FAMILY, "torque-check", example_target="-p pbs_server")
 def torque_check(target: "Target", options: Options, report: Report) -> None:
     """Show what Torque's pbs_server holds, and check its lists and its memory.
 
@@ -43,7 +43,7 @@ def torque_check(target: "Target", options: Options, report: Report) -> None:
 @command(
     "condor-check",
     _FAMILY,
-    "condor-check -p condor_schedd --job-budget 10kB",
+    "condor-check --job-budget 10kB",
     [
         argument(
             "--base-budget", type=byte_count, metavar="SIZE", help="heap allowed with no jobs (default: 32MB)"
@@ -53,6 +53,7 @@ def torque_check(target: "Target", options: Options, report: Report) -> None:
             "--cluster-budget", type=byte_count, metavar="SIZE", help="more for each cluster (default: 64kB)"
         ),
     ],
+    example_target="-p condor_schedd",
 )
 def condor_check(target: "Target", options: Options, report: Report) -> None:
     """Say whether an HTCondor schedd's memory fits its queue, and which classes hold it.

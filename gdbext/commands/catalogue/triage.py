@@ -56,7 +56,7 @@ def triage(target: "Target", options: Options, report: Report) -> None:
         console.tell(f"wrote {options.html}")
 
 
-@command("crash-explain", "Triage", "crash-explain")
+@command("crash-explain", "Triage", "crash-explain", example_target="-c core.4242")
 def crash_explain(target: "Target", options: Options, report: Report) -> None:
     """Say why it crashed: the bad pointer, where that came from, and the job.
 
