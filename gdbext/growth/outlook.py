@@ -66,7 +66,7 @@ def show(growth: Growth, report: Report) -> None:
 def _report_forecast(growth: Growth, forecasts: List[Forecast], left: str, report: Report) -> None:
     # A queue stops filling, and a leak does not.
     seconds, rate, is_load = min(forecasts, key=lambda forecast: (forecast.is_load, forecast.seconds))
-    report.summary.update(seconds_left=round(seconds), growth_bytes_per_hour=rate)
+    report.summary.update(remaining_seconds=round(seconds), growth_bytes_per_hour=rate)
     when = "more than 10 years"
     if seconds < _NEVER:
         when = f"{units.duration(seconds)}, until {showing.clock(growth.new.taken_at + seconds)[:-3]}"
@@ -76,7 +76,7 @@ def _report_forecast(growth: Growth, forecasts: List[Forecast], left: str, repor
         has_cause = any(finding.severity == WARNING for finding in report.findings)
         advice = "Plan a restart before then, and keep a `gdbext snapshot` from just before it."
         severity = WARNING if has_cause and not is_load else NOTE
-        report.find("memory-running-out", severity, f"at {outlook}", advice, seconds_left=round(seconds))
+        report.find("memory-running-out", severity, f"at {outlook}", advice, remaining_seconds=round(seconds))
     else:
         report.say(f"At {outlook}.")
 

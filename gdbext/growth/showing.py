@@ -11,7 +11,7 @@ from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row, Table
 
 _FIRST_ROWS = 10
 _MOST_FINDINGS = 20
-_TOTALS_TITLES = ("", "Before", "After", "Change", "Per hour")
+_TOTALS_TITLES = ("", "BEFORE", "AFTER", "CHANGE", "PER HOUR")
 _TOTALS = (
     ("rss_bytes", "resident"),
     ("used_bytes", "heap in use"),
@@ -69,7 +69,7 @@ def show_totals(growth: Growth, report: Report) -> None:
         )
         rows.append(dict(zip(_TOTALS_TITLES, cells)))
     report.summary.update(
-        seconds=growth.seconds and round(growth.seconds, 3),
+        elapsed_seconds=growth.seconds and round(growth.seconds, 3),
         old={"taken_at": growth.old.taken_at, **old},
         new={"taken_at": growth.new.taken_at, **new},
         change=change,
@@ -83,13 +83,13 @@ def show_totals(growth: Growth, report: Report) -> None:
 def show_groups(growth: Growth, report: Report, with_trend: bool) -> None:
     for name, noun, groups in (("owners", "owner", growth.owners), ("types", "type", growth.types)):
         columns = [
-            Column("bytes_change", "Change", "bytes-change"),
-            Column("bytes_per_hour", "Per hour", "bytes-change", optional=True),
-            Column("blocks_change", "Blocks", "change"),
-            Column("bytes", "Now", "bytes"),
-            *([Column("curve", "Curve"), Column("trend", "Trend")] if with_trend else []),
-            Column("verdict", "Why", optional=True) if groups is growth.owners else Column("state", "State"),
-            Column("name", noun.capitalize()),
+            Column("bytes_change", "CHANGE", "bytes-change"),
+            Column("bytes_per_hour", "PER HOUR", "bytes-change", optional=True),
+            Column("blocks_change", "BLOCKS", "change"),
+            Column("bytes", "NOW", "bytes"),
+            *([Column("curve", "CURVE"), Column("trend", "TREND")] if with_trend else []),
+            Column("verdict", "WHY", optional=True) if groups is growth.owners else Column("state", "STATE"),
+            Column("name", noun.upper()),
         ]
         rows = report.table(name, columns, f"By {noun}", f"No {noun} changed in size.", _FIRST_ROWS)
         rows += [_row(growth, group, with_trend, groups is growth.owners) for group in groups]

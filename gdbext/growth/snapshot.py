@@ -12,9 +12,9 @@ from gdbext.target import processes
 from gdbext.target.snapshot import kernel, taking
 
 _CARRIED = (
-    Column("path", "File"),
-    Column("kind", "Kind"),
-    Column("size_bytes", "Size", "bytes"),
+    Column("path", "FILE"),
+    Column("kind", "KIND"),
+    Column("size_bytes", "SIZE", "bytes"),
 )
 
 

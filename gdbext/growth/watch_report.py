@@ -35,7 +35,7 @@ def describe(history: History, report: Report) -> List[Chart]:
         ended=None,
         room_bytes=room and room.bytes,
         room_limit=room and room.limit,
-        seconds_left=None,
+        remaining_seconds=None,
         growth_bytes_per_hour=None,
     )
     charts = []

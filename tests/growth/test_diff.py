@@ -58,7 +58,7 @@ def test_a_live_daemon_against_its_snapshot(gdbext, tmp_path):
     cache = result.tables["owners"][0]
     assert (cache["name"], cache["bytes_change"]) == ("cache", 500 * CACHE_ENTRY)
     assert cache["bytes_per_hour"] == pytest.approx(
-        cache["bytes_change"] * 3600 / result.summary["seconds"], 0.05
+        cache["bytes_change"] * 3600 / result.summary["elapsed_seconds"], 0.05
     )
 
 
@@ -82,7 +82,7 @@ def test_plain_compressed_cores_go_by_their_files_times_and_share_a_moved_progra
         os.utime(core, (written_at, written_at))
     result = system_gdbext("leak-diff", old, "-c", new, "-e", program)
     assert_shows_the_growth(result.tables)
-    assert (result.summary["seconds"], result.summary["same_run"]) == (7200, True)
+    assert (result.summary["elapsed_seconds"], result.summary["same_run"]) == (7200, True)
     assert result.tables["owners"][0]["bytes_per_hour"] == 250 * CACHE_ENTRY
     assert result.finding("time-from-file")
 

@@ -62,13 +62,13 @@ def test_a_leak_is_named_with_its_rate_and_the_time_left():
     assert (
         owners(report)["gres"].items() >= {"bytes_per_hour": MB, "state": "leaked", "trend": "steady"}.items()
     )
-    assert (report.summary["seconds_left"], report.summary["room_limit"]) == (48 * 3600, "cgroup")
+    assert (report.summary["remaining_seconds"], report.summary["room_limit"]) == (48 * 3600, "cgroup")
 
 
 def test_free_chunks_are_filled_before_memory_runs_out():
     sizes = {"gres": [hour * MB for hour in DAY]}
     report = report_on(hourly(leaked=sizes, room=Room(100 * MB, "host"), free_bytes=900 * MB, rss_bytes=MB))
-    assert report.summary["seconds_left"] == 1000 * 3600
+    assert report.summary["remaining_seconds"] == 1000 * 3600
     assert warnings(report) == {("leak-growing", "gres")}
 
 
@@ -182,7 +182,7 @@ def test_slight_growth_and_fragmentation_are_a_warm_up_at_first(hours_apart, sta
         for n in range(6)
     )
     assert {"steady-growth", "resident-growth"} <= {finding.code for finding in report.findings}
-    assert (report.status, report.summary["seconds_left"] is None) == (status, status == "clean")
+    assert (report.status, report.summary["remaining_seconds"] is None) == (status, status == "clean")
 
 
 @pytest.mark.parametrize(("blocks", "verdict"), [(27, "retained"), (100, "load")])

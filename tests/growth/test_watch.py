@@ -57,7 +57,7 @@ def test_a_watch_that_is_resumed_names_what_grows(system_gdbext, tmp_path):
     assert result.finding("steady-growth").items() >= {"name": "cache", "bytes_change": 600 * 1016}.items()
     assert (result.summary["room_limit"], result.summary["room_bytes"]) == ("address-space", limit - mapped)
     hours_left = (limit - mapped) / result.summary["growth_bytes_per_hour"]
-    assert result.summary["seconds_left"] == pytest.approx(3600 * hours_left, 0.01)
+    assert result.summary["remaining_seconds"] == pytest.approx(3600 * hours_left, 0.01)
     assert "warning: cache grew steadily" in result.stderr
     assert page.read_text().count("<polyline") == 5
     assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
@@ -70,7 +70,7 @@ def test_a_daemon_that_does_not_grow_is_clean(system_gdbext):
         sample.ask("lose 100")
         result = system_gdbext("leak-watch", "-p", sample.pid, "--every", "0.01", "--count", 4)
     assert (result.status, result.findings) == ("clean", [])
-    assert (result.summary["samples"], result.summary["ended"], result.summary["seconds_left"]) == (
+    assert (result.summary["samples"], result.summary["ended"], result.summary["remaining_seconds"]) == (
         4,
         "count",
         None,

@@ -81,7 +81,7 @@ class JobRows:
             "nodes": "",
             "completing_nodes": "",
             "reason": self._reasons[reason] if reason in self._reasons else self._reason(reason),
-            "start_time": None if is_waiting else started or None,
+            "started_at": None if is_waiting else started or None,
             "array_job_id": array_id or None,
             "array_task_id": task if is_task else None,
             "array_tasks": "",

@@ -23,7 +23,7 @@ _COLUMNS = (
     Column("cpus", "CPUS", "count"),
     Column("nodes", "NODELIST", optional=True),
     Column("completing_nodes", "COMPLETING", optional=True),
-    Column("start_time", "STARTED", "time", optional=True),
+    Column("started_at", "STARTED", "time", optional=True),
     Column("reason", "REASON", optional=True),
 )
 _SHARE_COLUMNS = (
@@ -41,7 +41,7 @@ _STEP_COLUMNS = (
     Column("state", "STATE", optional=True),
     Column("cpus", "CPUS", "count"),
     Column("nodes", "NODELIST"),
-    Column("start_time", "STARTED", "time"),
+    Column("started_at", "STARTED", "time"),
 )
 _Listed = List[Tuple[jobs.Job, Row]]
 
@@ -152,7 +152,7 @@ def _show_steps(cluster: Cluster, listed: _Listed) -> None:
                         "nodes": cluster.nodes.hostlist(
                             controller.bitmaps.bits(record.number("step_node_bitmap"))
                         ),
-                        "start_time": record.number("start_time") or None,
+                        "started_at": record.number("start_time") or None,
                         "address": hex(record.address),
                     }
                 )
