@@ -49,7 +49,7 @@ class GdbDebugger(Debugger):
             raise UsageError(f"`{expression}` could change the daemon", "Leave out assignments and calls.")
         try:
             with read_only():
-                return self.types.value(gdb.parse_and_eval(expression))
+                return self.types.result(gdb.parse_and_eval(expression))
         except gdb.error as error:
             raise UsageError(f"cannot evaluate `{expression}`: {str(error).rstrip('.')}") from None
 

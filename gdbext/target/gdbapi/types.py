@@ -78,6 +78,14 @@ class TypeConverter:
             return Value(type_, 0, None)
         return self.value(value)
 
+    def result(self, value: gdb.Value) -> Value:
+        """The value of an expression. Call it under `read_only()`."""
+        type_ = self.convert(value.type)
+        # gdb gives `pointer + 1` the address of `pointer`, where the old value would be read again.
+        if type_.kind == "pointer" and not value.is_lazy and not value.is_optimized_out:
+            return _computed(type_, int(value))
+        return self.value(value)
+
     def value(self, value: gdb.Value) -> Value:
         """Call it under `read_only()`."""
         type_ = self.convert(value.type)
@@ -90,7 +98,11 @@ class TypeConverter:
             number = int(value if address is None else address)
         except gdb.error:
             return Value(type_, 0, None)
-        return Value(type_, 0, (number % (1 << 8 * type_.size)).to_bytes(type_.size, "little"))
+        return _computed(type_, number)
+
+
+def _computed(type_: Type, number: int) -> Value:
+    return Value(type_, 0, (number % (1 << 8 * type_.size)).to_bytes(type_.size, "little"))
 
 
 def _spelled(type_: gdb.Type) -> str:
