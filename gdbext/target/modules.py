@@ -10,7 +10,7 @@ from typing import Callable, Dict, Iterator, List, Optional
 from gdbext.errors import Unreadable
 from gdbext.lazy import lazy
 from gdbext.target.corefile import DELETED
-from gdbext.target.elf import PT_LOAD, BadElf, Elf, Symbol
+from gdbext.target.elf import PF_X, PT_LOAD, BadElf, Elf, Symbol
 from gdbext.target.memory import Memory, Region
 
 # Where a mapped file may be on this machine, best first.
@@ -43,6 +43,14 @@ class Module:
 
     def __contains__(self, address: int) -> bool:
         return self.start <= address < self.end
+
+    def has_code_at(self, address: int) -> bool:
+        return any(
+            load.type == PT_LOAD
+            and load.flags & PF_X
+            and 0 <= address - self.bias - load.address < load.memory_size
+            for load in self.segments
+        )
 
     def _richest_file(self) -> Optional[Elf]:
         return (_open(self.debug_path) if self.debug_path and self.file else None) or self.file

@@ -74,12 +74,23 @@ class Place(NamedTuple):
         }
 
 
+def _believable(target: Target, frames: List[Frame]) -> List[Frame]:
+    """Without a library's file gdb guesses at its callers, and takes pointers to data for return addresses."""
+    is_guessing = False
+    for level, frame in enumerate(frames):
+        module = target.modules.at(frame.pc)
+        if is_guessing and not (module and module.has_code_at(frame.pc)):
+            return frames[:level]
+        is_guessing |= module is not None and module.file is None
+    return frames
+
+
 class Stack:
     def __init__(self, target: Target, thread: Thread) -> None:
         self.target = target
         self.thread = thread
         self.tid = thread.tid
-        self.frames = thread.frames()
+        self.frames = _believable(target, thread.frames())
         self._registers: Dict[int, Dict[str, int]] = {}
         self.places = [self._place(frame) for frame in self.frames]
 

@@ -17,7 +17,7 @@ from gdbext.target.debugger import Frame
 from gdbext.target.records import Record
 
 _HELPER_FILES = re.compile(
-    r"(bitstring|hostlist|list|locks|log|pack|strlcpy|x(assert|hash|malloc|string|tree))\.c$"
+    r"(bitstring|hostlist|list|locks|log|pack|strlcpy|threadpool|x(assert|hash|malloc|string|tree))\.c$"
 )
 _HELPER_NAMES = re.compile(
     r"(slurm_)?(_?x(m|c|re|rec)alloc|xfree|xsize|_?xstr|xhash_|list_|bit_|host(list|set)_|(un)?pack(\d|mem|str|_time)"

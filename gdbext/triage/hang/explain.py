@@ -14,7 +14,7 @@ from gdbext.triage.hang import threads, waits, watching, words
 from gdbext.triage.hang.threads import ThreadView
 from gdbext.triage.hang.verdicts import Judge
 from gdbext.triage.hang.watching import Progress
-from gdbext.triage.stacks import RUNTIME, all_stacks, listing, note_missing_symbols
+from gdbext.triage.stacks import HELPER, OWN, RUNTIME, all_stacks, listing, note_missing_symbols
 
 STATES = ("spinning", "blocked", "running", "waiting", "idle")
 _SHOWN_TIDS = 4
@@ -129,6 +129,12 @@ def _some(tids: List[int]) -> str:
     return ", ".join(map(str, tids[:_SHOWN_TIDS])) + (", ..." if len(tids) > _SHOWN_TIDS else "")
 
 
+def _entry(view: ThreadView) -> Optional[str]:
+    """The thread's own outermost function, rather than that of the pool which ran it."""
+    outermost = (place for role in (OWN, HELPER) for place in reversed(view.places) if place.role == role)
+    return next((place.function for place in outermost), None)
+
+
 def _report_stacks(
     report: Report,
     views: Dict[int, ThreadView],
@@ -160,9 +166,7 @@ def _report_stacks(
                 "threads": len(group),
                 "tids": tids,
                 "state": states[view.tid],
-                "entry": next(
-                    (each.function for each in reversed(view.places) if each.role != RUNTIME), None
-                ),
+                "entry": _entry(view),
                 "function": view.own_place.function,
                 "wait": view.wait.kind,
                 "doing": doing,
