@@ -142,10 +142,12 @@ class Target:
                 "Install the debug info of its libraries and plugins too. If they have it, this is a "
                 "release that gdbext does not know; please report its version.",
             )
-        package = module.name.partition("-")[0].partition(".")[0]
+        package = module.name.partition("-")[0].partition(".")[0] + "-dbgsym"
+        if module is not self.modules.executable:
+            package = "the -dbgsym package of `dpkg -S`"
         return MissingDebugInfo(
             f"{module.path} is stripped (build id {module.build_id or 'none'}), and {what} is needed",
-            f"Install its debug info, likely {package}-dbgsym (Debian, Ubuntu) or the -debuginfo package "
+            f"Install its debug info, likely {package} (Debian, Ubuntu) or the -debuginfo package "
             f"of `rpm -qf` (RHEL, SUSE), or set DEBUGINFOD_URLS and add --debuginfod. "
             "The daemon needs no restart.",
         )

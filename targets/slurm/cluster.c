@@ -6,6 +6,12 @@
 enum { SOCKETS = 2, CORES = 4, CPUS_PER_JOB = 2, MB_PER_JOB = 1000, HASH_SIZE = 7 };
 
 node_table_t node_record_table_ptr;
+static struct config_record node_config = {SOCKETS * CORES, SOCKETS, CORES, 1, 64000};
+#if !SINCE(20, 2)
+struct {
+	uint16_t fast_schedule;
+} slurmctld_conf = {1};
+#endif
 int node_record_count;
 List job_list, part_list;
 bitstr_t *avail_node_bitmap, *cg_node_bitmap, *idle_node_bitmap;
@@ -52,7 +58,9 @@ static void init_node(int index)
 #endif
 	node->cores = CORES;
 	node->threads = 1;
-	node->real_memory = 64000;
+	node->config_ptr = &node_config;
+	/* What the node reported. While FastSchedule existed, it made the configured amount count. */
+	node->real_memory = SINCE(20, 2) ? 64000 : 64321;
 	node->gres_list = gres_node_list();
 	bit_set(avail_node_bitmap, index);
 	bit_set(idle_node_bitmap, index);

@@ -86,6 +86,11 @@ typedef struct gres_step_state {
 #define gres_list_asked gres_list
 #endif
 
+struct config_record {
+	uint16_t cpus, sockets, cores, threads;
+	amount_t real_memory;
+};
+
 struct node_record {
 	uint32_t magic;
 	char *name;
@@ -101,6 +106,7 @@ struct node_record {
 	uint16_t tot_cores;
 #endif
 	amount_t real_memory;
+	struct config_record *config_ptr;
 	uint16_t comp_job_cnt, run_job_cnt, sus_job_cnt;
 	char *reason;
 	List gres_list;

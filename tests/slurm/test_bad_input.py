@@ -45,6 +45,7 @@ def test_a_writer_makes_results_provisional(system_gdbext, controller, release):
         ("slurm-nodes --node gpu1", "no node gpu1"),
         ("slurm-nodes --partition nope", "It has main, debug"),
         ("slurm-bitmap job_list", "not a bitmap"),
+        ("slurm-bitmap 800", "no live bitmap at 0x320"),
         ("slurm-bitmap no_such_thing", "cannot evaluate"),
         ("slurm-bitmap node_record_count=1", "could change the daemon"),
         ("slurm-bitmap bit_alloc(3)", "could change the daemon"),

@@ -46,6 +46,13 @@ def test_the_array_is_shown_beside_the_node_table(system_gdbext, controller):
     assert (rows[1]["gres_allocated"], rows[1]["gres"]) == ({"gpu": 2, "nic": 0}, {"gpu": 4, "nic": 2})
 
 
+def test_an_expression_may_point_into_an_array(gdbext, controller):
+    sample = controller("14.03.5")
+    array = "select_node_usage"
+    rows = gdbext("leak-walk", f"{array} + 1", "--count", 2, "-p", sample.pid).tables["elements"]
+    assert [(row["node"], row["memory_allocated_mb"]) for row in rows] == [("n2", 1000), ("n3", 0)]
+
+
 def test_a_freed_copy_names_the_destroyed_element(system_gdbext, controller):
     result = system_gdbext("leak-walk", "node_usage", "-p", controller("2.2.4", "leak", "copies=3").pid)
     assert result.summary["freed_copy"]["destroyed_index"] == 0

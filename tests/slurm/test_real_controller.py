@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +30,8 @@ def load(lab):
     lab.submit("-J", b"caf\xc3\xa9 \x1b[31m\xff", "-A", "physics", "-c3", "--gres=gpu:1")
     lab.submit("--array=1-20%3", "--gres=gpu:1")
     lab.submit("--hold", "-N2", "--gres=gpu:4")
+    lab.submit("--hold", "--array=1-99:7")
+    lab.het = lab.submit("--hold", "-n1", ":", "--hold", "-n2")
     lab.submit(f"--dependency=afterok:{suspended}")
     lab.run("scancel", lab.submit("--begin=now+1day"))
     lab.wait_until(suspended, "RUNNING")
@@ -57,11 +60,19 @@ def test_jobs_match_squeue(gdbext, lab, core, way):
     result = gdbext("slurm-jobs", *target)
     keys = ("job_id", "shown_id", "shown_state", "partition", "name", "user", "node_count", "cpus", "nodes")
     ours = [(*(str(row[key]) for key in keys), row["reason"] or "None") for row in result.tables["jobs"]]
-    theirs = fields(
-        re.sub(r"%\d+\]", "]", lab.run("squeue", "-h", "-t", "all", "-o", "%A|%i|%T|%P|%j|%u|%D|%C|%N|%r"))
-    )
+    theirs = fields(lab.run("squeue", "-h", "-t", "all", "-o", "%A|%i|%T|%P|%j|%u|%D|%C|%N|%r"))
     assert sorted(ours) == sorted(theirs)
     assert result.status == "clean"
+
+
+def test_jobs_are_chosen_by_the_ids_that_squeue_shows(system_gdbext, lab, core):
+    def chosen(ids):
+        rows = system_gdbext("slurm-jobs", ids, "--state", "all", "-c", core).tables["jobs"]
+        return {row["shown_id"] for row in rows}
+
+    components = set(lab.run("squeue", "-hj", lab.het, "-o", "%i").split())
+    assert chosen(lab.het) == components == {f"{lab.het}+0", f"{lab.het}+1"}
+    assert chosen(f"{lab.het}+1,{lab.stepped}.0") == {f"{lab.het}+1", str(lab.stepped)}
 
 
 def test_nodes_match_sinfo_and_scontrol(gdbext, lab):
@@ -152,6 +163,18 @@ def test_hostlists_are_spelled_as_slurm_does(lab, names):
     ours = hostlist.compress(names.split(","))
     assert sorted(lab.run("scontrol", "show", "hostnames", ours).split()) == sorted(names.split(","))
     assert ours == theirs or "n09" in names  # with mixed padding there are several right spellings
+
+
+@pytest.mark.parametrize("absent", ["libslurmfull.so", "select_cons_tres.so"])
+def test_a_core_without_one_of_its_libraries_is_not_clean(system_gdbext, lab, core, tmp_path, absent):
+    mapped = re.findall(r" (/.*)", Path(f"/proc/{lab.pid}/maps").read_text())
+    for path in {Path(path) for path in mapped if not path.endswith(absent)}:
+        link = tmp_path / path.relative_to("/")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(path)
+    result = system_gdbext("slurm-check", "-c", core, "--sysroot", tmp_path)
+    assert result.status == "incomplete"
+    assert all(f"{absent} is not on this machine" in gap["message"] for gap in result.unchecked)
 
 
 def test_the_stripped_controller_says_what_to_install(gdbext, tmp_path):

@@ -42,3 +42,15 @@ def test_a_bad_bitmap_is_damage(magic, size, code):
 )
 def test_a_reused_flag_is_named_by_release(series, name):
     assert states.job_state(0x201, series) == ("RUNNING", [name], "RUNNING")
+
+
+@pytest.mark.parametrize(
+    ("base", "flags", "word"),
+    [
+        ("MIXED", ["PLANNED"], "mixed-"),
+        ("IDLE", ["PLANNED"], "planned"),
+        ("ALLOCATED", ["PLANNED"], "allocated"),
+    ],
+)
+def test_a_planned_node_is_marked_as_in_sinfo(base, flags, word):
+    assert states.sinfo_state(base, flags) == word

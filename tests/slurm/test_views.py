@@ -140,3 +140,8 @@ def test_bitmaps(gdbext, controller, release):
     idle = gdbext("slurm-bitmap", "idle_node_bitmap", "--hosts", "-p", pid).summary
     assert (idle["ranges"], idle["hosts"], idle["set_bits"]) == ("3-15", "n[4-16]", 13)
     assert gdbext.run("slurm-bitmap", idle["address"], "-p", pid).stdout.splitlines()[1] == "3-15"
+
+
+def test_fast_schedule_makes_the_configured_memory_count(system_gdbext, controller):
+    rows = system_gdbext("slurm-nodes", "-p", controller("14.03.5").pid).tables["nodes"]
+    assert {row["memory_mb"] for row in rows} == {64000}

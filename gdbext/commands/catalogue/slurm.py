@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 _NODE = argument("--node", metavar="HOSTLIST", help="only these nodes, as in n1,n[4-7]")
 _PARTITION = argument("--partition", metavar="NAMES", help="only these partitions")
-_JOB = argument("job", nargs="?", metavar="ID", help="one job, a whole array, or a task such as 12_3")
+_JOB = argument(
+    "job", nargs="?", metavar="ID", help="jobs, with commas between: 12, a task 12_3, or a component 12+1"
+)
 
 
 @command(

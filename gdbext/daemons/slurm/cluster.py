@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from typing import Dict, List, Optional, Sequence, Set
+from typing import Dict, List, Optional, Sequence, Set, Tuple
 
 from gdbext import daemons, damage
 from gdbext.daemons.slurm import Slurm, jobs, locks, nodes
@@ -56,27 +56,18 @@ class Cluster:
         return bits if partitions is None else bits & in_partitions
 
     def chosen_jobs(self, typed: Optional[str]) -> List[jobs.Job]:
-        """All jobs, one by its id, a whole array by the array's id, or a task as in `12_3`."""
-        match = re.fullmatch(r"([0-9]{1,10})(?:_([0-9]{1,10}))?", typed or "0")
-        if match is None:
-            raise UsageError(f"`{typed}` is not a job id", "Write it like 1234, or 1234_5 for an array task.")
+        """All jobs, or those that a list of ids names. A step stands for its job."""
+        ids = {word: _job_id(word) for word in typed.split(",")} if typed else {}
         everything = list(jobs.walk(self.controller, self.report))
-        if not typed:
-            return everything
-        number, task = int(match.group(1)), match.group(2)
-        if task is None:
-            chosen = [
-                job
-                for job in everything
-                if number in (job.id, job.record.number("array_job_id", 0) or job.id)
-            ]
-        else:
-            chosen = [job for job in everything if job.stands_for_task(number, int(task))]
-        if not chosen and self.report.status == "clean":
-            raise UsageError(
-                f"the controller holds no job {typed}", "Finished jobs leave it after MinJobAge."
-            )
-        return chosen
+        chosen: Dict[int, jobs.Job] = {}
+        for word, parts in ids.items():
+            named = {job.record.address: job for job in everything if job.is_named_by(*parts)}
+            if not named and self.report.status == "clean":
+                raise UsageError(
+                    f"the controller holds no job {word}", "Finished jobs leave it after MinJobAge."
+                )
+            chosen.update(named)
+        return list(chosen.values()) if ids else everything
 
     def nodes_held_by(self, job: jobs.Job) -> int:
         if job.is_active or job.is_completing:
@@ -87,8 +78,20 @@ class Cluster:
         return 0
 
 
+def _job_id(word: str) -> Tuple[int, Optional[int], Optional[int]]:
+    """The number, then the array task and the heterogeneous component, if it has them."""
+    match = re.fullmatch(r"([0-9]{1,10})(?:_([0-9]{1,10})|\+([0-9]{1,10}))?(?:\.\w+)?", word)
+    if match is None:
+        raise UsageError(
+            f"`{word}` is not a job id",
+            "Write it like 1234, 1234_5 for an array task, or 1234+1 for a heterogeneous component.",
+        )
+    task, component = (int(part) if part else None for part in match.group(2, 3))
+    return int(match.group(1)), task, component
+
+
 def chosen_states(typed: Optional[str], words: Sequence[str], short: Dict[str, str]) -> Optional[Set[str]]:
-    if typed is None:
+    if typed is None or typed.lower() == "all":
         return None
     chosen = {short.get(word, word) for word in typed.upper().split(",")}
     for word in chosen.difference(words):

@@ -1,6 +1,7 @@
 """One slurmctld: where its globals are, and the readers for its containers."""
 
 import contextlib
+import itertools
 from typing import Dict, List, Optional, Set
 
 from gdbext.daemons.slurm import version as versions
@@ -64,11 +65,21 @@ class Controller:
             array = plugin.symbol("select_node_usage")
             if array and self.memory.word(array.address):
                 return plugin
+        for plugin in self.target.modules.named("select_cons_"):
+            if plugin.file is None:
+                raise self.target.missing_debug_info("the select plugin", plugin)
         return None
 
     def plugin_variable(self, name: str) -> Optional[Record]:
         plugin = self.select_plugin
         return self.target.variable(name, [plugin]) if plugin and plugin.symbol(name) else None
+
+    @lazy
+    def schedules_by_configuration(self) -> bool:
+        """FastSchedule, up to 19.05: slurm.conf counts, whatever hardware a node reports."""
+        with contextlib.suppress(Incomplete):
+            return bool(self.variable("slurmctld_conf").number("fast_schedule", 0))
+        return False
 
     @lazy
     def job_list(self) -> int:
@@ -78,7 +89,11 @@ class Controller:
     def lists(self) -> Lists:
         # Not by name: glibc has a list_t of its own.
         type_ = self.variable("job_list").type.target
-        return Lists(self.memory, type_ if type_.size else self.target.type("struct xlist", "struct list"))
+        named = (self.target.debugger.find_type(name) for name in ("struct xlist", "struct list"))
+        for candidate in filter(None, itertools.chain([type_], named)):
+            if candidate.size and candidate.has("head"):
+                return Lists(self.memory, candidate)
+        raise self.target.missing_debug_info("the type of Slurm's lists", self.core_modules[-1])
 
     @lazy
     def has_list_pools(self) -> bool:
@@ -112,6 +127,7 @@ class Controller:
         """Fail early and once on a stripped daemon."""
         self.variable("job_list")
         self.target.type("struct job_record")
+        self.lists.count(0)  # their type is libslurmfull's, which may be absent or stripped by itself
 
     def load(self) -> Dict[str, int]:
         symbol = self.target.symbol("job_list", self.core_modules)

@@ -31,6 +31,11 @@ class Gres:
         return self.name in _SHARED_NAMES or bool(self.wrapper.number("config_flags", 0) & _SHARED_FLAG)
 
     @property
+    def is_present(self) -> bool:
+        """Of a node, whose list has an element for every gres that any node has."""
+        return bool(self.state.number("gres_cnt_avail") or self.state.number("gres_cnt_alloc"))
+
+    @property
     def label(self) -> str:
         """For a job or step, with its type: `gpu:a100`."""
         type_name = self.state.text("type_name|type_model") if self.state.has("type_name|type_model") else ""

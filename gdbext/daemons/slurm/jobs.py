@@ -2,7 +2,7 @@
 
 from typing import Iterator, List, NamedTuple, Optional
 
-from gdbext import damage
+from gdbext import damage, units
 from gdbext.daemons.slurm import bitmaps, states
 from gdbext.daemons.slurm.controller import NO_VAL, Controller
 from gdbext.errors import Unreadable
@@ -12,6 +12,7 @@ from gdbext.target.records import Record
 from gdbext.target.types import Unpacker
 
 MAGIC = 0xF0B7392C
+HET_ID, HET_OFFSET = "het_job_id|pack_job_id", "het_job_offset|pack_job_offset"
 _STEP_NAMES_TO_20_02 = {0xFFFFFFFE: "batch", 0xFFFFFFFF: "extern", 0xFFFFFFFD: "pending"}
 _STEP_NAMES = {0xFFFFFFFB: "batch", 0xFFFFFFFC: "extern", 0xFFFFFFFD: "pending", 0xFFFFFFFA: "interactive"}
 
@@ -91,9 +92,27 @@ class Job:
 
     def array_tasks(self) -> str:
         """The tasks not yet started, on the one record that stands for them."""
-        return bitmaps.ranges(self._unstarted_tasks())
+        tasks = bitmaps.indices(self._unstarted_tasks())
+        stride = tasks[1] - tasks[0] if len(tasks) > 5 and tasks[-1] - tasks[0] > 10 else 1
+        if stride > 1 and tasks == list(range(tasks[0], tasks[-1] + 1, stride)):
+            return f"{tasks[0]}-{tasks[-1]}:{stride}"
+        return units.ranges(tasks)
 
-    def stands_for_task(self, array_id: int, task: int) -> bool:
+    def array_throttle(self) -> int:
+        """How many of its tasks may run at once; 0 for any number."""
+        array = self.record.follow("array_recs")
+        return array.number("max_run_tasks", 0) if array else 0
+
+    def is_named_by(self, number: int, task: Optional[int], component: Optional[int]) -> bool:
+        """As in `12`, `12_3` or `12+1`. A bare number names a whole array or heterogeneous job too."""
+        if task is not None:
+            return self._stands_for_task(number, task)
+        leader = self.record.number(HET_ID, 0)
+        if component is not None:
+            return 0 < leader == number and self.record.number(HET_OFFSET) == component
+        return number in (self.id, leader or self.record.number("array_job_id", 0) or self.id)
+
+    def _stands_for_task(self, array_id: int, task: int) -> bool:
         if self.record.number("array_job_id", -1) != array_id:
             return False
         return self.record.number("array_task_id") == task or bool(self._unstarted_tasks() >> task & 1)

@@ -18,21 +18,27 @@ class Node:
         self.record = record
         self.name = record.text("name", 256)
         self.state, self.flags = states.node_state(record.number("node_state"), controller.series)
+        configured = record.follow("config_ptr") if controller.schedules_by_configuration else None
+        self._hardware = configured or record
 
     @property
     def cpus(self) -> int:
-        return self.record.number("cpus_efctv|cpus")
+        return self._hardware.number("cpus_efctv|cpus")
+
+    @property
+    def memory_mb(self) -> int:
+        return self._hardware.number("real_memory")
 
     @property
     def cores(self) -> int:
-        record = self.record
+        record = self._hardware
         if record.has("tot_cores"):
             return record.number("tot_cores")
         return record.number("tot_sockets|sockets") * record.number("cores")
 
     def cpus_in(self, cores: int) -> int:
         """The CPUs that Slurm charges for that many cores."""
-        threads = self.record.number("threads") if self.cores < self.record.number("cpus") else 1
+        threads = self._hardware.number("threads") if self.cores < self._hardware.number("cpus") else 1
         return min(cores * threads, self.cpus)
 
 

@@ -72,6 +72,7 @@ _NODE_FLAGS: _Flags = {
     26: "DYNAMIC_NORM",
     27: "BLOCKED",
 }
+SINFO_MARKS = "$^@#%~!*+-"
 # sinfo appends the mark of the first of these flags.
 _NODE_MARKS = (
     *(("MAINTENANCE", "$"), ("REBOOT_ISSUED", "^"), ("REBOOT_REQUESTED", "@"), ("POWERING_UP", "#")),
@@ -132,4 +133,4 @@ def sinfo_state(base: str, flags: Sequence[str]) -> str:
         return "allocated" + (mark or "+") if base == "ALLOCATED" else "completing" + mark
     if base == "IDLE" and not mark:
         return next((flag for flag in ("RESERVED", "BLOCKED", "PLANNED") if flag in flags), base).lower()
-    return base.lower() + mark
+    return base.lower() + (mark or ("-" if base == "MIXED" and "PLANNED" in flags else ""))

@@ -69,7 +69,7 @@ def by_node(cluster: Cluster, active: Iterable[jobs.Job]) -> Dict[int, Allocatio
                     found[share.node_index].memory_allocated_mb += share.memory_mb
                     if job.base_state == states.RUNNING:
                         cores[share.node_index] |= held_cores(job, share)
-    with damage.surviving(cluster.report, "select_node_usage"):
+    with cluster.report.attempt(), damage.surviving(cluster.report, "select_node_usage"):
         for index, element in enumerate(live_array(cluster)):
             if index in found:
                 found[index].memory_allocated_mb = element.number("alloc_memory")
@@ -82,10 +82,10 @@ def by_node(cluster: Cluster, active: Iterable[jobs.Job]) -> Dict[int, Allocatio
 def _add_node(cluster: Cluster, reader: GresReader, node: Node, cores: int, allocation: Allocation) -> None:
     allocation.cpus = node.cpus
     allocation.cpus_allocated = node.cpus_in(bitmaps.ones(cores))
-    allocation.memory_mb = node.record.number("real_memory")
+    allocation.memory_mb = node.memory_mb
     with damage.surviving(cluster.report, f"node {node.name}", node=node.name):
         for gres in reader.of_node(node.record):
-            if gres.state.number("gres_cnt_avail") or gres.state.number("gres_cnt_alloc"):
+            if gres.is_present:
                 allocation.gres[gres.name] += gres.state.number("gres_cnt_avail")
                 allocation.gres_allocated[gres.name] += gres.state.number("gres_cnt_alloc")
 

@@ -54,7 +54,7 @@ def walk(cluster: Cluster, expression: str, count: Optional[int]) -> None:
     shape = f"{len(elements):,} x {array.type.target.name}, {units.plural(len(own_lists), 'gres list')} of its own"
     report.say(f"{why}{name}: {shape}", "heading")
     report.summary.update(array=name, elements=len(elements))
-    _show_elements(cluster, elements)
+    _show_elements(cluster, elements, _first_index(cluster, elements))
 
     of_nodes = {node.record.number("gres_list") for node in cluster.nodes} - {0}
     destructors = accounts.destructors(controller, "node", of_nodes)
@@ -139,11 +139,22 @@ def _elements(cluster: Cluster, name: str, array: Record, count: Optional[int]) 
     return array.elements("", count or min(fitting, len(cluster.nodes.slots)))
 
 
-def _show_elements(cluster: Cluster, elements: List[Record]) -> None:
+def _first_index(cluster: Cluster, elements: List[Record]) -> int:
+    """The node of the first element, as an expression may point into the middle of an array."""
+    with contextlib.suppress(Unreadable):
+        for index in range(len(cluster.nodes.slots) if elements else 0):
+            size = elements[0].type.size
+            room = cluster.controller.xmalloc.size(elements[0].address - index * size)
+            if room is not None:
+                return index if room > index * size else 0
+    return 0
+
+
+def _show_elements(cluster: Cluster, elements: List[Record], first_index: int) -> None:
     rows = cluster.report.table("elements", _COLUMNS, first_rows=8)
     reader = GresReader(cluster.controller)
     exclusive = usage.exclusive_state(cluster)
-    for index, element in enumerate(elements):
+    for index, element in enumerate(elements, first_index):
         node = cluster.nodes.at(index)
         state, own = element.number("node_state"), element.number("gres_list")
         if node is None and not own:
@@ -162,8 +173,9 @@ def _show_elements(cluster: Cluster, elements: List[Record]) -> None:
         with damage.surviving(cluster.report, f"the gres of node {row['node']}", node=row["node"]):
             # Slurm too falls back to the node's list.
             for gres in reader.in_list(own or (node.record.number("gres_list") if node else 0), "node"):
-                row["gres_allocated"][gres.name] = gres.state.number("gres_cnt_alloc")
-                row["gres"][gres.name] = gres.state.number("gres_cnt_avail")
+                if gres.is_present:
+                    row["gres_allocated"][gres.name] = gres.state.number("gres_cnt_alloc")
+                    row["gres"][gres.name] = gres.state.number("gres_cnt_avail")
 
 
 def _in_copies(cluster: Cluster, element: Type, unowned: Set[int]) -> Set[int]:

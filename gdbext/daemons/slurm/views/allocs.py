@@ -17,6 +17,8 @@ from gdbext.report import Column, Row
 def show(cluster: Cluster, by: str) -> None:
     active = usage.active_jobs(cluster)
     of_nodes = usage.by_node(cluster, active)
+    # As in sinfo, a node that is only announced adds nothing to the totals.
+    of_nodes = {node.index: of_nodes[node.index] for node in cluster.nodes if node.state != "FUTURE"}
     whole = _total(of_nodes.values(), len(active))
     report = cluster.report
     report.summary.update(whole.row())

@@ -2,7 +2,7 @@
 
 from gdbext import damage, units
 from gdbext.daemons.slurm.cluster import Cluster
-from gdbext.errors import UsageError
+from gdbext.errors import NotCaptured, Unreadable, UsageError
 
 
 def show(cluster: Cluster, expression: str, as_hosts: bool) -> None:
@@ -33,8 +33,21 @@ def _address(cluster: Cluster, expression: str) -> int:
     value = cluster.controller.evaluate(expression)
     if value.type.kind == "array" or (value.type.name == "bitstr_t" and value.address):
         return value.address
-    if (value.type.target if value.type.kind == "pointer" else value.type).kind not in ("integer", "void"):
-        raise UsageError(
-            f"{expression} is a {value.type.name}, not a bitmap", "Give a bitstr_t pointer or an address."
-        )
-    return value.number()
+    advice = "Give a bitstr_t pointer or an address."
+    base = value.type.target if value.type.kind == "pointer" else value.type
+    if base.kind not in ("integer", "void"):
+        raise UsageError(f"{expression} is a {value.type.name}, not a bitmap", advice)
+    address = value.number()
+    # Only the daemon's own bitstr_t pointers can show it to be damaged; a number may just be mistyped.
+    if address and base.name != "bitstr_t" and not _is_bitmap(cluster, address):
+        raise UsageError(f"there is no live bitmap at {address:#x}", advice)
+    return address
+
+
+def _is_bitmap(cluster: Cluster, address: int) -> bool:
+    try:
+        return cluster.controller.bitmaps.is_live(address)
+    except NotCaptured:
+        raise
+    except Unreadable:
+        return False

@@ -112,7 +112,7 @@ def _read_jobs(
 
 def _node_row(cluster: Cluster, node: Node, gres: Gres) -> Optional[Row]:
     state = gres.state
-    if not state.number("gres_cnt_avail") and not state.number("gres_cnt_alloc"):
+    if not gres.is_present:
         return None
     type_count = min(state.number("type_cnt", 0), _MOST_TYPES)
     type_names = state.numbers("type_name|type_model", type_count) if type_count else ()

@@ -7,7 +7,7 @@ from gdbext import damage
 from gdbext.daemons.slurm import states
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.controller import NO_VAL
-from gdbext.daemons.slurm.jobs import Job
+from gdbext.daemons.slurm.jobs import HET_ID, HET_OFFSET, Job
 from gdbext.errors import Unreadable
 from gdbext.report import Row
 from gdbext.target.types import Unpacker
@@ -15,8 +15,16 @@ from gdbext.target.types import Unpacker
 _FIELDS = (
     *("array_job_id", "array_task_id", "array_recs", "user_id", "name", "partition", "account", "details"),
     *("state_reason", "state_desc", "start_time", "total_nodes", "node_cnt_wag", "total_cpus", "nodes"),
+    *(HET_ID, HET_OFFSET),
 )
-_NEWER_FIELDS = {"array_job_id": 0, "array_task_id": NO_VAL, "array_recs": 0, "node_cnt_wag": 0}
+_NEWER_FIELDS = {
+    "array_job_id": 0,
+    "array_task_id": NO_VAL,
+    "array_recs": 0,
+    "node_cnt_wag": 0,
+    HET_ID: 0,
+    HET_OFFSET: 0,
+}
 # Where squeue's word is not the enumerator's name in camel case.
 _REASONS = {
     "WAIT_NO_REASON": "",
@@ -61,13 +69,17 @@ class JobRows:
     def row(self, job: Job) -> Row:
         """Whatever can be read of it; damage is reported."""
         (array_id, task, array, uid, name, partition, account, details, reason, description, started, node_count,
-         guessed_nodes, cpus, nodes) = self._unpack(job.record.data)  # fmt: skip
+         guessed_nodes, cpus, nodes, leader, component) = self._unpack(job.record.data)  # fmt: skip
         base, flags, shown_state = self._states.get(job.state) or self.state(job)
         is_task = array_id and task != NO_VAL
         is_waiting = base == "PENDING" and not job.state & states.JOB_COMPLETING
         row = {
             "job_id": job.id,
-            "shown_id": f"{array_id}_{task}" if is_task else str(job.id),
+            "shown_id": f"{array_id}_{task}"
+            if is_task
+            else f"{leader}+{component}"
+            if leader
+            else str(job.id),
             "state": base,
             "flags": flags,
             "shown_state": shown_state,
@@ -85,6 +97,8 @@ class JobRows:
             "array_job_id": array_id or None,
             "array_task_id": task if is_task else None,
             "array_tasks": "",
+            "het_job_id": leader or None,
+            "het_job_offset": component if leader else None,
             "address": hex(job.record.address),
         }
         text = self._memory.text
@@ -101,7 +115,11 @@ class JobRows:
                 row["node_count"] = guessed_nodes or least_nodes
             if array:
                 row["array_tasks"] = tasks = job.array_tasks()
-                row["shown_id"] = f"{array_id}_[{tasks}]" if tasks else row["shown_id"]
+                if tasks:
+                    throttle = job.array_throttle()
+                    row["shown_id"] = (
+                        f"{array_id}_[{tasks}%{throttle}]" if throttle else f"{array_id}_[{tasks}]"
+                    )
             if not is_waiting:
                 self._add_nodes(job, nodes, row)
         except (damage.Damaged, Unreadable) as failure:

@@ -36,7 +36,7 @@ _SHARE_COLUMNS = (
     Column("gres", "GRES", optional=True),
 )
 _STEP_COLUMNS = (
-    Column("step_id", "STEP"),
+    Column("shown_id", "STEP"),
     Column("name", "NAME"),
     Column("state", "STATE", optional=True),
     Column("cpus", "CPUS", "count"),
@@ -133,7 +133,8 @@ def _show_shares(cluster: Cluster, listed: _Listed) -> None:
 def _show_steps(cluster: Cluster, listed: _Listed) -> None:
     rows = cluster.report.table("steps", _STEP_COLUMNS, "Steps")
     controller = cluster.controller
-    for job, _ in listed:
+    for job, row in listed:
+        owner = job.id if row["array_task_id"] is None else row["shown_id"]
         with damage.surviving(cluster.report, f"the steps of job {job.id}", job_id=job.id):
             for step in job.steps():
                 record = step.record
@@ -145,6 +146,7 @@ def _show_steps(cluster: Cluster, listed: _Listed) -> None:
                 rows.append(
                     {
                         "step_id": step.id,
+                        "shown_id": f"{owner}.{step.name}",
                         "job_id": job.id,
                         "name": record.text("name"),
                         "state": state,

@@ -58,7 +58,7 @@ def show(cluster: Cluster, state: Optional[str], node: Optional[str], partition:
 
 
 def _plain(shown_state: str) -> str:
-    return shown_state.rstrip("$^@#%~!*+")
+    return shown_state.rstrip(states.SINFO_MARKS)
 
 
 def rows_of(cluster: Cluster) -> List[Row]:
