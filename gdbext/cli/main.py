@@ -1,13 +1,15 @@
 """`gdbext COMMAND ...`"""
 
 import difflib
+import os
 import signal
 import sys
-from typing import List, Optional
+from typing import List, Optional, Sequence
 
 from gdbext import __version__, console
 from gdbext.cli import gdb_process, opening
 from gdbext.commands import catalogue, parsing, running
+from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.commands.launched import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED
 from gdbext.errors import UsageError
 from gdbext.report import EXIT_USAGE
@@ -61,10 +63,26 @@ def _dispatch(arguments: List[str]) -> int:
             f"`{name}` is not a command", f"{guess}The command comes first; see `gdbext --help`."
         )
     command = commands[name]
-    options = parsing.parser_for(command, in_launcher=True).parse_args(rest)
+    options = _parsed(command, rest)
     if not command.needs.has_target:
         report = running.run_on_host(command, options)
         console.OUT.write(running.render(report, options, console.OUT.descriptor))
         return report.exit_code
     with opening.opened(command, options) as target:
         return gdb_process.run(arguments, options, target)
+
+
+def _parsed(command: Command, arguments: Sequence[str]) -> Options:
+    parser = parsing.parser_for(command, in_launcher=True)
+    options, extra = parser.parse_known_args(arguments)
+    # gdb, gcore and strace take a core or a pid with no option before it.
+    if (
+        len(extra) == 1
+        and command.needs is Needs.MEMORY
+        and not (options.pid or options.core or extra[0].startswith("-"))
+    ):
+        flag = "-c" if os.path.isfile(extra[0]) else "-p"
+        raise UsageError(
+            f"unrecognized arguments: {extra[0]}", f"If that is the target, put {flag} before it."
+        )
+    return parser.parse_args(arguments)

@@ -59,14 +59,3 @@ def test_every_code_in_the_source_is_in_the_manual():
     codes = set(re.findall(raised, source))
     assert len(codes) > 100
     assert not {code for code in codes if f"`{code}`" not in manual}
-
-
-@pytest.mark.parametrize("command", catalogue.commands().values(), ids=lambda command: command.name)
-def test_the_example_in_a_commands_help_can_be_typed(command, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "before.core").touch()
-    in_shell = re.split(" [>|]", parsing.launcher_example(command))[0].split()[2:]
-    parsing.parser_for(command, in_launcher=True).parse_args(in_shell)
-    assert in_shell.count("-p") + in_shell.count("-c") <= 1
-    if command.needs.has_target:
-        parsing.parser_for(command, in_launcher=False).parse_args(command.example.split()[1:])

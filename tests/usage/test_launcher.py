@@ -26,6 +26,9 @@ def test_each_example_parses(name, tmp_path, monkeypatch):
     words = shlex.split(re.split(" [>|]", parsing.launcher_example(COMMANDS[name]))[0])
     assert words[:2] == ["gdbext", name]
     parsing.parser_for(COMMANDS[name], in_launcher=True).parse_args(words[2:])
+    assert words.count("-p") + words.count("-c") <= 1
+    if COMMANDS[name].needs.has_target:
+        parsing.parser_for(COMMANDS[name], in_launcher=False).parse_args(COMMANDS[name].example.split()[1:])
 
 
 @pytest.mark.parametrize(
@@ -36,6 +39,8 @@ def test_each_example_parses(name, tmp_path, monkeypatch):
         (("slurm-jobs",), "needs either -p PID or -c CORE"),
         (("slurm-jobs", "--limit", "0", "-p", "1"), "not a whole number above 0"),
         (("slurm-jobs", "--sta", "R", "-p", "1"), "unrecognized arguments"),
+        (("triage", __file__), "put -c before it"),
+        (("triage", "slurmctld"), "put -p before it"),
     ],
 )
 def test_wrong_usage_exits_2_and_prints_nothing_to_stdout(system_gdbext, arguments, words):
