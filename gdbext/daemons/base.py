@@ -45,6 +45,10 @@ class Daemon(abc.ABC):
         """Walk `what` if the daemon has a better method for it than the general one, and say whether it did."""
         return False
 
+    def explain_leaks(self, report: Report) -> None:
+        """The heap has lost blocks: add a note if the daemon's own records tell why."""
+        return
+
     def heap_knowledge(self) -> Knowledge:
         return Knowledge()
 

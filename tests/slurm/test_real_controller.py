@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -165,16 +166,31 @@ def test_hostlists_are_spelled_as_slurm_does(lab, names):
     assert ours == theirs or "n09" in names  # with mixed padding there are several right spellings
 
 
-@pytest.mark.parametrize("absent", ["libslurmfull.so", "select_cons_tres.so"])
-def test_a_core_without_one_of_its_libraries_is_not_clean(system_gdbext, lab, core, tmp_path, absent):
+def sysroot_without(lab, absent, folder):
     mapped = re.findall(r" (/.*)", Path(f"/proc/{lab.pid}/maps").read_text())
     for path in {Path(path) for path in mapped if not path.endswith(absent)}:
-        link = tmp_path / path.relative_to("/")
+        link = folder / path.relative_to("/")
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(path)
-    result = system_gdbext("slurm-check", "-c", core, "--sysroot", tmp_path)
+    return folder
+
+
+@pytest.mark.parametrize("absent", ["libslurmfull.so", "select_cons_tres.so"])
+def test_a_core_without_one_of_its_libraries_is_not_clean(system_gdbext, lab, core, tmp_path, absent):
+    result = system_gdbext("slurm-check", "-c", core, "--sysroot", sysroot_without(lab, absent, tmp_path))
     assert result.status == "incomplete"
     assert all(f"{absent} is not on this machine" in gap["message"] for gap in result.unchecked)
+
+
+def test_without_libc_no_variable_passes_for_a_caller(system_gdbext, lab, core, tmp_path):
+    result = system_gdbext(
+        "hang-explain", "-c", core, "--sysroot", sysroot_without(lab, "libc.so.6", tmp_path)
+    )
+    symbols = subprocess.run(["nm", lab.build.controller], capture_output=True, text=True, check=True).stdout
+    variables = set(re.findall(r" [bBdD] (\w+)", symbols))
+    functions = {frame["function"] for row in result.tables["stacks"] for frame in row["frames"]}
+    assert functions and not functions & variables
+    assert result.status == "incomplete"
 
 
 def test_the_stripped_controller_says_what_to_install(gdbext, tmp_path):

@@ -145,3 +145,8 @@ def test_bitmaps(gdbext, controller, release):
 def test_fast_schedule_makes_the_configured_memory_count(system_gdbext, controller):
     rows = system_gdbext("slurm-nodes", "-p", controller("14.03.5").pid).tables["nodes"]
     assert {row["memory_mb"] for row in rows} == {64000}
+
+
+def test_a_completing_job_is_not_counted_as_finished(system_gdbext, controller):
+    result = system_gdbext("slurm-jobs", "--state", "CG", "-p", controller("24.11.5").pid)
+    assert result.summary["states"] == {"COMPLETING": 1}

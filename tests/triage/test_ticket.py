@@ -106,3 +106,10 @@ def test_a_bad_path_for_the_page_is_refused_and_no_core_is_overwritten(system_gd
     assert (done.returncode, done.stdout) == (2, "")
     assert str(tmp_path / page) in done.stderr
     assert core.read_bytes().startswith(b"\x7fELF")
+
+
+def test_a_leak_of_node_gres_lists_is_explained(system_gdbext, controller):
+    result = system_gdbext("triage", "--no-watch", "-p", controller("2.2.4", "leak", "copies=500").pid)
+    explanation = result.finding("node-gres-lists-leaked")
+    assert (result.finding("leak")["severity"], explanation["severity"]) == ("warning", "note")
+    assert "500 discarded copies" in explanation["message"] and "2.2.5" in explanation["advice"]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Dict, Optional
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
 from gdbext.heap.knowledge import Knowledge
-from gdbext.report import Report
+from gdbext.report import NOTE, Report
 from gdbext.target.records import Record
 from gdbext.target.target import Target
 
@@ -69,6 +69,14 @@ class Slurm(Daemon):
         else:
             return False
         return True
+
+    def explain_leaks(self, report: Report) -> None:
+        walked = Report("leak-walk")
+        with walked.attempt():
+            self.leak_walk("node_usage", None, walked)
+        if walked.summary.get("discarded_copies"):
+            lost = (finding for finding in walked.findings if finding.code == "node-gres-lists-leaked")
+            report.findings += (finding._replace(severity=NOTE) for finding in lost)
 
     def heap_knowledge(self) -> Knowledge:
         from gdbext.daemons.slurm.heap_knowledge import SlurmKnowledge

@@ -1,5 +1,6 @@
 """The heap in brief: how full, with what, and what is lost. None of its contents."""
 
+from gdbext import daemons
 from gdbext.daemons.heap import heap_of
 from gdbext.heap.views import leaks, summary
 from gdbext.report import Listing, Report, Table
@@ -22,6 +23,9 @@ def report_on(target: Target, report: Report) -> None:
             del row["samples"]
     report.summary.update(lost.summary)
     report.findings += lost.findings
+    daemon = daemons.recognise(target)
+    if daemon and lost.status == "findings":
+        daemon.explain_leaks(report)
     report.gaps += lost.gaps
     report.blocks += [block for block in lost.blocks if not isinstance(block, Listing)]
     report.blocks = [

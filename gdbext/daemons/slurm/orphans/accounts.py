@@ -9,7 +9,7 @@ from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.orphans.census import Census
 from gdbext.daemons.slurm.orphans.weighing import Scales
 from gdbext.errors import Unreadable
-from gdbext.report import ERROR, Column, Report, Row
+from gdbext.report import WARNING, Column, Report, Row
 
 NOBODY = "nobody"
 _SAMPLES = 5
@@ -82,4 +82,4 @@ def report_loss(report: Report, account: Account, code: str, explanation: str, a
     if report.gaps or damage.was_found(report):
         report.gap("owners-unreadable", f"{account.loss()} that could be read, which does not prove a leak")
     else:
-        report.find(code, ERROR, account.loss() + explanation, advice, **account.details())
+        report.find(code, WARNING, account.loss() + explanation, advice, **account.details())

@@ -1,7 +1,6 @@
 """slurm-jobs"""
 
 import collections
-import operator
 from typing import Callable, List, NamedTuple, Optional, Tuple
 
 from gdbext import damage, units
@@ -62,7 +61,9 @@ def show(cluster: Cluster, filters: Filters, with_steps: bool) -> None:
     for test in tests:
         listed = [(job, row) for job, row in listed if test(job, row)]
     table = [row for _, row in listed]
-    counts = collections.Counter(map(operator.itemgetter("state"), table))
+    counts = collections.Counter(
+        "COMPLETING" if "COMPLETING" in row["flags"] else row["state"] for row in table
+    )
     report.summary.update(jobs=len(table), states=dict(counts))
     breakdown = ", ".join(f"{count:,} {name.lower()}" for name, count in counts.most_common())
     report.say(
