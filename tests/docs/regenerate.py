@@ -42,7 +42,8 @@ def command_reference():
     )
     yield "`-p slurmctld` means the controller, never its `slurmscriptd` child."
     yield from ("## Exit codes", table(("Code", "Meaning"), options.EXIT_CODES.items()))
-    yield "In gdb, the code is left in `$_gdbext_status`. A signal gives 128 plus its number: 130 for Ctrl-C, and 141 for a closed pipe."
+    yield "In gdb, the code is left in `$_gdbext_status`."
+    yield "A signal gives 128 plus its number: 130 for Ctrl-C, and 141 for a closed pipe."
     yield from (
         "## Environment",
         table(("Variable", "Meaning"), [(f"`{k}`", v) for k, v in options.VARIABLES.items()]),
