@@ -79,12 +79,12 @@ class Slurm(Daemon):
             report.findings += (finding._replace(severity=NOTE) for finding in lost)
 
     def heap_knowledge(self) -> Knowledge:
-        from gdbext.daemons.slurm.heap_knowledge import SlurmKnowledge
+        from gdbext.daemons.slurm.heap.knowledge import SlurmKnowledge
 
         return SlurmKnowledge(self.controller)
 
     def insight(self) -> Insight:
-        from gdbext.daemons.slurm.insight import SlurmInsight
+        from gdbext.daemons.slurm.insight.answers import SlurmInsight
 
         return SlurmInsight(self.controller)
 

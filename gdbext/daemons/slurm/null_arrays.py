@@ -23,7 +23,6 @@ class NullArray(NamedTuple):
     code: str
     consequence: str
     advice: str
-    crashes_in: str  # the function that would dereference it; "" where none is known to
 
 
 def clears_unguarded(version: Version) -> bool:
@@ -39,29 +38,27 @@ def judge(controller: Controller, job: Job, gres: Gres) -> Iterator[NullArray]:
     if not state.number(DEVICE_ARRAY):
         yield _no_device_array(version, job)
     elif not state.number(STEP_ARRAY):
-        yield _no_step_array(version, job, may_be_14_03=not state.has("type_name|type_model"))
+        yield _no_step_array(version, job)
     if state.number(DEVICE_ARRAY) and job.is_active:
         for array in ("gres_cnt_step_alloc", "gres_cnt_node_alloc"):
             if state.has(array) and not state.number(array) and job.record.has("gres_list_alloc"):
                 consequence = f"the controller will crash in _step_alloc_type when job {job.id} starts a step"
                 advice = "Cancel the job before it starts a step, and keep a core for Slurm's developers."
-                yield NullArray(
-                    array, ERROR, "gres-null-count-array", consequence, advice, "_step_alloc_type"
-                )
+                yield NullArray(array, ERROR, "gres-null-count-array", consequence, advice)
 
 
-def _no_step_array(version: Optional[Version], job: Job, may_be_14_03: bool) -> NullArray:
+def _no_step_array(version: Optional[Version], job: Job) -> NullArray:
     code, function = "gres-null-step-array", "gres_plugin_job_clear"
     if version is None:
         consequence = f"the release is unknown, and 14.03.5 crashes in {function} when such a job ends"
         advice = "Check `slurmctld -V`: this is normal data on every other release."
-        return NullArray(STEP_ARRAY, WARNING, code, consequence, advice, function if may_be_14_03 else "")
+        return NullArray(STEP_ARRAY, WARNING, code, consequence, advice)
     if not clears_unguarded(version):
         consequence = f"normal on {version} until a step takes a device"
-        return NullArray(STEP_ARRAY, NOTE, code, consequence, "", "")
+        return NullArray(STEP_ARRAY, NOTE, code, consequence, "")
     when = "ends" if job.is_active else "is cleaned up"
     consequence = f"this release will crash in {function} when job {job.id} {when}; fixed in 14.03.6"
-    return NullArray(STEP_ARRAY, ERROR, code, consequence, _UPGRADE, function)
+    return NullArray(STEP_ARRAY, ERROR, code, consequence, _UPGRADE)
 
 
 def _no_device_array(version: Optional[Version], job: Job) -> NullArray:
@@ -70,12 +67,12 @@ def _no_device_array(version: Optional[Version], job: Job) -> NullArray:
         when = "starts again" if job.base_state == PENDING else "is requeued"
         consequence = f"this release will crash in _job_alloc if job {job.id} {when}; fixed in 14.03.7"
         severity = ERROR if job.base_state == PENDING or job.is_active else WARNING
-        return NullArray(DEVICE_ARRAY, severity, code, consequence, _UPGRADE, "_job_alloc")
+        return NullArray(DEVICE_ARRAY, severity, code, consequence, _UPGRADE)
     consequence = "an allocated gres always has this array"
     advice = (
         "Keep a core for Slurm's developers. The controller may crash when the job ends or starts a step."
     )
-    return NullArray(DEVICE_ARRAY, ERROR if job.is_active else WARNING, code, consequence, advice, "")
+    return NullArray(DEVICE_ARRAY, ERROR if job.is_active else WARNING, code, consequence, advice)
 
 
 class Tally:

@@ -2,9 +2,10 @@
 
 from typing import Dict, Iterable, Optional, Sequence
 
-from gdbext.daemons.slurm import heap_pools, xmalloc
+from gdbext.daemons.slurm import xmalloc
 from gdbext.daemons.slurm.controller import Controller
-from gdbext.daemons.slurm.heap_lists import ListTypes
+from gdbext.daemons.slurm.heap import pools
+from gdbext.daemons.slurm.heap.lists import ListTypes
 from gdbext.daemons.slurm.lists import MAGIC as LIST_MAGIC
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.knowledge import (
@@ -94,12 +95,12 @@ class SlurmKnowledge(Knowledge):
         return [_BITMAP, _LIST, *self._records]
 
     def pools(self, blocks: Blocks) -> Iterable[Pool]:
-        return heap_pools.find(self._controller, blocks, self._lists.layout)
+        return pools.find(self._controller, blocks, self._lists.layout)
 
     def spares(self, blocks: Blocks) -> Iterable[Spare]:
         symbol = self._controller.target.symbol("cached_bitstr", self._controller.core_modules)
         if symbol:
-            yield Spare("cached bitmap", heap_pools.chain(blocks, symbol.address))
+            yield Spare("cached bitmap", pools.chain(blocks, symbol.address))
 
     def first_owners(self) -> Sequence[str]:
         return _FIRST_OWNERS

@@ -8,7 +8,7 @@ from gdbext import console, daemons, units
 from gdbext.daemons.slurm import Slurm, jobs, null_arrays
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.gres import GresReader
-from gdbext.daemons.slurm.guard_sites import Hazard, Sites, is_affected
+from gdbext.daemons.slurm.guard.sites import Hazard, Sites, is_affected
 from gdbext.errors import Incomplete
 from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row
 from gdbext.target import control as stops

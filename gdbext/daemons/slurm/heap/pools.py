@@ -3,7 +3,7 @@
 from typing import Callable, Dict, Iterator, List
 
 from gdbext.daemons.slurm.controller import Controller
-from gdbext.daemons.slurm.heap_lists import ITERATOR_POOL, LIST_POOL, NODE_POOL, Layout
+from gdbext.daemons.slurm.heap.lists import ITERATOR_POOL, LIST_POOL, NODE_POOL, Layout
 from gdbext.heap import arenas, ranges
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.knowledge import Pool

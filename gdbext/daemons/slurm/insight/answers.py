@@ -5,11 +5,11 @@ import re
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from gdbext.daemons.insight import Insight, NamedLock, Subject
-from gdbext.daemons.slurm import insight_untyped as untyped
 from gdbext.daemons.slurm import jobs, locks, nodes
 from gdbext.daemons.slurm.controller import Controller
-from gdbext.daemons.slurm.insight_subjects import Subjects, node_state
-from gdbext.daemons.slurm.known_bugs import KNOWN_BUGS
+from gdbext.daemons.slurm.insight import untyped
+from gdbext.daemons.slurm.insight.known_bugs import KNOWN_BUGS
+from gdbext.daemons.slurm.insight.subjects import Subjects, node_state
 from gdbext.errors import Incomplete, MissingDebugInfo
 from gdbext.lazy import lazy
 from gdbext.report import Report, Tile

@@ -1,0 +1,1 @@
+"""What Slurm tells the heap analysis."""

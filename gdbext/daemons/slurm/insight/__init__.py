@@ -1,0 +1,1 @@
+"""What Slurm tells the crash and hang analyses."""
