@@ -6,15 +6,13 @@ import subprocess
 import sys
 from typing import List, Sequence, Set
 
-import gdbext
-from gdbext import console
+from gdbext import console, locations
 from gdbext.errors import Incomplete, UsageError
 from gdbext.growth.census import Census
 from gdbext.plain import from_plain
 from gdbext.report import Gap
 
 COMMAND = "_census"
-_PACKAGE = os.path.dirname(os.path.abspath(gdbext.__file__))
 _ARGUMENTS_VARIABLE = "GDBEXT_ARGUMENTS"
 # The arguments travel in the environment, as bytes, so that neither gdb nor a locale can change them.
 _LAUNCH = (
@@ -28,13 +26,20 @@ _ALREADY_TOLD: Set[str] = set()
 
 def this_python() -> List[str]:
     find_us = "import sys; sys.path.insert(0, sys.argv[1]); import gdbext; del sys.path[0]; "
-    return [sys.executable, "-I", "-c", find_us + _LAUNCH, os.path.dirname(_PACKAGE)]
+    return [sys.executable, "-I", "-c", find_us + _LAUNCH, os.path.dirname(locations.PACKAGE)]
 
 
 def this_gdb() -> List[str]:
     """Inside gdb, the one Python that is sure to exist is gdb's own."""
-    loader = os.path.join(_PACKAGE, "init.py")
-    return [os.readlink("/proc/self/exe"), "-nx", "-batch", "-x", loader, "-ex", f"python {_LAUNCH}"]
+    return [
+        os.readlink("/proc/self/exe"),
+        "-nx",
+        "-batch",
+        "-x",
+        locations.LOADER,
+        "-ex",
+        f"python {_LAUNCH}",
+    ]
 
 
 class CensusTaker:
