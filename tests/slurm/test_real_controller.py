@@ -193,6 +193,15 @@ def test_without_libc_no_variable_passes_for_a_caller(system_gdbext, lab, core, 
     assert result.status == "incomplete"
 
 
+def test_a_backup_in_standby_is_neither_broken_nor_an_empty_cluster(system_gdbext, tmp_path):
+    with SlurmLab(tmp_path, slurmd=False) as lab:
+        lab.restart_as_backup()
+        for command in ("slurm-jobs", "slurm-check"):
+            result = system_gdbext(command, "-p", lab.controller.pid)
+            assert (result.code, result.findings, result.unchecked_codes) == (3, [], {"not-in-control"})
+            assert "backup controller in standby" in result.unchecked[0]["message"]
+
+
 def test_the_stripped_controller_says_what_to_install(gdbext, tmp_path):
     with SlurmLab(tmp_path, STRIPPED, slurmd=False) as stripped:
         result = gdbext("leak-walk", "node_usage", "-p", stripped.pid)

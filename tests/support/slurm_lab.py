@@ -132,6 +132,16 @@ class SlurmLab:
         )
         assert self.controller.poll() is None, log.read_text(errors="replace")
 
+    def restart_as_backup(self):
+        """The primary is only a name for the lab's own address, and the backup is in no hurry to replace it."""
+        self.controller.terminate()
+        self.controller.wait()
+        settings = self.folder / "controller" / "slurm.conf"
+        primary = "SlurmctldTimeout=3000\nSlurmctldHost=primary(127.0.0.1)\n"
+        settings.write_text(primary + settings.read_text())
+        self.controller = self._spawn([self.build.controller, "-D", "-i"], "controller", "slurmctld.log")
+        wait_for(lambda: b"background mode" in (self.folder / "slurmctld.log").read_bytes(), "the backup")
+
     @property
     def pid(self):
         # From 23.11 a reconfigure starts a new process.

@@ -13,6 +13,10 @@ from gdbext.report import NOTE, Report
 from gdbext.target.target import Target
 
 
+class NotInControl(Incomplete):
+    code = "not-in-control"
+
+
 class Cluster:
     def __init__(self, target: Target, report: Report) -> None:
         self.controller: Controller = daemons.require(target, Slurm).controller
@@ -20,6 +24,7 @@ class Cluster:
         version = self.controller.version
         report.summary["version"] = str(version) if version else None
         self.controller.require_types()
+        self._require_control()
         self.writers = ""
         with contextlib.suppress(Incomplete):
             self.writers = locks.writers(self.controller)
@@ -28,6 +33,22 @@ class Cluster:
             message = f"these results are provisional: {self.writers}, so records may be half changed"
             report.find("provisional", NOTE, message, "On a running controller, look again.")
         self.nodes = nodes.NodeTable(self.controller, report)
+
+    def _require_control(self) -> None:
+        """The tables of any other slurmctld process are empty or stale, which says nothing of the cluster."""
+        advice = "Look at the controller that is in control: `scontrol ping` names its host."
+        if self.controller.is_standing_by:
+            what = "this is a backup controller in standby"
+            if not self.controller.job_list:
+                raise NotInControl(f"{what}, which holds no jobs or nodes", advice)
+            self.report.gap(
+                NotInControl.code, f"{what}, so its records are from when it last had control", advice
+            )
+        elif not self.controller.job_list:
+            raise NotInControl(
+                "this process has no job list: it is slurmscriptd, or a controller that is starting or ending",
+                "`-p slurmctld` chooses the controller. If it was starting, look again.",
+            )
 
     @property
     def title(self) -> str:

@@ -82,6 +82,15 @@ class Controller:
         return False
 
     @lazy
+    def is_standing_by(self) -> bool:
+        """A backup controller that is not in control."""
+        primary = self.target.symbol("slurmctld_primary", self.core_modules)
+        if primary is None or self.memory.integer(primary.address, 1):
+            return False
+        main = (thread for thread in self.target.debugger.threads() if thread.tid == self.target.pid)
+        return any(frame.function == "run_backup" for thread in main for frame in thread.frames())
+
+    @lazy
     def job_list(self) -> int:
         return self.variable("job_list").number()
 

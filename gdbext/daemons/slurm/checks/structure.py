@@ -131,6 +131,8 @@ def job_hash(scene: Scene) -> Iterator[Breach]:
     """Each job is on its hash chain, and the chains end."""
     controller = scene.controller
     size = controller.variable("hash_table_size").number()
+    if not size and not scene.jobs:  # a starting controller makes the list first
+        return
     if not 0 < size <= _MOST_BUCKETS:
         yield breach(f"hash_table_size is {size:,}")
         return
