@@ -11,7 +11,7 @@ from tests.support.tools import LOADER, ROOT
 IN_GDB = {name: c for name, c in catalogue.commands().items() if name not in ("gdbinit", "completion", "man")}
 LEAKING = ("2.2.4", "leak", "copies=3")
 LOST = "45 node gres lists have no owner"
-COLOUR = re.compile(r"\x1b\[[0-9;]+merror:")
+COLOUR = re.compile(r"\x1b\[[0-9;]+mwarning:")
 
 
 def test_a_bare_clone_loads_twice_by_a_relative_path_before_attaching(gdbext, controller, tmp_path):

@@ -79,7 +79,7 @@ def test_a_narrow_terminal_wraps_prose_and_keeps_every_number(system_gdbext, con
     environment = system_gdbext.environment(NO_COLOR="1")
     text = pexpect.spawn(line[0], line[1:], env=environment, dimensions=(24, 40), encoding="utf-8").read()
     assert "1,485" in text
-    assert max(map(len, text[text.index("error:") :].splitlines())) <= 40
+    assert max(map(len, text[text.index("warning:") :].splitlines())) <= 40
 
 
 def test_a_closed_pipe_ends_it_quietly(gdbext, controller):
