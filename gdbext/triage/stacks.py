@@ -174,13 +174,18 @@ def all_stacks(target: Target) -> List[Stack]:
     return target.derived(_all_stacks)
 
 
-def note_missing_symbols(report: Report, stack: Stack, level: int, benefit: str) -> None:
-    """Say what debug info would add, if the frame has none. Without the files themselves, stacks are guesses."""
-    target, place = stack.target, stack.places[level]
-    for absent in filter(None, (target.modules.at(each.pc) for each in stack.places)):
-        if absent.file is None:
-            missing = target.missing_debug_info("its unwind table", absent)
+def note_absent_files(report: Report, stack: Stack) -> None:
+    """Without the files that it passes through, a stack is a guess."""
+    for module in filter(None, (stack.target.modules.at(place.pc) for place in stack.places)):
+        if module.file is None:
+            missing = stack.target.missing_debug_info("its unwind table", module)
             report.gap(missing.code, missing.message, missing.advice)
+
+
+def note_missing_symbols(report: Report, stack: Stack, level: int, benefit: str) -> None:
+    """Say what debug info would add, if the frame has none."""
+    target, place = stack.target, stack.places[level]
+    note_absent_files(report, stack)
     module = target.modules.at(place.pc)
     if module and module.file and not place.file and not module.has_dwarf:
         advice = target.missing_debug_info("", module).advice

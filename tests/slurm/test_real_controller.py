@@ -209,3 +209,9 @@ def test_the_stripped_controller_says_what_to_install(gdbext, tmp_path):
         assert result.record["target"]["build_id"] in result.unchecked[0]["message"]
         assert "slurmctld-dbgsym" in result.unchecked[0]["advice"]
         assert "UP" in stripped.run("scontrol", "ping")
+
+
+def test_threads_inside_an_absent_plugin_are_not_called_healthy(system_gdbext, lab, core, tmp_path):
+    sysroot = sysroot_without(lab, "sched_backfill.so", tmp_path)
+    result = system_gdbext("hang-explain", "-c", core, "--sysroot", sysroot)
+    assert any("sched_backfill.so is not on this machine" in gap["message"] for gap in result.unchecked)

@@ -150,3 +150,10 @@ def test_fast_schedule_makes_the_configured_memory_count(system_gdbext, controll
 def test_a_completing_job_is_not_counted_as_finished(system_gdbext, controller):
     result = system_gdbext("slurm-jobs", "--state", "CG", "-p", controller("24.11.5").pid)
     assert result.summary["states"] == {"COMPLETING": 1}
+
+
+def test_triage_counts_nodes_as_slurm_nodes_does(system_gdbext, controller):
+    assert (
+        "13 idle, 2 mixed, 1 completing"
+        in system_gdbext.run("triage", "-p", controller("14.03.5").pid).stdout
+    )

@@ -14,7 +14,7 @@ from gdbext.growth.trace.stacks import Stack
 from gdbext.heap.analysis import Heap
 from gdbext.heap.blocks import USED
 from gdbext.heap.nodes import Node
-from gdbext.report import ERROR, NOTE, Column, Listing, Report, Row
+from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
 from gdbext.target.control import Caller
 from gdbext.target.target import Target
 
@@ -182,7 +182,9 @@ def _find_site(report: Report, alike: List[Row], fate: str) -> None:
     }
     if fate == "lost":
         advice = "The stacks show where the blocks are made. The fault is where they should be freed."
-        report.find("leak-site", ERROR, f"{blocks} {'was' if count == 1 else 'were'} lost", advice, **details)
+        report.find(
+            "leak-site", WARNING, f"{blocks} {'was' if count == 1 else 'were'} lost", advice, **details
+        )
     else:
         message = f"{blocks} {'is' if count == 1 else 'are'} still held, by {first['owner']}"
         advice = "If they should have gone by now, that owner is the fault. --wait gives them longer."

@@ -14,7 +14,15 @@ from gdbext.triage.hang import threads, waits, watching, words
 from gdbext.triage.hang.threads import ThreadView
 from gdbext.triage.hang.verdicts import Judge
 from gdbext.triage.hang.watching import Progress
-from gdbext.triage.stacks import HELPER, OWN, RUNTIME, all_stacks, listing, note_missing_symbols
+from gdbext.triage.stacks import (
+    HELPER,
+    OWN,
+    RUNTIME,
+    all_stacks,
+    listing,
+    note_absent_files,
+    note_missing_symbols,
+)
 
 STATES = ("spinning", "blocked", "running", "waiting", "idle")
 _SHOWN_TIDS = 4
@@ -41,8 +49,10 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
     if not any(view.places for view in views.values()):
         raise Incomplete("gdb cannot read the registers of any thread", "The core may be damaged.")
     locks = _lock_rows(target, views)
-    stack = next(stack for stack in all_stacks(target) if stack.places)
-    note_missing_symbols(report, stack, stack.own_level(), "source lines and more names")
+    first, *others = (stack for stack in all_stacks(target) if stack.places)
+    note_missing_symbols(report, first, first.own_level(), "source lines and more names")
+    for stack in others:
+        note_absent_files(report, stack)
     progress = None
     with report.attempt("watching the process"):
         progress = watching.watch(target, views, seconds) if seconds else None

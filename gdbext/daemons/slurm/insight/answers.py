@@ -5,11 +5,13 @@ import re
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from gdbext.daemons.insight import Insight, NamedLock, Subject
-from gdbext.daemons.slurm import jobs, locks, nodes
+from gdbext.daemons.slurm import jobs, locks
+from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.insight import untyped
 from gdbext.daemons.slurm.insight.known_bugs import KNOWN_BUGS
 from gdbext.daemons.slurm.insight.subjects import Subjects, node_state
+from gdbext.daemons.slurm.views.nodes import rows_of
 from gdbext.errors import Incomplete, MissingDebugInfo
 from gdbext.lazy import lazy
 from gdbext.report import Report, Tile
@@ -105,11 +107,11 @@ class SlurmInsight(Insight):
     def node_map(self) -> List[Tile]:
         tiles = []
         # slurm-check reports any damage.
-        for node in nodes.NodeTable(self.controller, Report("")):
-            state = node_state(node)
+        for node in rows_of(Cluster(self.controller.target, Report(""))):
+            state = node_state(node["state"], node["flags"])
             word = state.partition(",")[0]
             mood = _MOODS.get(word, "error" if word == "down" else "warning")
-            tiles.append(Tile(node.name, state, "off" if state == "idle, powered down" else mood))
+            tiles.append(Tile(node["node"], state, "off" if state == "idle, powered down" else mood))
         return tiles
 
     def people(self) -> Iterator[Tuple[str, str]]:

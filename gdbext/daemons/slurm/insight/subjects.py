@@ -35,9 +35,9 @@ def _kind(record: Record) -> str:
     return name[:-2] if name.endswith("_t") else name
 
 
-def node_state(node: nodes.Node) -> str:
+def node_state(base: str, flags: Sequence[str]) -> str:
     """As sinfo has it, but with its mark spelled out."""
-    state = states.sinfo_state(node.state, node.flags)
+    state = states.sinfo_state(base, flags)
     return f"{state[:-1]}, {_MARKS[state[-1]]}" if state[-1] in _MARKS else state
 
 
@@ -111,7 +111,7 @@ class Subjects:
         if record.address not in self._nodes:
             return []
         node = nodes.Node(self._controller, 0, record)
-        return [Subject("node", node.name, record.address, {"state": node_state(node)})]
+        return [Subject("node", node.name, record.address, {"state": node_state(node.state, node.flags)})]
 
     def _partition(self, record: Record) -> List[Subject]:
         if record.address not in self._partitions:
