@@ -25,6 +25,9 @@ class Module:
         self.end = first.end
         self.file: Optional[Elf] = None  # None when it is missing here, or is another build
         self.wrong_file: Optional[Elf] = None  # that other build
+        self.is_known_to_gdb = (
+            True  # it looks for a library by the loader's name, which may be a missing link
+        )
         self.debug_path: Optional[str] = None  # a separate debug file that gdb found
         for candidate in filter(None, map(_open, candidates)):
             if header is None or _same_build(header, candidate):

@@ -6,6 +6,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext import daemons
 from gdbext.daemons.insight import Insight
+from gdbext.errors import MissingDebugInfo
 from gdbext.report import NOTE, Report, Row
 from gdbext.target.debugger import Frame, Thread
 from gdbext.target.modules import Module
@@ -81,7 +82,7 @@ def _believable(target: Target, frames: List[Frame]) -> List[Frame]:
         module = target.modules.at(frame.pc)
         if is_guessing and not (module and module.has_code_at(frame.pc)):
             return frames[:level]
-        is_guessing |= module is not None and module.file is None
+        is_guessing |= module is not None and not (module.file and module.is_known_to_gdb)
     return frames
 
 
@@ -180,6 +181,13 @@ def note_absent_files(report: Report, stack: Stack) -> None:
         if module.file is None:
             missing = stack.target.missing_debug_info("its unwind table", module)
             report.gap(missing.code, missing.message, missing.advice)
+        elif not module.is_known_to_gdb:
+            report.gap(
+                MissingDebugInfo.code,
+                f"gdb did not load {module.path}, so stacks through it are guesses",
+                "In a sysroot, keep the symbolic links that lead to the libraries, such as /lib. "
+                "`info sharedlibrary` in gdb lists the names that it looked for.",
+            )
 
 
 def note_missing_symbols(report: Report, stack: Stack, level: int, benefit: str) -> None:

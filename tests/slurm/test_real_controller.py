@@ -211,7 +211,13 @@ def test_the_stripped_controller_says_what_to_install(gdbext, tmp_path):
         assert "UP" in stripped.run("scontrol", "ping")
 
 
-def test_threads_inside_an_absent_plugin_are_not_called_healthy(system_gdbext, lab, core, tmp_path):
-    sysroot = sysroot_without(lab, "sched_backfill.so", tmp_path)
-    result = system_gdbext("hang-explain", "-c", core, "--sysroot", sysroot)
-    assert any("sched_backfill.so is not on this machine" in gap["message"] for gap in result.unchecked)
+def test_stacks_that_gdb_cannot_unwind_are_not_called_healthy(gdbext, lab, core, tmp_path):
+    def gaps():
+        result = gdbext("hang-explain", "-c", core, "--sysroot", tmp_path)
+        return " ".join(gap["message"] for gap in result.unchecked)
+
+    sysroot_without(lab, "sched_backfill.so", tmp_path)
+    assert re.search(r"gdb did not load \S+/libc.so.6", gaps())
+    for link in ("lib", "lib64"):
+        (tmp_path / link).symlink_to(f"/{link}")
+    assert re.search(r"sched_backfill.so is not on this machine", gaps())

@@ -154,6 +154,6 @@ def test_a_completing_job_is_not_counted_as_finished(system_gdbext, controller):
 
 def test_triage_counts_nodes_as_slurm_nodes_does(system_gdbext, controller):
     assert (
-        "13 idle, 2 mixed, 1 completing"
+        "13 idle; 2 mixed; 1 completing"
         in system_gdbext.run("triage", "-p", controller("14.03.5").pid).stdout
     )

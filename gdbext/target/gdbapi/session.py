@@ -96,6 +96,10 @@ def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
     _refuse_wrong_program(modules, bool(core))
     if carried:
         carried.load_into_gdb(modules)
+    elif core:
+        known = set(map(os.path.realpath, loaded))
+        for module in modules:
+            module.is_known_to_gdb = bool(module.file and os.path.realpath(module.file.path) in known)
     _adopt_debug_files(modules)
     if isinstance(memory, CoreMemory):
 
