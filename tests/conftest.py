@@ -5,10 +5,25 @@ import pytest
 
 from tests.support.launcher import Gdbext
 from tests.support.samples import Sample, gcore
-from tests.support.tools import GDBS
+from tests.support.tools import GDBS, ROOT
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Hides libc's debug info, which valgrind brings, from the system's gdb; the newest gdb still reads it.
+
+    Most sites have none, and reading it is half the time of a short test.
+    """
+    wrapper = ROOT / "build" / "bin" / "gdb"
+    if not hasattr(config, "workerinput"):
+        wrapper.parent.mkdir(parents=True, exist_ok=True)
+        wrapper.write_text(
+            f'#!/bin/sh\nexec {GDBS["system"].path} -iex "set debug-file-directory /none" "$@"\n'
+        )
+        wrapper.chmod(0o755)
+    GDBS["system"] = GDBS["system"]._replace(path=str(wrapper))
 
 
 @pytest.fixture(params=os.environ.get("GDBEXT_TEST_GDBS", " ".join(GDBS)).split())

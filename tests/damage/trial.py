@@ -18,7 +18,7 @@ from tests.support.samples import Sample, built, gcore
 from tests.support.tools import LOADER
 from tests.triage.crashing import kernel_core
 
-CPU_SECONDS, WALL_SECONDS, RESIDENT_BYTES, ADDRESS_SPACE = 60, 600, 1 << 30, 16 << 30
+CPU_SECONDS, WALL_SECONDS, RESIDENT_BYTES, ADDRESS_SPACE = 20, 600, 1 << 30, 16 << 30
 # The sample and its switches, an expression for leak-walk, and what takes the core or crashes the sample.
 PATIENTS = [
     ("slurm-2.2.4/slurmctld leak copies=20", "node_usage", "snapshot"),
@@ -111,7 +111,7 @@ def _launched(gdbext, line, core):
 
 
 def _environment(gdbext):
-    return gdbext.environment(GDBEXT_DEBUG="", GDBEXT_GDB_TIMEOUT="20s")
+    return gdbext.environment(GDBEXT_DEBUG="", GDBEXT_GDB_TIMEOUT="4s")
 
 
 class Outcome(NamedTuple):
@@ -136,7 +136,7 @@ def run(seed, patients, gdbext, folder):
         if gdb_failed:
             faults = []
         codes = []
-        for line in lines if gdb_failed else [chance.choice(lines)]:
+        for line in chance.sample(lines, 3 if gdb_failed else 1):
             code, more = _launched(gdbext, line, core)
             codes.append(code)
             faults += more
