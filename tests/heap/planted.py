@@ -1,16 +1,28 @@
 """Starting the samples of targets/heap, and asking several things of one in a single gdb."""
 
+import ctypes
+import functools
 import json
 
 from tests.support.samples import Sample
 from tests.support.tools import CACHE, need
 
 LEAKS = ("sessions=7", "rings=4", "chain=30", "strings=5", "big=2", "in_thread=3")
+_ADDR_NO_RANDOMIZE = 0x40000
+
+
+def _fix_addresses(then):
+    """In 32 bits, about one random layout in some hundreds has a stale word that points into a lost block."""
+    ctypes.CDLL(None).personality(_ADDR_NO_RANDOMIZE)
+    if then:
+        then()
 
 
 def planted(*switches, build="64", program=None, **popen):
     if build.startswith("glibc-"):
         need(str(CACHE / build.rpartition("-")[0]))
+    if build.endswith("32"):
+        popen["preexec_fn"] = functools.partial(_fix_addresses, popen.get("preexec_fn"))
     return Sample(program or f"heap/{build}/planted", *switches, **popen)
 
 
