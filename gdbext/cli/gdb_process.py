@@ -108,9 +108,12 @@ def _command_line(options: Options, target: Opened, controls: bool, has_terminal
     if options.debuginfod:
         settings.append("set debuginfod enabled on")
     if target.sysroot:
-        if "\n" in target.sysroot:
-            raise UsageError("gdb cannot take a sysroot with a line break in its name")
         settings.append(f"set sysroot {os.path.abspath(target.sysroot)}")
+    if options.debug_dir:
+        folders = map(os.path.abspath, options.debug_dir.split(os.pathsep))
+        settings.append(f"set debug-file-directory {os.pathsep.join(folders)}")
+    if any("\n" in setting for setting in settings):
+        raise UsageError("gdb cannot take a folder with a line break in its name")
     # Without -batch, gdb still quits at the end of its empty input, unless it has been given the terminal.
     line = [locations.find_gdb(options.gdb), "-nx", "-q" if has_terminal else "-batch"]
     for setting in settings:

@@ -31,6 +31,7 @@ SYMBOLS = (
         "-e", "--exe", metavar="PROGRAM", completes="file", help="the program (default: the target's own)"
     ),
     argument("--sysroot", metavar="DIR", completes="file", help="a copy of the daemon's host's files"),
+    argument("--debug-dir", metavar="DIR", completes="file", help="where separate debug files are"),
     argument("--debuginfod", action="store_true", help="let gdb fetch debug info from $DEBUGINFOD_URLS"),
     GDB,
 )

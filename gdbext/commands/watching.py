@@ -70,7 +70,7 @@ def _watch(options: Options, report: Report) -> None:
 
 def _passed_on(options: Options) -> List[str]:
     valued = {"--max-pause": f"{options.max_pause:f}", "--exe": options.exe, "--sysroot": options.sysroot}
-    valued["--gdb"] = options.gdb
+    valued.update({"--gdb": options.gdb, "--debug-dir": options.debug_dir})
     return [f"{flag}={value}" for flag, value in valued.items() if value] + [
         "--debuginfod"
     ] * options.debuginfod

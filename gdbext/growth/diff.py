@@ -40,7 +40,7 @@ def compare(target: Target, old_path: str, interval: Optional[float], report: Re
     if old.has_debug_info != new.has_debug_info:
         raise Incomplete(
             f"gdb found debug info for only one of {old_path} and the target, so their groups have other names",
-            "Install it under /usr/lib/debug, where gdb looks unasked.",
+            "Put it where --debug-dir, or gdb's debug-file-directory, leads.",
         )
     showing.show_groups(growth, report, with_trend=False)
     showing.add_findings(growth, report)
@@ -86,6 +86,7 @@ def _same_files(target: Target) -> List[str]:
     """The arguments that have the other gdb read the program and libraries that this one does."""
     has_fetched = any("debuginfod" in (module.debug_path or "") for module in target.modules)
     arguments = ["--debuginfod"] if has_fetched else []
+    arguments.append(f"--debug-dir={target.debugger.debug_folders()}")
     program = target.modules.executable
     if program and program.file:
         arguments.append("--exe=" + program.file.path.replace("/proc/self/", f"/proc/{os.getpid()}/", 1))

@@ -82,6 +82,10 @@ class Debugger(abc.ABC):
     declarations = Declarations()
 
     @abc.abstractmethod
+    def debug_folders(self) -> str:
+        """Where it looks for separate debug files, with colons between."""
+
+    @abc.abstractmethod
     def find_type(self, name: str) -> Optional[Type]:
         """By a name of our own code, such as `struct job_record`; never by text from the target."""
 

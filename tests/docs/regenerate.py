@@ -10,7 +10,7 @@ from tests.support.tools import ROOT
 
 WHERE = {
     Needs.MEMORY: "",
-    Needs.CONTROL: "It needs a live process, and takes `-p`, `-e`, `--sysroot`, `--debuginfod` and `--gdb`.",
+    Needs.CONTROL: "It needs a live process, so it takes no `-c` or `--attach`.",
     Needs.HOST: "It runs in the shell, not in gdb.",
     Needs.MACHINE: "",
 }

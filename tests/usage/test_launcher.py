@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 
 import pexpect
@@ -9,6 +10,7 @@ import pytest
 
 import gdbext as package
 from gdbext.commands import catalogue, parsing
+from tests.support.samples import Sample, built, gcore
 
 COMMANDS = catalogue.commands()
 
@@ -101,3 +103,21 @@ def test_in_the_c_locale_hostile_text_and_odd_paths_work(gdbext, controller, cor
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.isascii() and "\\x1b" in done.stdout and "\x1b" not in done.stdout
     assert gdbext("slurm-jobs", "-c", core, env=old).record["target"]["core"] == str(core)
+
+
+def test_debug_files_in_a_folder_of_one_s_own(gdbext, tmp_path):
+    shutil.copytree(built("slurm-14.03.5/slurmctld").parent, tmp_path / "sbin")
+    program = tmp_path / "sbin/slurmctld"
+    build_id = re.search(r"Build ID: (\w+)", subprocess.check_output(["readelf", "-n", program], text=True))[
+        1
+    ]
+    debug = tmp_path / "débug files/.build-id" / build_id[:2] / f"{build_id[2:]}.debug"
+    debug.parent.mkdir(parents=True)
+    subprocess.run(["objcopy", "--only-keep-debug", program, debug], check=True)
+    subprocess.run(["strip", program], check=True)
+    with Sample(program) as sample:
+        core = gcore(sample.pid, tmp_path / "core")
+    assert gdbext("slurm-jobs", "-c", core).unchecked_codes == {"no-debug-info"}
+    target = ("-c", core, "--debug-dir", tmp_path / "débug files")
+    assert gdbext("slurm-jobs", *target).summary["jobs"] == 6
+    assert gdbext("leak-diff", core, "--interval", "1h", *target).status == "clean"

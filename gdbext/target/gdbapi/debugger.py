@@ -10,6 +10,7 @@ from gdbext.errors import UsageError
 from gdbext.target.debugger import Debugger, Frame, RegisterVariable, Thread, Value
 from gdbext.target.gdbapi import code
 from gdbext.target.gdbapi.declarations import GdbDeclarations
+from gdbext.target.gdbapi.paths import exactly
 from gdbext.target.gdbapi.settings import read_only
 from gdbext.target.gdbapi.stacks import GdbFrame, GdbThread
 from gdbext.target.gdbapi.types import TypeConverter
@@ -26,6 +27,9 @@ class GdbDebugger(Debugger):
         self.declarations = GdbDeclarations(self.types)
         self._found: Dict[str, Optional[Type]] = {}
         self._scopes = code.Scopes(self.types)
+
+    def debug_folders(self) -> str:
+        return exactly(lambda: str(gdb.parameter("debug-file-directory") or ""))
 
     def find_type(self, name: str) -> Optional[Type]:
         if name not in self._found:
