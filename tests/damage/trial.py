@@ -38,6 +38,7 @@ PATIENTS = [
     ("torque/6.1/pbs_server jobs=12 lose_arrays=2", "alljobs", "gcore"),
 ]
 _OPENED = "gdb has opened the core"  # what it says before that is not ours
+_NEXT = "the next command starts"
 _TROUBLE = re.compile(
     r"Traceback|Python Exception|Error occurred in Python|\binternal-error[\]\"]|out-of-memory|\x1b"
 )
@@ -129,14 +130,15 @@ def run(seed, patients, gdbext, folder):
         # One gdb serves all the commands, as starting it is most of the cost; libc's debug info is the rest.
         batch = [gdbext.gdb.path, "-nx", "-batch", "-iex", "set debug-file-directory", patient.program, core]
         batch += ["-ex", f"echo {_OPENED}", "-x", LOADER]
-        batch += [part for line in lines for part in ("-ex", " ".join(line))]
+        batch += [part for line in lines for part in ("-ex", f"echo {_NEXT}\\n", "-ex", " ".join(line))]
         _, text, faults = _capped([*batch, "-ex", "echo survived"], _environment(gdbext))
         records = [json.loads(line) for line in text.splitlines() if line.startswith('{"schema"')]
         gdb_failed = "survived" not in text
         if gdb_failed:
             faults = []
         codes = []
-        for line in chance.sample(lines, 3 if gdb_failed else 1):
+        # If the fault is ours and not gdb's, the command that was running shows it again.
+        for line in [chance.choice(lines), *[lines[max(text.count(_NEXT) - 1, 0)]] * gdb_failed]:
             code, more = _launched(gdbext, line, core)
             codes.append(code)
             faults += more
