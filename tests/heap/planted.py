@@ -12,7 +12,7 @@ _ADDR_NO_RANDOMIZE = 0x40000
 
 
 def _fix_addresses(then):
-    """In 32 bits, about one random layout in some hundreds has a stale word that points into a lost block."""
+    """In 32 bits, a random layout can make a stale word point into a lost block, and so hide it."""
     ctypes.CDLL(None).personality(_ADDR_NO_RANDOMIZE)
     if then:
         then()
