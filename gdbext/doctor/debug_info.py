@@ -1,16 +1,15 @@
 """Whether gdb will find the types of a daemon and of its plugins."""
 
-import contextlib
 import os
 import re
-from typing import Dict, List, Optional, Set
+from typing import Dict, List, Set
 
 from gdbext import units
 from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host
 from gdbext.target import debug_files, procfs
 from gdbext.target.corefile import undeleted
-from gdbext.target.elf import BadElf, Elf
+from gdbext.target.elf import Elf, open_if_elf
 
 _CHECK = "debug info"
 # No command needs the types of a library that is installed for everyone.
@@ -50,16 +49,10 @@ def _own_files(pid: int) -> Dict[str, Elf]:
             and mapping.inode
             and not _SHARED_FOLDER.fullmatch(os.path.dirname(path))
         ):
-            file = _opened(mapping.link(pid)) or _opened(procfs.root(pid) + path)
+            file = open_if_elf(mapping.link(pid)) or open_if_elf(procfs.root(pid) + path)
             if file:
                 files.setdefault(path, file)
     return files
-
-
-def _opened(path: str) -> Optional[Elf]:
-    with contextlib.suppress(BadElf):
-        return Elf.open(path)
-    return None
 
 
 def _has_types(path: str, file: Elf, roots: Set[str], debug_folders: List[str]) -> bool:
@@ -69,5 +62,5 @@ def _has_types(path: str, file: Elf, roots: Set[str], debug_folders: List[str]) 
         for place in debug_files.places(path, file, folder)
         for root in roots
     ]
-    candidates = [file, *filter(None, map(_opened, places))]
+    candidates = [file, *filter(None, map(open_if_elf, places))]
     return any(other.has_dwarf() and other.build_id() == file.build_id() for other in candidates)

@@ -162,5 +162,13 @@ class Elf:
                     yield Symbol(value if kind == "tls" else value + bias, size, plain_name, kind, info > 15)
 
 
+def open_if_elf(path: str) -> Optional[Elf]:
+    """None if the file is missing, unreadable or of another kind."""
+    try:
+        return Elf.open(path)
+    except BadElf:
+        return None
+
+
 def _string_at(table: bytes, offset: int) -> str:
     return table[offset : table.find(b"\0", offset)].decode("utf-8", "backslashreplace")

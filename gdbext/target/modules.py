@@ -10,7 +10,7 @@ from typing import Callable, Dict, Iterator, List, Optional
 from gdbext.errors import Unreadable
 from gdbext.lazy import lazy
 from gdbext.target.corefile import DELETED
-from gdbext.target.elf import PF_X, PT_LOAD, BadElf, Elf, Symbol
+from gdbext.target.elf import PF_X, PT_LOAD, BadElf, Elf, Symbol, open_if_elf
 from gdbext.target.memory import Memory, Region
 
 # Where a mapped file may be on this machine, best first.
@@ -29,7 +29,7 @@ class Module:
             True  # it looks for a library by the loader's name, which may be a missing link
         )
         self.debug_path: Optional[str] = None  # a separate debug file that gdb found
-        for candidate in filter(None, map(_open, candidates)):
+        for candidate in filter(None, map(open_if_elf, candidates)):
             if header is None or _same_build(header, candidate):
                 self.file, self.wrong_file = candidate, None
                 break
@@ -56,7 +56,7 @@ class Module:
         )
 
     def _richest_file(self) -> Optional[Elf]:
-        return (_open(self.debug_path) if self.debug_path and self.file else None) or self.file
+        return (open_if_elf(self.debug_path) if self.debug_path and self.file else None) or self.file
 
     @lazy
     def has_dwarf(self) -> bool:
@@ -88,13 +88,6 @@ class Module:
         covering = [s for s in symbols[max(0, after - 8) : after] if address < s.address + max(s.size, 1)]
         # Of several aliases, the shortest is the one that the source uses.
         return min(covering, key=lambda s: (-s.address, len(s.name)), default=None)
-
-
-def _open(path: str) -> Optional[Elf]:
-    try:
-        return Elf.open(path)
-    except BadElf:
-        return None
 
 
 def _same_build(in_memory: Elf, on_disk: Elf) -> bool:

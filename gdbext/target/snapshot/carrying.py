@@ -11,7 +11,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 from gdbext.errors import Unreadable
 from gdbext.target import debug_files, procfs
 from gdbext.target.corefile import undeleted
-from gdbext.target.elf import BadElf, Buffer, Elf
+from gdbext.target.elf import BadElf, Buffer, Elf, open_if_elf
 from gdbext.target.procfs import Mapping
 from gdbext.target.snapshot import rebuilding
 from gdbext.target.snapshot.note import CarriedFile
@@ -53,9 +53,7 @@ def find(pid: int) -> List[Cargo]:
 
 
 def _opened(paths: Sequence[str]) -> Iterator[Elf]:
-    for path in paths:
-        with contextlib.suppress(BadElf):
-            yield Elf.open(path)
+    return filter(None, map(open_if_elf, paths))
 
 
 def _matching(header: Elf, paths: Sequence[str]) -> Iterator[Elf]:
