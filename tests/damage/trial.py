@@ -1,6 +1,5 @@
 """One damaged core, under every reading command, with caps on time and memory."""
 
-import json
 import os
 import random
 import re
@@ -13,6 +12,7 @@ from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs
 from tests.damage import wounds
 from tests.seg.lab import SEG, SegLab
+from tests.support import launcher
 from tests.support.launcher import Gdbext
 from tests.support.samples import Sample, built, gcore
 from tests.support.tools import LOADER
@@ -132,7 +132,7 @@ def run(seed, patients, gdbext, folder):
         batch += ["-ex", f"echo {_OPENED}", "-x", LOADER]
         batch += [part for line in lines for part in ("-ex", f"echo {_NEXT}\\n", "-ex", " ".join(line))]
         _, text, faults = _capped([*batch, "-ex", "echo survived"], _environment(gdbext))
-        records = [json.loads(line) for line in text.splitlines() if line.startswith('{"schema"')]
+        records = launcher.records(text)
         gdb_failed = "survived" not in text
         if gdb_failed:
             faults = []

@@ -2,10 +2,10 @@
 
 import collections
 import contextlib
-import json
 import random
 import threading
 
+from tests.support import launcher
 from tests.support.slurm_lab import CONDA, HOST, SlurmLab
 from tests.support.tools import wait_for
 
@@ -122,9 +122,7 @@ def test_no_rule_fires_under_churn(system_gdbext, tmp_path):
         try:
             for _ in range(12):
                 done = system_gdbext.batch(f"source {tmp_path}/looker.py", target=("-p", lab.pid))
-                looks += [
-                    json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"schema"')
-                ]
+                looks += launcher.records(done.stdout)
                 settled = [look for look in looks if not look["summary"]["provisional"]]
                 if len(settled) >= LOOKS and all(churn.done[action.__name__] for action in churn.actions):
                     break

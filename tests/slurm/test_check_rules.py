@@ -1,10 +1,9 @@
 """Each rule of slurm-check fires when its fault is written into a throwaway, real controller."""
 
-import json
-
 import pytest
 
 from gdbext.daemons.slurm.checks.run import RULES
+from tests.support import launcher
 from tests.support.slurm_lab import HOST, SlurmLab
 from tests.support.tools import wait_for
 
@@ -100,7 +99,7 @@ def looks(tmp_path_factory, system_gdbext):
         (folder / "script").write_text("\n".join([*script, "slurm-check --json", ""]))
         for _ in range(5):  # the scheduler may be inside when gdb attaches
             done = system_gdbext.batch(f"source {folder}/script", target=("-p", lab.pid))
-            records = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"schema"')]
+            records = launcher.records(done.stdout)
             assert len(records) == len(FAULTS) + 2, done.stderr
             if not records[0]["summary"]["provisional"]:
                 break

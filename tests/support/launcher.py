@@ -11,6 +11,11 @@ from tests.support.tools import GDBS, LOADER, ROOT, need
 PROMPT = "(gdb) "
 
 
+def records(output):
+    """The JSON records among all else that a gdb printed."""
+    return [json.loads(line) for line in output.splitlines() if line.startswith('{"schema"')]
+
+
 class Result:
     """A command's JSON record."""
 

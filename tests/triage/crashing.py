@@ -1,10 +1,10 @@
 """Cores of the crashing samples, and many of them explained by one gdb."""
 
-import json
 import subprocess
 
 import pytest
 
+from tests.support.launcher import records
 from tests.support.samples import allow_cores, built
 
 
@@ -30,10 +30,6 @@ def core_of(sample, command, folder):
         line = ["gdb", "-nx", "-batch", "-ex", "run < input", "-ex", "gcore core", program]
         subprocess.run(line, cwd=folder, capture_output=True)
     return core if core.exists() else pytest.fail(f"{sample} survived `{command}`")
-
-
-def records(output):
-    return [json.loads(line) for line in output.splitlines() if line.startswith('{"schema"')]
 
 
 def explain_all(gdbext, sample, cores):

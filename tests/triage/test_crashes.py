@@ -7,10 +7,10 @@ import signal
 
 import pytest
 
-from tests.support.launcher import Gdbext
+from tests.support.launcher import Gdbext, records
 from tests.support.samples import Sample, allow_cores, built, core_in, gcore
 from tests.support.tools import GDBS, ROOT
-from tests.triage.crashing import core_of, explain_all, records
+from tests.triage.crashing import core_of, explain_all
 
 SOURCE = (ROOT / "targets/faults/crashes.c").read_text().splitlines()
 # The cause, the function, the bad value there, and where that came from, as the sample's source has them.

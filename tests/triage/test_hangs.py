@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.launcher import records
 from tests.support.samples import Sample, crash_core, gcore
 from tests.support.tools import wait_for
-from tests.triage.crashing import records
 
 BRIEFLY = ("--watch", "0.3")
 

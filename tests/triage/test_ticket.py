@@ -7,9 +7,10 @@ import subprocess
 
 import pytest
 
+from tests.support.launcher import records
 from tests.support.samples import Sample, built
 from tests.support.slurm_lab import WITH_DWARF
-from tests.triage.crashing import core_of, records
+from tests.triage.crashing import core_of
 
 SECRETS = {
     "script": "SCRIPT7f3a91",
