@@ -41,7 +41,8 @@ class Record:
         _, offset, type_, bit_offset, bit_size = field
         if bit_size:
             bits = int.from_bytes(self.data[offset : offset + (bit_offset + bit_size + 7) // 8], "little")
-            return bits >> bit_offset & (1 << bit_size) - 1
+            value = bits >> bit_offset & (1 << bit_size) - 1
+            return value - (value >> bit_size - 1 << bit_size) if type_.signed else value
         return int.from_bytes(self.data[offset : offset + type_.size], "little", signed=type_.signed)
 
     def text(self, path: str = "", limit: int = 4096) -> str:
