@@ -6,11 +6,12 @@ from gdbext.heap.knowledge import Knowledge
 from gdbext.target.target import Target
 
 
-def _analyse(target: Target) -> Heap:
+def analyse(target: Target) -> Heap:
+    """For a caller that will change its tables. Others share `heap_of`."""
     daemon = recognise(target)
     return Heap(target, daemon.heap_knowledge() if daemon else Knowledge())
 
 
 def heap_of(target: Target) -> Heap:
     """Shared by every command until the process runs again. Raises Incomplete if there is no glibc heap."""
-    return target.derived(_analyse)
+    return target.derived(analyse)

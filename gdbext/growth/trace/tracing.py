@@ -4,7 +4,7 @@ import time
 from typing import Dict, NamedTuple, Optional
 
 from gdbext import console, units
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.heap import analyse, heap_of
 from gdbext.errors import Incomplete, UsageError
 from gdbext.growth.trace import choice, fates
 from gdbext.growth.trace.allocators import Allocators
@@ -12,7 +12,6 @@ from gdbext.growth.trace.choice import Choice
 from gdbext.growth.trace.pacing import Pacer
 from gdbext.growth.trace.sampling import PADDINGS, Sampler
 from gdbext.growth.trace.stacks import Stack
-from gdbext.heap.analysis import Heap
 from gdbext.report import Report, Row
 from gdbext.target import control as stops
 from gdbext.target.control import Breakpoints, Control, Stop
@@ -159,7 +158,7 @@ class _Trace:
             if sampler.samples:
                 with self._control.look(self._limits.pause) as target:
                     self._note_snapshot(target)
-                    heap = Heap(target, heap_of(target).knowledge)
+                    heap = analyse(target)
                     found = fates.survivors(heap, sampler.samples.values())
                     heap.report_problems(report)
         except (Incomplete, UsageError) as failure:
