@@ -23,6 +23,8 @@ def run(options: Options, report: Report) -> None:
     stored = options.read or options.output
     if options.html and stored and os.path.realpath(options.html) == os.path.realpath(stored):
         raise UsageError(f"the page would overwrite the samples in {stored}", "Give --html another file.")
+    if options.html:
+        html_page.require_writable(options.html)
     if options.read:
         _read(options, report)
     else:
@@ -50,10 +52,8 @@ def _watch(options: Options, report: Report) -> None:
                 "Give another file.",
             )
         watch = Watch(pid, Plan(options.every, options.count, _passed_on(options)), seen, file)
-        if options.html:
-            _present(
-                seen, watch, options.html, Report(report.command, report.target)
-            )  # a bad path is to fail now
+        if options.html:  # there is a page from the start
+            _present(seen, watch, options.html, Report(report.command, report.target))
 
         def after_sample() -> None:
             so_far = Report(report.command, report.target)

@@ -10,6 +10,7 @@ from gdbext.doctor.host import Host
 from gdbext.errors import UsageError
 from gdbext.target import procfs
 from gdbext.target.snapshot import kernel
+from gdbext.target.snapshot.pause import AlreadyTraced, wait_until_untraced
 
 _CHECK = "ptrace"
 _CAP_SYS_PTRACE = 1 << 19
@@ -32,11 +33,11 @@ def check(checkup: Checkup, host: Host, pid: Optional[int]) -> None:
         _try_a_child(),
     )
     if pid:
-        tracer = procfs.tracer_of(pid)
-        if tracer not in (0, os.getpid()):
-            message = f"process {pid} is already traced by process {tracer} ({procfs.stat(tracer).name})"
-            advice = "Detach that debugger, or `source` gdbext inside it."
-            checkup.error(_CHECK, "already-traced", message, advice)
+        try:
+            if procfs.tracer_of(pid) != os.getpid():  # inside gdb, we may be the tracer
+                wait_until_untraced(pid)
+        except AlreadyTraced as traced:
+            checkup.error(_CHECK, "already-traced", traced.message, traced.advice)
             return
         owners = {int(uid) for uid in procfs.status(pid)["Uid"].split()}
         rights = rights._replace(can_trace_daemon=_can_open_memory(pid), owns_daemon=owners == {os.geteuid()})

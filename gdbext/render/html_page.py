@@ -1,5 +1,6 @@
 """A report as one self-contained page: no scripts, and nothing fetched. Every string passes through `escape`."""
 
+import codecs
 import collections
 import contextlib
 import html
@@ -19,6 +20,7 @@ _MOST_ROWS = 200
 _FIRST_OF_A_KIND = 20
 _MOST_LABELLED_TILES = 150
 _SNIFFED_BYTES = 4096
+_BEFORE_MARKUP = b" \t\r\n" + codecs.BOM_UTF8
 _MOST_TILES = 20_000
 # Should escaping ever fail, the browser still runs and fetches nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -49,14 +51,14 @@ def render(report: Report, title: str, figures: Sequence[str] = ()) -> str:
 
 
 def require_writable(path: str) -> None:
-    """Before the work, which may take minutes. A slip of the keyboard must not replace a core or a program."""
+    """Before the work, which may take minutes. A slip of the keyboard must replace nothing but a page."""
     if os.path.isdir(path) or not os.access(
         path if os.path.exists(path) else os.path.dirname(path) or ".", os.W_OK
     ):
         raise UsageError(f"cannot write {path}", "Give a file in a folder that you may write to.")
     if os.path.isfile(path):
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            if b"\0" in file.read(_SNIFFED_BYTES):
+            if file.read(_SNIFFED_BYTES).lstrip(_BEFORE_MARKUP)[:1] not in (b"", b"<"):
                 raise UsageError(f"{path} exists and is not a page", "Give another path.")
 
 

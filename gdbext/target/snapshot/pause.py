@@ -37,6 +37,10 @@ class PauseTooLong(UsageError):
     pass
 
 
+class AlreadyTraced(UsageError):
+    pass
+
+
 class StoppedThread(NamedTuple):
     tid: int
     inner_tid: int  # as the process knows it
@@ -174,15 +178,16 @@ def wait_until_untraced(pid: int) -> None:
         tracer = procfs.tracer_of(pid)
         if not tracer:
             return
+        name = "another user's"  # with hidepid, /proc does not show it
         with contextlib.suppress(UsageError):
             name = procfs.stat(tracer).name
-            if name != _TRACER_NAME or time.monotonic() > give_up:
-                break
+        is_lasting = name != _TRACER_NAME or time.monotonic() > give_up
+        if is_lasting and procfs.tracer_of(pid) == tracer:  # else it has just ended
+            raise AlreadyTraced(
+                f"process {pid} is already traced by process {tracer} ({name})",
+                "Detach that debugger first, or `source` gdbext inside it.",
+            )
         time.sleep(0.01)
-    raise UsageError(
-        f"process {pid} is already traced by process {tracer} ({name})",
-        "Detach that debugger first, or `source` gdbext inside it.",
-    )
 
 
 def _stop_threads(pid: int, arch: Arch) -> List[StoppedThread]:
