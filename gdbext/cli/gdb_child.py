@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import ctypes
 import os
 import resource
 import select
@@ -14,13 +13,12 @@ from typing import BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequenc
 from gdbext.commands import declaration
 from gdbext.commands.launched import ALIVE
 from gdbext.errors import UsageError
-from gdbext.target import endings, procfs
+from gdbext.target import endings, procfs, syscalls
 
 PATIENCE_VARIABLE = "GDBEXT_GDB_TIMEOUT"
 _PATIENCE = "2m"
 _GRACE_SECONDS = 30  # for gdb to let the daemon go, once told to end
 _POLL_SECONDS = 0.2
-_PR_SET_PDEATHSIG = 1
 
 
 class Outcome(NamedTuple):
@@ -44,10 +42,9 @@ class GdbChild:
         self._patience = _patience()
         self._heard = b""
         self._told_to_end: Dict[int, float] = {}  # when each signal was first passed on
-        prctl = ctypes.CDLL(None).prctl
 
         def prepare() -> None:
-            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL if reads_core else signal.SIGTERM, 0, 0, 0)
+            syscalls.die_with_parent(signal.SIGKILL if reads_core else signal.SIGTERM)
             if controls:
                 endings.block()  # they wait for the command, which knows when it is safe to end
             else:
@@ -106,10 +103,9 @@ class GdbChild:
         if not self._heard:
             return time.monotonic()
         try:
-            fields = procfs.read(self._process.pid, "stat").rpartition(b") ")[2].split()
+            return procfs.stat(self._process.pid).cpu_seconds
         except UsageError:
             return 0
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def _is_overdue(self) -> bool:
         if not self._heard:

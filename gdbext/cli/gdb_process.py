@@ -15,6 +15,7 @@ from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs, Options
 from gdbext.commands.launched import REQUEST_VARIABLE, Request
 from gdbext.errors import UsageError
+from gdbext.target import syscalls
 
 _SETTINGS = (
     "set confirm off",
@@ -98,9 +99,7 @@ def _log() -> BinaryIO:
     try:
         return tempfile.TemporaryFile()
     except OSError:
-        from gdbext.target.snapshot import kernel
-
-        return open(kernel.memory_file("gdb.log"), "w+b")
+        return open(syscalls.memory_file("gdb.log"), "w+b")
 
 
 def _command_line(options: Options, target: Opened, controls: bool, has_terminal: bool) -> List[str]:

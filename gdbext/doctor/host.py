@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from typing import List, Optional
 
+from gdbext.target import procfs
+
 _PATIENCE = 20
 _INSTALLERS = ("apt-get", "dnf", "yum", "zypper")
 
@@ -28,11 +30,7 @@ class Host:
 
     def text(self, path: str) -> str:
         """Empty if there is no such file."""
-        try:
-            with open(self._root + path, "rb") as file:
-                return os.fsdecode(file.read()).strip()
-        except OSError:
-            return ""
+        return procfs.text_of(self._root + path)
 
     def sysctl(self, name: str) -> str:
         return self.text("/proc/sys/" + name.replace(".", "/"))

@@ -8,8 +8,7 @@ from gdbext import locations
 from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host
 from gdbext.errors import UsageError
-from gdbext.target import procfs
-from gdbext.target.snapshot import kernel
+from gdbext.target import procfs, syscalls
 from gdbext.target.snapshot.pause import AlreadyTraced, wait_until_untraced
 
 _CHECK = "ptrace"
@@ -49,12 +48,12 @@ def _try_a_child() -> bool:
     child = os.fork()
     if not child:
         try:
-            kernel.die_with_parent()
+            syscalls.die_with_parent()
             signal.pause()
         finally:
             os._exit(0)
     try:
-        kernel.seize(child)
+        syscalls.seize(child)
     except OSError:
         return False
     finally:
@@ -74,7 +73,7 @@ def _can_open_memory(pid: int) -> bool:
 
 
 def judge(checkup: Checkup, host: Host, rights: Rights, pid: Optional[int]) -> None:
-    scope = int(host.sysctl("kernel.yama.ptrace_scope") or 0)
+    scope = int(host.sysctl("syscalls.yama.ptrace_scope") or 0)
     again = f"sudo {locations.launcher()} doctor" + (f" -p {pid}" if pid else "")
     if scope >= 3:
         advice = "Only a reboot lowers it. Cores can still be read. For the next boot, find where it is set."
@@ -119,7 +118,7 @@ def _judge_limited(
     elif scope and rights.owns_daemon:
         message = f"Yama lets only root trace {whom} (ptrace_scope is {scope})"
         advice = (
-            f"Run gdbext as root, or lower that with `{host.as_root('sysctl kernel.yama.ptrace_scope=0')}`."
+            f"Run gdbext as root, or lower that with `{host.as_root('sysctl syscalls.yama.ptrace_scope=0')}`."
         )
         tell(_CHECK, "ptrace-yama", message, advice, again)
     elif not pid:

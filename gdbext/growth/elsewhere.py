@@ -16,8 +16,8 @@ COMMAND = "_census"
 _ARGUMENTS_VARIABLE = "GDBEXT_ARGUMENTS"
 # The arguments travel in the environment, as bytes, so that neither gdb nor a locale can change them.
 _LAUNCH = (
-    "import json, os; from gdbext.cli.main import main; from gdbext.target.snapshot import kernel; "
-    f"kernel.die_with_parent(); words = json.loads(os.environ.pop('{_ARGUMENTS_VARIABLE}')); "
+    "import json, os; from gdbext.cli.main import main; from gdbext.target import syscalls; "
+    f"syscalls.die_with_parent(); words = json.loads(os.environ.pop('{_ARGUMENTS_VARIABLE}')); "
     "os._exit(main([os.fsdecode(bytes.fromhex(word)) for word in words]))"
 )
 _PREFIX = "gdbext: "

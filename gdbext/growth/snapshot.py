@@ -8,8 +8,8 @@ from typing import BinaryIO, Iterator
 from gdbext import units
 from gdbext.errors import UsageError
 from gdbext.report import NOTE, Column, Report
-from gdbext.target import processes
-from gdbext.target.snapshot import kernel, taking
+from gdbext.target import processes, syscalls
+from gdbext.target.snapshot import taking
 
 _CARRIED = (
     Column("path", "FILE"),
@@ -89,7 +89,7 @@ def _whole_or_nothing(path: str) -> Iterator[BinaryIO]:
         if not name or (os.path.lexists(path) and not stat.S_ISREG(os.lstat(path).st_mode)):
             raise UsageError(f"cannot write {path}: it is not a regular file", "Give a file's name with -o.")
         try:
-            descriptor = os.open(folder or ".", kernel.O_TMPFILE | os.O_RDWR, 0o600)
+            descriptor = os.open(folder or ".", syscalls.O_TMPFILE | os.O_RDWR, 0o600)
         except OSError:  # NFS and Lustre have no files without a name
             descriptor = os.open(partial, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
         with open(descriptor, "r+b", buffering=0) as file:

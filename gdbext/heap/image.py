@@ -13,8 +13,8 @@ from gdbext.heap.kernel.tables import Span, reserve
 from gdbext.heap.ranges import Range
 from gdbext.target.corefile import CoreFile
 from gdbext.target.memory import Region
-from gdbext.target.snapshot.kernel import SEEK_DATA, SEEK_HOLE
 from gdbext.target.snapshot.pages import PageMap
+from gdbext.target.syscalls import SEEK_DATA, SEEK_HOLE
 from gdbext.target.target import Target
 
 _PIECE = 1 << 22

@@ -10,8 +10,6 @@ from gdbext.errors import UsageError
 from gdbext.target import open_files, procfs
 from gdbext.target.open_files import OpenFile, PipeEnd
 
-_TICKS = os.sysconf("SC_CLK_TCK")
-
 
 class Limit(NamedTuple):
     soft: Optional[int]  # None is unlimited
@@ -81,12 +79,12 @@ def read(pid: int) -> ProcessFacts:
         host=os.uname().nodename,
         boot_id=_boot_id(),
         start_ticks=process.start_ticks,
-        started_at=round(booted_at + process.start_ticks / _TICKS, 2),
+        started_at=round(booted_at + process.start_ticks / procfs.TICKS, 2),
         taken_at=now,
         rss_bytes=procfs.kilobytes(status.get("VmRSS")),
         swap_bytes=procfs.kilobytes(status.get("VmSwap")),
         virtual_bytes=procfs.kilobytes(status.get("VmSize")),
-        cpu_seconds=process.cpu_ticks / _TICKS,
+        cpu_seconds=process.cpu_seconds,
         limits=limits_of(thread),
         threads=threads,
         children=children,
@@ -98,11 +96,7 @@ def read(pid: int) -> ProcessFacts:
 
 
 def _boot_id() -> str:
-    try:
-        with open("/proc/sys/kernel/random/boot_id") as file:
-            return file.read().strip()
-    except OSError:
-        return ""
+    return procfs.text_of("/proc/sys/kernel/random/boot_id")
 
 
 def limits_of(pid: int) -> Dict[str, Limit]:
@@ -125,7 +119,7 @@ def _threads(pid: int) -> Iterator[ThreadFacts]:
                 inner_tid=procfs.inner_id(status),
                 name=thread.name,
                 state=thread.state,
-                cpu_seconds=thread.cpu_ticks / _TICKS,
+                cpu_seconds=thread.cpu_seconds,
                 context_switches=int(status.get("voluntary_ctxt_switches", 0)),
                 waits_in=_if_allowed(tid, "wchan").lstrip("0"),
                 system_call=[

@@ -14,8 +14,7 @@ import warnings
 from typing import Any, Dict, Optional
 
 from gdbext.errors import GdbextError, Incomplete
-from gdbext.target import endings, leftovers, procfs
-from gdbext.target.snapshot import kernel
+from gdbext.target import endings, leftovers, procfs, syscalls
 
 _POLL_SECONDS = 0.05
 _REPEAT_SECONDS = 2.0  # a SIGCONT from elsewhere cancels a pending SIGSTOP
@@ -106,7 +105,7 @@ class _Service:
     def _stand_apart(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, (*endings.SIGNALS, signal.SIGPIPE))
         os.setsid()
-        kernel.set_name("trap-keeper")  # without "gdb", so that `pkill -9 gdb` spares it
+        syscalls.set_name("trap-keeper")  # without "gdb", so that `pkill -9 gdb` spares it
         for descriptor in map(int, os.listdir("/proc/self/fd")):
             if descriptor not in (self._channel.fileno(), self._memory):
                 with contextlib.suppress(OSError):

@@ -7,6 +7,7 @@ from gdbext.errors import Unreadable, UsageError
 from gdbext.target.arch import Arch, for_elf_machine
 from gdbext.target.memory import Memory, Region, decode
 
+TICKS = os.sysconf("SC_CLK_TCK")  # in a second
 _BLOCK = 1 << 14
 _CACHED_BLOCKS = 1 << 13
 
@@ -17,6 +18,15 @@ def read(pid: int, name: str, limit: int = -1) -> bytes:
             return file.read(limit)
     except OSError as error:
         raise cannot_open(pid, error) from None
+
+
+def text_of(path: str) -> str:
+    """A small file of the kernel's or the host's; empty if there is none."""
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read()).strip()
+    except OSError:
+        return ""
 
 
 def cannot_open(pid: int, error: OSError) -> UsageError:
@@ -49,7 +59,7 @@ class Stat(NamedTuple):
     name: str
     state: str
     parent: int
-    cpu_ticks: int
+    cpu_seconds: float
     threads: int
     start_ticks: int
 
@@ -61,7 +71,9 @@ def stat(pid: int, tid: Optional[int] = None) -> Stat:
         raise exited(pid)
     state, *words = rest.decode().split()
     numbers = [int(word) for word in words[:19]]
-    return Stat(decode(name), state, numbers[0], numbers[10] + numbers[11], numbers[16], numbers[18])
+    return Stat(
+        decode(name), state, numbers[0], (numbers[10] + numbers[11]) / TICKS, numbers[16], numbers[18]
+    )
 
 
 def numbered(pid: int, folder: str) -> List[int]:

@@ -8,7 +8,8 @@ from typing import BinaryIO, Iterator, Optional, Union
 
 from gdbext import units
 from gdbext.errors import UsageError
-from gdbext.target.snapshot import kernel
+from gdbext.target import syscalls
+from gdbext.target.procfs import text_of
 
 _BLOCK = 1 << 16
 _ZEROS = bytes(_BLOCK)
@@ -18,27 +19,19 @@ _CGROUP_V1 = ("/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "tota
 _CGROUP_V2 = ("", "memory.max", "memory.current", "(?:in)?active_file")
 
 
-def _text(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read())
-    except OSError:
-        return ""
-
-
 def available_memory() -> int:
     """What we may still use without swapping: the least that the host and our cgroups allow."""
     return max(0, min([host_room(), *cgroup_room("self")]))
 
 
 def host_room() -> int:
-    available = re.search(r"^MemAvailable: +(\d+)", _text("/proc/meminfo"), re.M)
+    available = re.search(r"^MemAvailable: +(\d+)", text_of("/proc/meminfo"), re.M)
     return int(available.group(1)) * 1024 if available else 0
 
 
 def cgroup_room(pid: Union[int, str]) -> Iterator[int]:
     """What each of a process's cgroups that has a limit still allows."""
-    for controllers, path in re.findall(r"^\d+:([^:]*):(/.*)", _text(f"/proc/{pid}/cgroup"), re.M):
+    for controllers, path in re.findall(r"^\d+:([^:]*):(/.*)", text_of(f"/proc/{pid}/cgroup"), re.M):
         if controllers and "memory" not in controllers.split(","):
             continue
         mount, limit_file, use_file, cache = _CGROUP_V1 if controllers else _CGROUP_V2
@@ -46,9 +39,9 @@ def cgroup_room(pid: Union[int, str]) -> Iterator[int]:
         for depth in range(len(names), 0, -1):
             folder = _CGROUPS + mount + "/".join(names[:depth])
             with contextlib.suppress(ValueError):  # no limit at this level
-                room = int(_text(f"{folder}/{limit_file}")) - int(_text(f"{folder}/{use_file}"))
+                room = int(text_of(f"{folder}/{limit_file}")) - int(text_of(f"{folder}/{use_file}"))
                 yield room + sum(
-                    map(int, re.findall(rf"^{cache} (\d+)", _text(f"{folder}/memory.stat"), re.M))
+                    map(int, re.findall(rf"^{cache} (\d+)", text_of(f"{folder}/memory.stat"), re.M))
                 )
 
 
@@ -59,7 +52,7 @@ def fits_in_memory(size: int) -> bool:
 
 def free_space(file: int) -> Optional[int]:
     """None where the file system does not say."""
-    if kernel.is_in_ram(file):
+    if syscalls.is_in_ram(file):
         in_ram = available_memory() // 2
         status = os.fstatvfs(file)
         return min(in_ram, status.f_bavail * status.f_frsize) if status.f_blocks else in_ram
@@ -72,7 +65,7 @@ def unnamed_file(data_bytes: int, apparent_bytes: int) -> BinaryIO:
     if fits_in_memory(apparent_bytes):
         with contextlib.suppress(OSError):
             # Its name must be its own, as files are told apart by what their links in /proc say.
-            return open(kernel.memory_file(f"gdbext-{os.urandom(6).hex()}"), "r+b", buffering=0)
+            return open(syscalls.memory_file(f"gdbext-{os.urandom(6).hex()}"), "r+b", buffering=0)
     chosen = os.environ.get("TMPDIR")
     folders = [chosen] if chosen else ["/var/tmp", "/tmp"]
     for folder in folders:

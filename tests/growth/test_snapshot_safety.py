@@ -130,7 +130,7 @@ def test_a_pause_that_would_be_too_long_is_refused_beforehand(system_gdbext, tmp
 
 def test_short_of_memory_it_streams_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(scratch, "available_memory", lambda: 40 * MB)
-    monkeypatch.setattr(scratch.kernel, "is_in_ram", lambda file: False)
+    monkeypatch.setattr(scratch.syscalls, "is_in_ram", lambda file: False)
     report = Report("snapshot")
     with subject("dense=32") as sample:
         store(sample.pid, str(tmp_path / "core"), 60, False, report)
@@ -168,7 +168,7 @@ def test_a_cgroup_limits_the_available_memory(monkeypatch, membership, files):
     texts["/sys/fs/cgroup/slice/memory.stat"] = "anon 750\nactive_file 20\ninactive_file 30\n"
     texts["/sys/fs/cgroup/memory/slice/memory.stat"] = "active_file 1\ntotal_active_file 50\n"
     texts.update({"/proc/meminfo": "MemAvailable:  5 kB\n", "/proc/self/cgroup": membership + "\n"})
-    monkeypatch.setattr(scratch, "_text", lambda path: texts.get(path, ""))
+    monkeypatch.setattr(scratch, "text_of", lambda path: texts.get(path, ""))
     assert scratch.available_memory() == 150
 
 
@@ -205,7 +205,7 @@ def test_a_write_that_fails_midway_keeps_the_older_file(system_gdbext, tmp_path,
 @pytest.mark.parametrize("has_unnamed_files", [True, False])
 def test_an_older_file_is_replaced_by_a_private_one(tmp_path, monkeypatch, has_unnamed_files):
     if not has_unnamed_files:
-        monkeypatch.setattr(scratch.kernel, "O_TMPFILE", os.O_DIRECTORY)
+        monkeypatch.setattr(scratch.syscalls, "O_TMPFILE", os.O_DIRECTORY)
     (tmp_path / "core").write_text("older")
     with subject() as sample:
         store(sample.pid, str(tmp_path / "core"), 60, False, Report("snapshot"))
@@ -310,7 +310,7 @@ def test_a_dead_file_server_does_not_hang_the_listing_of_files(tmp_path, monkeyp
 
 
 def test_what_is_in_swap_is_fetched_before_the_pause(tmp_path, monkeypatch):
-    real_status, real_read = procfs.status, scratch.kernel.read_spans
+    real_status, real_read = procfs.status, scratch.syscalls.read_spans
 
     def logged_read(pid, spans, destination):
         done = real_read(pid, spans, destination)
@@ -319,7 +319,7 @@ def test_what_is_in_swap_is_fetched_before_the_pause(tmp_path, monkeypatch):
         return done
 
     monkeypatch.setattr(procfs, "status", lambda pid: {**real_status(pid), "VmSwap": "1024 kB"})
-    monkeypatch.setattr(scratch.kernel, "read_spans", logged_read)
+    monkeypatch.setattr(scratch.syscalls, "read_spans", logged_read)
     with subject("dense=64") as sample:
         store(sample.pid, str(tmp_path / "core"), 60, False, Report("snapshot"))
     assert sum(map(int, (tmp_path / "reads").read_text().split())) > 64 * MB

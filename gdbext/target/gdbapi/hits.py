@@ -7,11 +7,11 @@ from typing import Dict, List, Optional, Tuple
 import gdb
 
 from gdbext.errors import Incomplete, Unreadable
+from gdbext.target import syscalls
 from gdbext.target.control import Caller, Hit
 from gdbext.target.corefile import NT_PRSTATUS
 from gdbext.target.debugger import SourceLine
 from gdbext.target.memory import Memory
-from gdbext.target.snapshot import kernel
 
 # The registers of a function's arguments and result. Where there are none, arguments are on the stack.
 _CONVENTIONS: Dict[str, Tuple[Tuple[str, ...], str]] = {
@@ -52,7 +52,7 @@ class GdbHit(Hit):
     def register(self, name: str) -> int:
         if not self._registers:
             # Straight from the kernel: gdb would build a frame first, which doubles the cost of a hit.
-            data = kernel.register_set(self.tid, NT_PRSTATUS)
+            data = syscalls.register_set(self.tid, NT_PRSTATUS)
             if data is None:
                 raise ThreadGone(f"thread {self.tid} ended at a breakpoint")
             self._registers = self._memory.arch.unpack_registers(data)

@@ -9,10 +9,9 @@ import threading
 import time
 from typing import Callable, Iterator, List, NamedTuple, Sequence, Tuple
 
-from gdbext.target import scratch
-from gdbext.target.snapshot import kernel
-from gdbext.target.snapshot.kernel import Span
+from gdbext.target import scratch, syscalls
 from gdbext.target.snapshot.pages import PAGE
+from gdbext.target.syscalls import Span
 
 Piece = Tuple[int, int, int]  # an address, a length, and its offset in the core file
 
@@ -38,7 +37,7 @@ def batches(pieces: Sequence[Piece]) -> Iterator[Batch]:
             part = min(length, _BATCH_BYTES - size)
             batch.append((address, part, offset))
             address, length, offset, size = address + part, length - part, offset + part, size + part
-            if size == _BATCH_BYTES or len(batch) == kernel.MOST_SPANS:
+            if size == _BATCH_BYTES or len(batch) == syscalls.MOST_SPANS:
                 yield Batch(position, size, batch)
                 position, size, batch = position + size, 0, []
     if batch:
@@ -53,7 +52,7 @@ class _Buffer:
         self.address = start + -start % _HUGE_PAGE
         self.view = memoryview(self._map)[self.address - start :]
         with contextlib.suppress(OSError):
-            kernel.advise(self.address, size, kernel.MADV_HUGEPAGE)
+            syscalls.advise(self.address, size, syscalls.MADV_HUGEPAGE)
 
     def touch(self, size: int) -> None:
         """Page faults would otherwise triple the pause."""
@@ -65,7 +64,7 @@ class _Buffer:
         destination, first = self.address + position, 0
         end = destination + batch.size
         while destination < end:
-            done = kernel.read_spans(pid, spans[first:], destination)
+            done = syscalls.read_spans(pid, spans[first:], destination)
             if not done:
                 done = PAGE
                 ctypes.memset(destination, 0, PAGE)
@@ -148,7 +147,7 @@ class ThroughRam(Copier):
         for batch in self._batches:
             self._buffer.write(batch.position, self._file, batch)
             # The file may be in RAM too, and there must be room for one copy only.
-            kernel.advise(self._buffer.address + batch.position, batch.size, kernel.MADV_DONTNEED)
+            syscalls.advise(self._buffer.address + batch.position, batch.size, syscalls.MADV_DONTNEED)
 
 
 class Streamed(Copier):

@@ -12,7 +12,7 @@ from typing import Iterator, List, NamedTuple, Optional, Set
 from gdbext.target import procfs
 from gdbext.target.corefile import DELETED
 from gdbext.target.procfs import Mapping
-from gdbext.target.snapshot.kernel import SEEK_DATA, SEEK_HOLE, Span
+from gdbext.target.syscalls import SEEK_DATA, SEEK_HOLE, Span
 
 PAGE = 4096
 # A file mapping above this size is left to its file, unless the process has private changes in it.

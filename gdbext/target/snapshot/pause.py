@@ -19,10 +19,9 @@ from typing import Any, Callable, Dict, List, NamedTuple, Optional, Set, Tuple, 
 
 from gdbext import units
 from gdbext.errors import GdbextError, UsageError
-from gdbext.target import procfs
+from gdbext.target import procfs, syscalls
 from gdbext.target.arch import Arch
 from gdbext.target.corefile import NT_PRSTATUS
-from gdbext.target.snapshot import kernel
 
 T = TypeVar("T")
 
@@ -57,7 +56,7 @@ class Tracer:
         self._pipe = pipe
         self._arch = procfs.arch(procfs.live_thread(pid))
         self._is_contained = procfs.inner_id(procfs.status(pid)) != pid
-        self._timer = kernel.KillTimer()
+        self._timer = syscalls.KillTimer()
 
     def pause(self, work: Callable[[List[StoppedThread]], T]) -> Tuple[T, float]:
         """What `work` returns while every thread is stopped, and the seconds that they were."""
@@ -129,11 +128,11 @@ def in_tracer(pid: int, max_pause: float, work: Callable[[Tracer], T]) -> T:
 
 def _serve(parent: int, pipe: int, work: Callable[[], object]) -> None:
     os.setsid()  # out of reach of Ctrl-Z
-    kernel.die_with_parent()
+    syscalls.die_with_parent()
     if os.getppid() != parent:
         return
     gc.disable()
-    kernel.set_name(_TRACER_NAME)
+    syscalls.set_name(_TRACER_NAME)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # gdb's handler would tell the parent of every stop
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
@@ -204,7 +203,7 @@ def _stop_threads(pid: int, arch: Arch) -> List[StoppedThread]:
             if tid not in seized and _seize(tid):
                 seized.add(tid)
         for tid in seized.intersection(awaited):
-            registers = kernel.register_set(tid, NT_PRSTATUS)
+            registers = syscalls.register_set(tid, NT_PRSTATUS)
             stuck = registers is None and time.monotonic() > patience
             registers = _registers_in_kernel(tid, arch) if stuck else registers
             if registers:
@@ -218,7 +217,7 @@ def _stop_threads(pid: int, arch: Arch) -> List[StoppedThread]:
 
 def _seize(tid: int) -> bool:
     try:
-        kernel.seize(tid)
+        syscalls.seize(tid)
     except OSError as error:
         if isinstance(error, ProcessLookupError) or procfs.has_ended(tid):
             return False

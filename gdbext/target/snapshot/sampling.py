@@ -7,8 +7,8 @@ from gdbext.errors import Incomplete, Unreadable, UsageError
 from gdbext.target import facts, procfs
 from gdbext.target.facts import ProcessFacts
 from gdbext.target.memory import Memory, Region
-from gdbext.target.snapshot.kernel import Span
 from gdbext.target.snapshot.pause import StoppedThread, Tracer, in_tracer
+from gdbext.target.syscalls import Span
 
 _MAX_PAUSE = 1.0
 _MOST_STACK_BYTES = 1 << 18  # of each thread, from its stack pointer up

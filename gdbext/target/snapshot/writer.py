@@ -4,10 +4,10 @@ import os
 import struct
 from typing import Dict, Iterator, List, NamedTuple, Sequence
 
-from gdbext.target import corefile, elf, procfs
+from gdbext.target import corefile, elf, procfs, syscalls
 from gdbext.target.arch import Arch
 from gdbext.target.elf import Note, Segment
-from gdbext.target.snapshot import kernel, note
+from gdbext.target.snapshot import note
 from gdbext.target.snapshot.copying import Piece
 from gdbext.target.snapshot.pages import PAGE, Planned
 from gdbext.target.snapshot.pause import StoppedThread
@@ -70,7 +70,7 @@ def header_room(planned: Sequence[Planned], threads: int, own_note_bytes: int) -
     segments = sum(2 + entry.stored_bytes // _LARGEST_HOLE for entry in planned)
     names = sum(4 * len(entry.mapping.name) for entry in planned)
     return round_up(
-        4 * PAGE + 64 * segments + names + threads * 2 * kernel.LARGEST_REGISTER_SET + own_note_bytes
+        4 * PAGE + 64 * segments + names + threads * 2 * syscalls.LARGEST_REGISTER_SET + own_note_bytes
     )
 
 
@@ -78,7 +78,7 @@ def extra_registers(thread: StoppedThread, arch: Arch) -> List[Note]:
     """Needs the thread stopped."""
     notes = []
     for note_type in (_NT_FPREGSET, *arch.register_notes, _NT_X86_XSTATE):
-        data = None if thread.stuck else kernel.register_set(thread.tid, note_type)
+        data = None if thread.stuck else syscalls.register_set(thread.tid, note_type)
         if data and note_type == _NT_X86_XSTATE:
             notes += _portable_xstate(data)
         elif data:

@@ -72,8 +72,8 @@ def is_in_ram(file: int) -> bool:
     return status[0] in _RAM_FILE_SYSTEMS
 
 
-def die_with_parent() -> None:
-    _call("prctl", _PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+def die_with_parent(by: signal.Signals = signal.SIGKILL) -> None:
+    _call("prctl", _PR_SET_PDEATHSIG, int(by), 0, 0, 0)
 
 
 def set_name(name: str) -> None:
