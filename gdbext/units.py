@@ -1,5 +1,7 @@
 """Numbers as people write them."""
 
+import signal
+import time
 from typing import Iterable, Iterator, Sequence, Tuple
 
 
@@ -12,6 +14,25 @@ def size(count: float) -> str:
         if abs(count) < 999.95:
             return f"{count:.1f} {unit}"
     return f"{count / 1000:.1f} PB"
+
+
+def signed_size(count: float) -> str:
+    return ("+" if count > 0 else "") + size(count)
+
+
+def amount(count: int, blocks: int) -> str:
+    return f"{size(count)} in {plural(blocks, 'block')}"
+
+
+def clock(epoch: float) -> str:
+    try:
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(epoch))
+    except (OverflowError, OSError, ValueError):  # damaged memory holds any number
+        return str(epoch)
+
+
+def signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
 def duration(seconds: float) -> str:

@@ -178,14 +178,12 @@ def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> 
             "gdb was killed", check if controls else "If the kernel did it, memory ran out: see `dmesg`."
         )
     if outcome.returncode < 0 or fatal:
-        return UsageError(f"gdb crashed: {said if fatal else _signal_name(-outcome.returncode)}", damaged)
+        return UsageError(
+            f"gdb crashed: {said if fatal else units.signal_name(-outcome.returncode)}", damaged
+        )
     if outcome.has_opened:
         return UsageError(f"gdb ended before the command did: {said}", another)
     return UsageError(
         f"gdb could not open the target: {said}",
         "`gdbext doctor` checks gdb; GDBEXT_DEBUG=gdb shows all it said.",
     )
-
-
-def _signal_name(number: int) -> str:
-    return next((known.name for known in signal.Signals if known == number), f"signal {number}")

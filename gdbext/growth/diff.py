@@ -32,7 +32,7 @@ def compare(target: Target, old_path: str, interval: Optional[float], report: Re
     elapsed = new.taken_at - old.taken_at
     growth = Growth([old, new], interval or (elapsed if is_same_run and elapsed > 0 else None))
     report.summary.update(old_core=os.path.abspath(old_path), same_run=is_same_run)
-    span = f"{showing.clock(old.taken_at)} to {showing.clock(new.taken_at)}"
+    span = f"{units.clock(old.taken_at)} to {units.clock(new.taken_at)}"
     report.say(f"{new.program}, {span}" + (f" ({units.duration(growth.seconds)})" if growth.seconds else ""))
     showing.show_totals(growth, report)
     showing.add_problems(old, report, f"{old_path}: ")

@@ -5,7 +5,7 @@ from typing import List, NamedTuple, Optional
 
 from gdbext import units
 from gdbext.errors import UsageError
-from gdbext.growth import judging, showing
+from gdbext.growth import judging
 from gdbext.growth.census import GLOBAL, Room
 from gdbext.growth.judging import Growth, Judged
 from gdbext.growth.series import Series
@@ -69,7 +69,7 @@ def _report_forecast(growth: Growth, forecasts: List[Forecast], left: str, repor
     report.summary.update(remaining_seconds=round(seconds), growth_bytes_per_hour=rate)
     when = "more than 10 years"
     if seconds < _NEVER:
-        when = f"{units.duration(seconds)}, until {showing.clock(growth.new.taken_at + seconds)[:-3]}"
+        when = f"{units.duration(seconds)}, until {units.clock(growth.new.taken_at + seconds)[:-3]}"
     proviso = f", if the {growth.load_name} keep rising" * is_load
     outlook = f"{units.size(rate)} an hour, the {left} will last {when}{proviso}"
     if seconds < _SOON:

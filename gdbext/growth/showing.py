@@ -1,6 +1,5 @@
 """What `leak-diff` and `leak-watch` both report: the totals, the groups, and the findings about them."""
 
-import time
 from typing import Dict, Optional, Sequence
 
 from gdbext import damage, units
@@ -19,17 +18,6 @@ _TOTALS = (
     ("reachable_bytes", "  reachable"),
     ("free_bytes", "heap free"),
 )
-
-
-def clock(epoch: float) -> str:
-    try:
-        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(epoch))
-    except (OverflowError, OSError, ValueError):
-        return str(epoch)
-
-
-def signed_size(count: float) -> str:
-    return ("+" if count > 0 else "") + units.size(count)
 
 
 def _signed_count(count: float) -> str:
@@ -59,7 +47,9 @@ def show_totals(growth: Growth, report: Report) -> None:
             continue
         change[key] = after - before
         rates[key] = rate = growth.per_hour(after - before)
-        plain, signed = ("{:,}".format, _signed_count) if key in growth.loads else (units.size, signed_size)
+        plain, signed = (
+            ("{:,}".format, _signed_count) if key in growth.loads else (units.size, units.signed_size)
+        )
         cells = (
             label,
             plain(before),
@@ -150,7 +140,7 @@ def _grew(growth: Growth, group: Judged, detail: str = "") -> str:
         f"{group.series.name} grew {'steadily ' * group.is_steady}by {units.size(group.grown_bytes)}{detail}"
     )
     if group.steady_since:
-        text += f" since {clock(growth.times[group.steady_since])}"
+        text += f" since {units.clock(growth.times[group.steady_since])}"
     return text if group.bytes_per_hour is None else f"{text} ({units.size(group.bytes_per_hour)} an hour)"
 
 

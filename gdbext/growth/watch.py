@@ -125,9 +125,9 @@ def _progress(census: Census, previous: Optional[Census]) -> str:
         if size is not None:
             change = 0 if earlier is None else size - earlier
             parts.append(
-                f"{units.size(size)} {label}" + (f" ({showing.signed_size(change)})" if change else "")
+                f"{units.size(size)} {label}" + (f" ({units.signed_size(change)})" if change else "")
             )
-    return f"{showing.clock(census.taken_at)[-8:]}  {', '.join(parts)}"
+    return f"{units.clock(census.taken_at)[-8:]}  {', '.join(parts)}"
 
 
 def _tell(message: str) -> None:

@@ -44,7 +44,7 @@ def describe(history: History, report: Report) -> List[Chart]:
         growth = Growth(censuses, seconds if seconds > 0 else None)
         report.say(
             f"{growth.new.program}, pid {growth.new.pid}: {history.samples:,} samples from "
-            f"{showing.clock(growth.old.taken_at)} to {showing.clock(growth.new.taken_at)} "
+            f"{units.clock(growth.old.taken_at)} to {units.clock(growth.new.taken_at)} "
             f"({units.duration(seconds)})"
         )
         showing.show_totals(growth, report)

@@ -1,6 +1,5 @@
 """One value of a table, as people read it."""
 
-import time
 from typing import Any, Callable, Dict, List, Sequence, Tuple
 
 from gdbext import units
@@ -18,13 +17,6 @@ def _text(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
 
 
-def _time(epoch: float) -> str:
-    try:
-        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(epoch)) if epoch else ""
-    except (OverflowError, OSError, ValueError):  # damaged memory holds any number
-        return str(epoch)
-
-
 FORMATS: Dict[str, Callable[[Any], str]] = {
     "text": _text,
     "id": str,
@@ -32,9 +24,9 @@ FORMATS: Dict[str, Callable[[Any], str]] = {
     "count": "{:,}".format,
     "change": "{:+,}".format,
     "bytes": units.size,
-    "bytes-change": lambda count: ("+" if count > 0 else "") + units.size(count),
+    "bytes-change": units.signed_size,
     "seconds": units.duration,
-    "time": _time,
+    "time": lambda epoch: units.clock(epoch) if epoch else "",
     "share": "{:.1%}".format,  # of a fraction from 0 to 1
     "bar": lambda share: "#" * round(min(max(share, 0), 1) * BAR_WIDTH),
 }

@@ -193,7 +193,7 @@ class _Trace:
 
 
 def _amount(chosen: Choice) -> str:
-    amount = f"{units.size(chosen.bytes)} in {units.plural(chosen.blocks, 'block')}"
+    amount = units.amount(chosen.bytes, chosen.blocks)
     return f"{amount} lost" if chosen.group.kind == choice.LEAK else amount
 
 

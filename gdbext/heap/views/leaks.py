@@ -3,7 +3,7 @@
 from gdbext import units
 from gdbext.heap import contents
 from gdbext.heap.analysis import Heap, Leak
-from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, amount, counted, hedged, share
+from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, counted, hedged, share
 from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
 
 _DETAILED = 3
@@ -28,10 +28,12 @@ def show(heap: Heap, report: Report, warn_from_bytes: int = 0) -> None:
     leaks = heap.leaks()
     blocks, size = sum(leak.blocks for leak in leaks), sum(leak.bytes for leak in leaks)
     report.summary.update(leaked_blocks=blocks, leaked_bytes=size)
-    in_use = amount(totals.used_bytes, totals.used_blocks)
+    in_use = units.amount(totals.used_bytes, totals.used_blocks)
     if leaks:
         part = share(size, totals.used_bytes)
-        report.say(f"Lost: {amount(size, blocks)}, {part:.1%} of the {units.size(totals.used_bytes)} in use.")
+        report.say(
+            f"Lost: {units.amount(size, blocks)}, {part:.1%} of the {units.size(totals.used_bytes)} in use."
+        )
     elif report.status != "clean":
         report.say(f"No lost block among the {in_use} that could be read.")
     else:
@@ -63,7 +65,7 @@ def _row(heap: Heap, leak: Leak) -> Row:
 def _details(row: Row) -> Listing:
     lines = [f"evidence  {row['evidence']}"]
     lines += [
-        f"holds     {each['name']}: {amount(each['bytes'], each['blocks'])}"
+        f"holds     {each['name']}: {units.amount(each['bytes'], each['blocks'])}"
         for each in row["holds"][:_HOLDS_SHOWN]
     ]
     lines += [f"sample    {each['address']}  {each['contents']}" for each in row["samples"][:2]]
@@ -77,7 +79,7 @@ def _find(report: Report, largest: Leak, blocks: int, size: int, severity: str) 
     report.find(
         "leak",
         severity,
-        f"nothing leads to {amount(size, blocks)}; {units.size(largest.bytes)} of that is "
+        f"nothing leads to {units.amount(size, blocks)}; {units.size(largest.bytes)} of that is "
         f"{counted(largest.direct_blocks, largest.name, largest.guess)}"
         + (" and what they hold" if largest.holds else ""),
         advice,

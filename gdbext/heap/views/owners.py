@@ -6,7 +6,7 @@ from typing import Iterator, List, Optional
 from gdbext import units
 from gdbext.errors import UsageError
 from gdbext.heap.analysis import Heap, Owner
-from gdbext.heap.views.shared import BLOCKS, BYTES, SHARE, amount, share
+from gdbext.heap.views.shared import BLOCKS, BYTES, SHARE, share
 from gdbext.report import Column, Report, Row
 
 _SMALLEST_SHARE = 0.01
@@ -31,8 +31,8 @@ def show(
     report.summary.update(used_blocks=totals.used_blocks, used_bytes=totals.used_bytes)
     report.summary.update(reachable_blocks=everything.blocks, reachable_bytes=everything.bytes)
     report.summary.update(unreachable_blocks=lost[0], unreachable_bytes=lost[1])
-    rest = f" No owner: {amount(lost[1], lost[0])}; see `leak-scan`." if lost[0] else ""
-    report.say(f"Reachable: {amount(everything.bytes, everything.blocks)}.{rest}")
+    rest = f" No owner: {units.amount(lost[1], lost[0])}; see `leak-scan`." if lost[0] else ""
+    report.say(f"Reachable: {units.amount(everything.bytes, everything.blocks)}.{rest}")
     tops = [_named(everything, below)] if below else everything.children
     whole = sum(top.bytes for top in tops)
     least = int(whole * _SMALLEST_SHARE) if least_bytes is None else least_bytes

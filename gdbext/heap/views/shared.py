@@ -1,6 +1,5 @@
 """What several of the memory commands show alike."""
 
-from gdbext import units
 from gdbext.report import Column
 
 BLOCKS = Column("blocks", "BLOCKS", "count")
@@ -11,10 +10,6 @@ GUESS = Column("guess", "GUESS", "flag", optional=True)
 
 def share(part: int, whole: int) -> float:
     return round(part / whole, 4) if whole else 0.0
-
-
-def amount(size: int, blocks: int) -> str:
-    return f"{units.size(size)} in {units.plural(blocks, 'block')}"
 
 
 def counted(count: int, name: str, guess: bool) -> str:

@@ -3,7 +3,7 @@
 from gdbext import units
 from gdbext.heap import contents, footprint
 from gdbext.heap.analysis import Heap
-from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, amount, share
+from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, share
 from gdbext.report import NOTE, WARNING, Column, Report
 
 _NEARLY_FULL = 0.8
@@ -27,7 +27,7 @@ def show_footprint(heap: Heap, report: Report) -> None:
     swapped = f"{units.size(facts.swap_bytes)} swapped out; " if facts and facts.swap_bytes else ""
     report.say(
         f"{heap.target.program or 'The process'}: {resident}{swapped}"
-        f"{amount(totals.used_bytes, totals.used_blocks)} in use, {units.plural(totals.arenas, 'arena')}"
+        f"{units.amount(totals.used_bytes, totals.used_blocks)} in use, {units.plural(totals.arenas, 'arena')}"
     )
     resident_column = Column("resident_bytes", "RESIDENT", "bytes", optional=True)
     rows = report.table("memory", [Column("name", "MEMORY"), BYTES, resident_column, *SHARE])

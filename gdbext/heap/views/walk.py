@@ -7,7 +7,7 @@ from gdbext.heap import cxx, elements, layouts
 from gdbext.heap.analysis import Heap
 from gdbext.heap.knowledge import Anchor
 from gdbext.heap.retention import Retention
-from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, amount, counted, share
+from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, counted, share
 from gdbext.report import WARNING, Column, Report
 from gdbext.target.records import Record
 
@@ -34,7 +34,9 @@ def show(heap: Heap, report: Report, record: Record, expression: str, count: Opt
     report.summary.update(
         form=structure.form, elements=len(found), retained_blocks=blocks, retained_bytes=size
     )
-    report.say(f"{expression}: {_description(heap, structure, found)}, retaining {amount(size, blocks)}.")
+    report.say(
+        f"{expression}: {_description(heap, structure, found)}, retaining {units.amount(size, blocks)}."
+    )
     rows = report.table("elements", _ELEMENT_COLUMNS, first_rows=10)
     for (label, address, _), own in sorted(zip(found, retention.elements), key=lambda pair: -pair[1].bytes):
         rows.append(

@@ -9,6 +9,7 @@ from typing import Dict, Iterator, List, Optional
 
 import gdb
 
+from gdbext import units
 from gdbext.errors import Incomplete, UsageError
 from gdbext.target import control, leftovers, procfs
 from gdbext.target.control import Breakpoints, Handler, Stop
@@ -259,8 +260,7 @@ def _how_it_left() -> Stop:
         return Stop(control.REPLACED)
     code, number = (gdb.parse_and_eval(name) for name in ("$_exitcode", "$_exitsignal"))
     if number.type.code != gdb.TYPE_CODE_VOID:
-        names = {known.value: known.name for known in signal.Signals}
-        return Stop(control.DIED, names.get(int(number), f"signal {int(number)}"))
+        return Stop(control.DIED, units.signal_name(int(number)))
     return (
         Stop(control.EXITED, str(int(code)))
         if code.type.code != gdb.TYPE_CODE_VOID
