@@ -10,7 +10,6 @@ from gdbext import __version__, console
 from gdbext.cli import gdb_process, opening
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
-from gdbext.commands.launched import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED
 from gdbext.errors import UsageError
 from gdbext.report import EXIT_USAGE
 
@@ -31,18 +30,15 @@ def main(arguments: Optional[List[str]] = None) -> int:
         # As an exception, so that temporary files go and gdb is told.
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    return running.to_exit_code(lambda: _run_or_help(sys.argv[1:] if arguments is None else arguments))
+
+
+def _run_or_help(arguments: List[str]) -> int:
     try:
-        return _dispatch(sys.argv[1:] if arguments is None else arguments)
+        return _dispatch(arguments)
     except parsing.HelpWanted as wanted:
         console.OUT.write(str(wanted))
         return 0
-    except UsageError as error:
-        console.tell(str(error))
-        return EXIT_USAGE
-    except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
-    except BrokenPipeError:
-        return EXIT_CLOSED_PIPE
 
 
 def _dispatch(arguments: List[str]) -> int:

@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Callable[..., None])
 
 class Needs(enum.Enum):
     MEMORY = "reads a core or a process"  # run(target, options, report); the launcher takes a snapshot
-    CONTROL = "controls a live process"  # run(target, options, report); gdb stays attached
+    CONTROL = "controls a live process"  # run(control, options, report); gdb stays attached
     HOST = "runs in the launcher, without gdb"  # run(options, report)
     MACHINE = "looks at the machine, from the launcher or from gdb"  # run(options, report)
 
@@ -28,6 +28,19 @@ class Argument(NamedTuple):
     settings: Dict[str, Any]  # as for argparse
     completes: str  # "expression", "file" or ""
     suggests: Sequence[str]  # words to complete to, where other values are allowed too
+
+    @property
+    def is_option(self) -> bool:
+        return self.flags[0].startswith("-")
+
+    @property
+    def takes_value(self) -> bool:
+        return "action" not in self.settings
+
+    @property
+    def words(self) -> Sequence[str]:
+        words: Sequence[str] = self.settings.get("choices", self.suggests)
+        return words
 
 
 def argument(*flags: str, completes: str = "", suggests: Sequence[str] = (), **settings: Any) -> Argument:

@@ -56,12 +56,11 @@ class _Command(gdb.Command):
         if self._command.needs is Needs.MEMORY:
             _show(running.run_on_target(self._command, options, SESSION.target()), options)
             return
-        from gdbext.commands.launched import run_controlling
         from gdbext.target.gdbapi.control import GdbControl
 
         control = GdbControl()
         try:
-            _show(run_controlling(self._command, options, control), options)
+            _show(running.run_controlling(self._command, options, control), options)
         finally:
             control.pass_ending_on()
 
@@ -73,13 +72,9 @@ class _Command(gdb.Command):
         if typed.startswith("-"):
             return [flag[kept:] for a in arguments for flag in a.flags if flag.startswith(typed)]
         previous = before[-1] if before else ""
-        valued = [a for a in arguments if previous in a.flags and "action" not in a.settings]
-        for wanted in valued or [a for a in arguments if not a.flags[0].startswith("-")]:
-            choices = [
-                choice
-                for choice in wanted.settings.get("choices", wanted.suggests)
-                if choice.startswith(typed)
-            ]
+        valued = [a for a in arguments if previous in a.flags and a.takes_value]
+        for wanted in valued or [a for a in arguments if not a.is_option]:
+            choices = [choice for choice in wanted.words if choice.startswith(typed)]
             if choices:
                 return [choice[kept:] for choice in choices]
             return _COMPLETERS.get(wanted.completes, gdb.COMPLETE_NONE)

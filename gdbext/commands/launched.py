@@ -5,19 +5,15 @@ import json
 import os
 import signal
 import traceback
-from typing import TYPE_CHECKING, Any, List, NamedTuple, Optional
+from typing import Any, List, NamedTuple, Optional
 
 from gdbext import console
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
-from gdbext.report import EXIT_CODES, EXIT_USAGE, Report, Row
-
-if TYPE_CHECKING:
-    from gdbext.target.control import Control
+from gdbext.report import EXIT_CODES, Report, Row
 
 REQUEST_VARIABLE = "GDBEXT_REQUEST"
-EXIT_INTERRUPTED, EXIT_CLOSED_PIPE = 130, 141
 # On the progress pipe: any number of these, then the exit code in decimal.
 ALIVE = b"."
 _ALIVE_EVERY_CPU_SECONDS = 0.5
@@ -52,13 +48,6 @@ def _respelled(value: Any, respell: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_respelled(item, respell) for item in value]
     return respell(value) if isinstance(value, str) else value
-
-
-def run_controlling(command: Command, options: Options, control: "Control") -> Report:
-    report = Report(command.name)
-    with running.guarded(report):
-        command.run(control, options, report)
-    return report
 
 
 def serve() -> None:
@@ -96,18 +85,12 @@ def _show_signs_of_life(progress: int, repeatedly: bool) -> None:
 
 
 def _exit_code_of(command: Command, request: Request) -> int:
-    try:
+    def answer() -> int:
         options = parsing.parser_for(command, in_launcher=True).parse_args(request.arguments[1:])
-        answer = _control if command.needs is Needs.CONTROL else _read
-        return answer(command, options, request).exit_code
-    except UsageError as error:
-        with contextlib.suppress(OSError):
-            console.tell(str(error))
-        return EXIT_USAGE
-    except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
-    except BrokenPipeError:
-        return EXIT_CLOSED_PIPE
+        return (_control if command.needs is Needs.CONTROL else _read)(command, options, request).exit_code
+
+    try:
+        return running.to_exit_code(answer)
     except Exception:
         if not os.environ.get("GDBEXT_DEBUG"):
             raise
@@ -138,7 +121,7 @@ def _control(command: Command, options: Options, request: Request) -> Report:
     heritage = Heritage({name: value for name, _, value in variables if name}, request.stdin, request.stderr)
     control = gdb_control.LaunchedControl(request.pid, heritage, request.has_terminal)
     try:
-        report = run_controlling(command, options, control)
+        report = running.run_controlling(command, options, control)
     finally:
         if not control.keeps_daemon:
             gdb_control.detach()

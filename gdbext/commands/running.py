@@ -4,17 +4,20 @@ import contextlib
 import gc
 import os
 import traceback
-from typing import TYPE_CHECKING, Iterator, Optional
+from typing import TYPE_CHECKING, Callable, Iterator, Optional
 
-from gdbext import units
+from gdbext import console, units
 from gdbext.commands.declaration import Command, Options
 from gdbext.errors import UsageError
 from gdbext.render import json_record, text
 from gdbext.render.style import Style
-from gdbext.report import Report, Row
+from gdbext.report import EXIT_USAGE, Report, Row
 
 if TYPE_CHECKING:
+    from gdbext.target.control import Control
     from gdbext.target.target import Target
+
+_EXIT_INTERRUPTED, _EXIT_CLOSED_PIPE = 130, 141
 
 
 def run_on_target(
@@ -32,6 +35,27 @@ def run_on_host(command: Command, options: Options) -> Report:
     with guarded(report):
         command.run(options, report)
     return report
+
+
+def run_controlling(command: Command, options: Options, control: "Control") -> Report:
+    report = Report(command.name)
+    with guarded(report):
+        command.run(control, options, report)
+    return report
+
+
+def to_exit_code(work: Callable[[], int]) -> int:
+    """The code that `work` returns, or the one for what ended it with no report."""
+    try:
+        return work()
+    except UsageError as error:
+        with contextlib.suppress(OSError):
+            console.tell(str(error))
+        return EXIT_USAGE
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED
+    except BrokenPipeError:
+        return _EXIT_CLOSED_PIPE
 
 
 @contextlib.contextmanager

@@ -29,16 +29,12 @@ def script(shell: str, commands: Sequence[Command]) -> Iterator[str]:
 
 
 def _cases(arguments: Sequence[Argument]) -> Iterator[str]:
-    flagged = list(filter(options.is_option, arguments))
+    flagged = [argument for argument in arguments if argument.is_option]
     yield "case $before/$typed in"
-    for argument in filter(options.takes_value, flagged):
-        words = (
-            [d.name for d in daemons.known()] if "--pid" in argument.flags else options.words_for(argument)
-        )
+    for argument in (argument for argument in flagged if argument.takes_value):
+        words = [d.name for d in daemons.known()] if "--pid" in argument.flags else argument.words
         yield f'{"|".join(f"{flag}/*" for flag in argument.flags)}) offered="{" ".join(words)}" ;;'
     yield f'*/-*) offered="{" ".join(flag for argument in flagged for flag in argument.flags)} --help" ;;'
-    words = [
-        word for argument in arguments if argument not in flagged for word in options.words_for(argument)
-    ]
+    words = [word for argument in arguments if argument not in flagged for word in argument.words]
     yield f'*) offered="{" ".join(words)}" ;;'
     yield "esac ;;"

@@ -1,6 +1,6 @@
 """What every form of the reference says about an argument."""
 
-from typing import List, Sequence
+from typing import List
 
 from gdbext.commands import parsing
 from gdbext.commands.declaration import Argument, Command
@@ -22,25 +22,12 @@ VARIABLES = {
 }
 
 
-def is_option(argument: Argument) -> bool:
-    return argument.flags[0].startswith("-")
-
-
-def takes_value(argument: Argument) -> bool:
-    return "action" not in argument.settings
-
-
-def words_for(argument: Argument) -> Sequence[str]:
-    words: Sequence[str] = argument.settings.get("choices", argument.suggests)
-    return words
-
-
 def spelling(argument: Argument) -> str:
     """As in `-p, --pid PID|NAME`."""
-    value: str = argument.settings.get("metavar") or "|".join(words_for(argument))
-    if not is_option(argument):
+    value: str = argument.settings.get("metavar") or "|".join(argument.words)
+    if not argument.is_option:
         return value
-    return ", ".join(argument.flags) + (f" {value}" if takes_value(argument) else "")
+    return ", ".join(argument.flags) + (f" {value}" if argument.takes_value else "")
 
 
 def explanation(argument: Argument) -> str:
@@ -50,10 +37,10 @@ def explanation(argument: Argument) -> str:
 def synopsis(command: Command) -> str:
     """Without the options that it shares with others."""
     words = [command.name]
-    for argument in sorted(command.arguments, key=is_option):
+    for argument in sorted(command.arguments, key=lambda argument: argument.is_option):
         word = spelling(argument._replace(flags=argument.flags[:1]))
         is_needed = argument.settings.get("required") or (
-            not is_option(argument) and argument.settings.get("nargs") in (None, "+")
+            not argument.is_option and argument.settings.get("nargs") in (None, "+")
         )
         words.append(word if is_needed else f"[{word}]")
     return " ".join(words)
