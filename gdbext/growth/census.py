@@ -87,11 +87,10 @@ def take(target: Target, core_path: Optional[str] = None) -> Census:
     """`core_path` is the user's own file, where the target is an unpacked copy of it."""
     heap, problems = heap_of(target), Report("census")
     heap.report_problems(problems)
-    lost = [pair for pair in heap.counted() if pair[0].node.is_lost]
     leaked_bytes = None
     with problems.attempt():
         heap.require_roots()
-        leaked_bytes = sum(tally.bytes for _, tally in lost)
+        leaked_bytes = heap.lost()[1]
     daemon, facts = recognise(target), target.facts
     load: Dict[str, int] = {}
     with problems.attempt("the daemon's load"):
@@ -156,10 +155,9 @@ def _leaks(heap: Heap) -> Iterator[Group]:
     """As `leak-scan` groups them, but even where it would decline to."""
     blocks: Dict[str, int] = collections.Counter()
     sizes: Dict[str, int] = collections.Counter()
-    for cell, tally in heap.counted():
-        if cell.node.is_lost:
-            blocks[cell.node.path.root.step] += tally.blocks
-            sizes[cell.node.path.root.step] += tally.bytes
+    for cell, tally in heap.counted_lost():
+        blocks[cell.node.path.root.step] += tally.blocks
+        sizes[cell.node.path.root.step] += tally.bytes
     return (Group(name, blocks[name], sizes[name], NOTHING) for name in blocks)
 
 

@@ -105,6 +105,9 @@ class Heap:
     def counted(self) -> List[Counted]:
         return [(self.marking.cells[number], tally) for number, tally in self.marking.tallies.items()]
 
+    def counted_lost(self) -> List[Counted]:
+        return [(cell, tally) for cell, tally in self.counted() if cell.node.is_lost]
+
     def groups(self) -> List[Group]:
         """All blocks in use by name, largest first. Each slot of a pool counts as a block."""
         headers = [
@@ -122,7 +125,7 @@ class Heap:
 
     def lost(self) -> Tuple[int, int]:
         """Blocks and bytes."""
-        return _sums([pair for pair in self.counted() if pair[0].node.is_lost])
+        return _sums(self.counted_lost())
 
     def leaks(self) -> List[Leak]:
         self.require_roots()
@@ -130,9 +133,8 @@ class Heap:
             if not started.tallies and started.proves_nothing_lost():
                 return []
         by_leak: Dict[Path, List[Counted]] = collections.defaultdict(list)
-        for cell, tally in self.counted():
-            if cell.node.is_lost:
-                by_leak[cell.node.path.root].append((cell, tally))
+        for cell, tally in self.counted_lost():
+            by_leak[cell.node.path.root].append((cell, tally))
         return sorted(
             (self._leak(path.step, counted) for path, counted in by_leak.items()), key=_largest_first
         )

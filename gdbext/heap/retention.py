@@ -108,11 +108,10 @@ class Retention:
                 if shape.signs.size > COMMON_SIZE and not shape.signs.is_text:
                     by_signs[shape.signs] = node.kind.name
         orphans: Dict[str, List[Counted]] = collections.defaultdict(list)
-        lost = [(cell, tally) for cell, tally in self._heap.counted() if cell.node.is_lost]
         leak_bytes: Counter[Path] = collections.Counter()
         leak_heads: Counter[Path] = collections.Counter()
         names = {*retained, *self._declared}
-        for cell, tally in lost:
+        for cell, tally in self._heap.counted_lost():
             leak_bytes[cell.node.path.root] += tally.bytes
             if _heads_leak(cell):
                 leak_heads[cell.node.path] += tally.blocks

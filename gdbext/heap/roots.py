@@ -124,7 +124,7 @@ class Roots:
                 last += self._word
             is_array = last - address >= _SHORTEST_ARRAY * self._word
             return Root(
-                f"{module.name}+{address - module.bias:#x}",
+                module.offset_name(address),
                 address,
                 last if is_array else address + self._word,
             )

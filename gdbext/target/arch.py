@@ -20,6 +20,8 @@ class Arch(NamedTuple):
     prstatus_registers: int
     prpsinfo_pid: int  # offsets in NT_PRPSINFO
     prpsinfo_name: int
+    arguments: Tuple[str, ...]  # the registers of a function's first arguments; the rest are on the stack
+    result: str
     system_call: Tuple[str, ...]  # the registers that hold its number and its arguments
     register_notes: Tuple[int, ...]  # the types of notes that only this processor's threads have
 
@@ -46,6 +48,8 @@ X86_64 = Arch(
     prstatus_registers=112,
     prpsinfo_pid=24,
     prpsinfo_name=40,
+    arguments=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
+    result="rax",
     system_call=("orig_rax", "rdi", "rsi", "rdx", "r10", "r8", "r9"),
     register_notes=(),
 )
@@ -67,6 +71,8 @@ I386 = Arch(
     prstatus_registers=72,
     prpsinfo_pid=12,
     prpsinfo_name=28,
+    arguments=(),
+    result="eax",
     system_call=("orig_eax", "ebx", "ecx", "edx", "esi", "edi", "ebp"),
     register_notes=(0x46E62B7F, 0x200),  # NT_PRXFPREG, NT_386_TLS
 )

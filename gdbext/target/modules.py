@@ -9,7 +9,7 @@ from typing import Callable, Dict, Iterator, List, Optional
 
 from gdbext.errors import Unreadable
 from gdbext.lazy import lazy
-from gdbext.target.corefile import DELETED
+from gdbext.target.corefile import undeleted
 from gdbext.target.elf import PF_X, PT_LOAD, BadElf, Elf, Symbol, open_if_elf
 from gdbext.target.memory import Memory, Region
 
@@ -19,15 +19,14 @@ Locator = Callable[[Region], List[str]]
 
 class Module:
     def __init__(self, first: Region, header: Optional[Elf], candidates: List[str]) -> None:
-        self.path = first.path[: -len(DELETED)] if first.path.endswith(DELETED) else first.path
+        self.path = undeleted(first.path)
         self.name = os.path.basename(self.path)
         self.start = first.start
         self.end = first.end
         self.file: Optional[Elf] = None  # None when it is missing here, or is another build
         self.wrong_file: Optional[Elf] = None  # that other build
-        self.is_known_to_gdb = (
-            True  # it looks for a library by the loader's name, which may be a missing link
-        )
+        # gdb looks for a library by the loader's name, which may be a missing link.
+        self.is_known_to_gdb = True
         self.debug_path: Optional[str] = None  # a separate debug file that gdb found
         for candidate in filter(None, map(open_if_elf, candidates)):
             if header is None or _same_build(header, candidate):
@@ -46,6 +45,10 @@ class Module:
 
     def __contains__(self, address: int) -> bool:
         return self.start <= address < self.end
+
+    def offset_name(self, address: int) -> str:
+        """For a place that no symbol names, as in `libc.so.6+0x1d3c80`."""
+        return f"{self.name}+{address - self.bias:#x}"
 
     def has_code_at(self, address: int) -> bool:
         return any(

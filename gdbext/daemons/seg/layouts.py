@@ -2,6 +2,7 @@
 
 from typing import Dict, List, Tuple
 
+from gdbext.heap import layouts
 from gdbext.target.types import Field, Type
 
 CHAR = Type("integer", "char", 1, signed=True)
@@ -11,7 +12,7 @@ SIZE = Type("integer", "size_t", 8)
 
 
 def pointer_to(target: Type) -> Type:
-    return Type("pointer", f"{target.name} *", 8, target=lambda: target)
+    return layouts.pointer_to(target, 8)
 
 
 def struct(name: str, size: int, **members: Tuple[int, Type]) -> Type:

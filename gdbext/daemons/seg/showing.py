@@ -91,7 +91,7 @@ def function_name(target: Target, address: int) -> str:
         return hex(address)
     loaded = scheduler_module(target)
     role = " (the module's poll)" if loaded and loaded.module is module else ""
-    return (symbol.name if symbol else f"{module.name}+{address - module.bias:#x}") + role
+    return (symbol.name if symbol else module.offset_name(address)) + role
 
 
 def callbacks(target: Target, loaded: Optional[SchedulerModule], report: Report) -> None:

@@ -84,7 +84,7 @@ def _requests(heap: Heap, members: List[Counted]) -> Iterator[Tuple[int, int]]:
 
 
 def _growing_sizes(heap: Heap, members: List[Counted]) -> Set[int]:
-    lost = [(cell, tally) for cell, tally in heap.counted() if cell.node.is_lost]
+    lost = heap.counted_lost()
     bare = [tally for cell, tally in lost + members if cell.shape and not cell.shape.signs.size_is_exact]
     return {size for tally in bare for size in (tally.smallest, tally.largest)}
 

@@ -143,7 +143,7 @@ def _place(heap: Heap, address: int) -> str:
     if symbol:
         return symbol.name + f"+{address - symbol.address:#x}" * (address > symbol.address)
     if module:
-        return f"{module.name}+{address - module.bias:#x}"
+        return module.offset_name(address)
     for thread in heap.blocks.threads:
         if region and region.start <= thread.sp < region.end:
             return f"the stack of thread {thread.tid}"

@@ -13,7 +13,7 @@ from gdbext import units
 from gdbext.errors import Incomplete, UsageError
 from gdbext.target import control, leftovers, procfs
 from gdbext.target.control import Breakpoints, Handler, Stop
-from gdbext.target.elf import BadElf, Elf
+from gdbext.target.elf import open_if_elf
 from gdbext.target.endings import Endings
 from gdbext.target.gdbapi import settings
 from gdbext.target.gdbapi.hits import GdbHit, RunningMemory, ThreadGone
@@ -280,11 +280,8 @@ def _refuse_misplaced(target: Target, addresses: List[int]) -> None:
 
 
 def _differs(module: Module, path: str) -> bool:
-    try:
-        file = Elf.open(path)
-    except BadElf:
-        return False
-    return (file.build_id(), file.segments) != (module.build_id, module.segments)
+    file = open_if_elf(path)
+    return file is not None and (file.build_id(), file.segments) != (module.build_id, module.segments)
 
 
 @contextlib.contextmanager

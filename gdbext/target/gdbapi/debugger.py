@@ -40,11 +40,11 @@ class GdbDebugger(Debugger):
         return self._found[name]
 
     def global_type(self, name: str) -> Optional[Type]:
-        symbol = gdb.lookup_global_symbol(name) or _lookup_static(name)
+        symbol = _lookup(name)
         return self.types.convert(symbol.type) if symbol and symbol.type else None
 
     def return_type(self, function: str) -> Optional[Type]:
-        symbol = gdb.lookup_global_symbol(function) or _lookup_static(function)
+        symbol = _lookup(function)
         type_ = symbol.type if symbol else None
         return self.types.convert(type_.target()) if type_ and type_.code == gdb.TYPE_CODE_FUNC else None
 
@@ -93,6 +93,10 @@ class GdbDebugger(Debugger):
         finally:
             with contextlib.suppress(gdb.error):  # it may have ended meanwhile
                 gdb.execute(f"attach {pid}", to_string=True)
+
+
+def _lookup(name: str) -> Optional[gdb.Symbol]:
+    return gdb.lookup_global_symbol(name) or _lookup_static(name)
 
 
 def _lookup_static(name: str) -> Optional[gdb.Symbol]:

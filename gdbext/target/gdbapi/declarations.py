@@ -54,12 +54,11 @@ class GdbDeclarations(Declarations):
 
 
 def _variables_named(name: str) -> Iterator[Optional[gdb.Symbol]]:
+    yield gdb.lookup_global_symbol(name)
     if hasattr(gdb, "lookup_static_symbols"):
-        yield gdb.lookup_global_symbol(name)
         yield from gdb.lookup_static_symbols(name)
     else:
         # Before gdb 10, only the first static of a name can be had.
-        yield gdb.lookup_global_symbol(name)
         yield gdb.lookup_symbol(name, gdb.selected_frame().block().global_block)[0]
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Optional
 
 import gdb
 
@@ -12,12 +12,6 @@ from gdbext.target.control import Caller, Hit
 from gdbext.target.corefile import NT_PRSTATUS
 from gdbext.target.debugger import SourceLine
 from gdbext.target.memory import Memory
-
-# The registers of a function's arguments and result. Where there are none, arguments are on the stack.
-_CONVENTIONS: Dict[str, Tuple[Tuple[str, ...], str]] = {
-    "x86-64": (("rdi", "rsi", "rdx", "rcx", "r8", "r9"), "rax"),
-    "i386": ((), "eax"),
-}
 
 
 class ThreadGone(Incomplete):
@@ -46,7 +40,7 @@ class GdbHit(Hit):
         self.thread = gdb.selected_thread()
         self.tid = self.thread.ptid[1]
         self._memory = memory
-        self._arguments, self._result = _CONVENTIONS[memory.arch.name]
+        self._arguments = memory.arch.arguments
         self._registers: Dict[str, int] = {}
 
     def register(self, name: str) -> int:
@@ -81,7 +75,7 @@ class GdbHit(Hit):
         return self._memory.word(self.stack_pointer())
 
     def result(self) -> int:
-        return self.register(self._result)
+        return self.register(self._memory.arch.result)
 
     def callers(self, limit: int) -> List[Caller]:
         arch = self._memory.arch

@@ -134,7 +134,7 @@ class ListTypes:
         module, function = self._target.modules.at(destructor), self._function_name(destructor)
         element = self._element(destructor, function.lstrip("_"))
         if module and not function:
-            function = f"{module.name}+{destructor - module.bias:#x}"
+            function = module.offset_name(destructor)
         name = f"list of {element.canonical_name}" if element else f"list with destructor {function}"
         return Identity(self._list_of(element, name, ELEMENT), f"destructor {function}")
 
