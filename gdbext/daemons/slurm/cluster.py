@@ -4,7 +4,7 @@ import contextlib
 import re
 from typing import Dict, List, Optional, Sequence, Set, Tuple
 
-from gdbext import daemons, damage
+from gdbext import daemons
 from gdbext.daemons.slurm import Slurm, jobs, locks, nodes
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.errors import Incomplete, UsageError
@@ -92,7 +92,7 @@ class Cluster:
 
     def nodes_held_by(self, job: jobs.Job) -> int:
         if job.is_active or job.is_completing:
-            with damage.surviving(self.report, f"job {job.id}", job_id=job.id):
+            with job.reading(self.report):
                 return self.controller.bitmaps.bits(
                     job.record.number("node_bitmap" if job.is_active else "node_bitmap_cg")
                 )

@@ -7,7 +7,7 @@ from typing import Dict, List, Optional, Set
 from gdbext.daemons.slurm import version as versions
 from gdbext.daemons.slurm.bitmaps import Bitmaps
 from gdbext.daemons.slurm.lists import LONGEST, Lists
-from gdbext.daemons.slurm.states import Series
+from gdbext.daemons.slurm.states import Series, in_series
 from gdbext.daemons.slurm.xmalloc import Xmalloc
 from gdbext.damage import Damaged
 from gdbext.errors import Incomplete, Unreadable
@@ -16,6 +16,7 @@ from gdbext.target.debugger import Variable
 from gdbext.target.modules import Module
 from gdbext.target.records import Record
 from gdbext.target.target import Target
+from gdbext.target.types import Type
 
 NO_VAL = 0xFFFFFFFE
 _LIST_COUNT_OFFSETS = {(0, 0): 32, (20, 11): 48, (22, 5): 40, (24, 11): 4}
@@ -91,6 +92,10 @@ class Controller:
         return any(frame.function == "run_backup" for thread in main for frame in thread.frames())
 
     @lazy
+    def step_type(self) -> Type:
+        return self.target.type("step_record_t", "struct step_record")
+
+    @lazy
     def job_list(self) -> int:
         return self.variable("job_list").number()
 
@@ -145,7 +150,7 @@ class Controller:
         if symbol is None or self.series is None:
             return {}
         # A stripped daemon: the count's offset follows from the release.
-        offset = _LIST_COUNT_OFFSETS[max(first for first in _LIST_COUNT_OFFSETS if first <= self.series)]
+        offset = in_series(_LIST_COUNT_OFFSETS, self.series)
         with contextlib.suppress(Unreadable):
             if self.memory.arch.word == 8:
                 return {"jobs": self.memory.integer(self.memory.word(symbol.address) + offset, 4)}

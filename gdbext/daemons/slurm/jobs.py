@@ -1,6 +1,6 @@
 """Jobs, their resources on each node, and their steps."""
 
-from typing import Iterator, List, NamedTuple, Optional
+from typing import ContextManager, Iterator, List, NamedTuple, Optional
 
 from gdbext import damage, units
 from gdbext.daemons.slurm import bitmaps, states
@@ -59,6 +59,10 @@ class Job:
     def resources(self) -> Optional[Record]:
         return self.record.follow("job_resrcs")
 
+    def reading(self, report: Report) -> ContextManager[None]:
+        """Damage within it is reported as this job's, and ends only the block."""
+        return damage.surviving(report, f"job {self.id}", job_id=self.id)
+
     def node_indices(self) -> List[int]:
         """The nodes by which the job's per-node arrays are indexed."""
         holder = self.resources or self.record
@@ -84,7 +88,7 @@ class Job:
     def steps(self) -> Iterator["Step"]:
         target = self.controller.target
         for address in self.controller.lists.items(self.record.number("step_list")):
-            yield Step(self, target.record(target.type("step_record_t", "struct step_record"), address))
+            yield Step(self, target.record(self.controller.step_type, address))
 
     def _unstarted_tasks(self) -> int:
         array = self.record.follow("array_recs") if self.record.has("array_recs") else None

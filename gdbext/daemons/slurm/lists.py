@@ -10,6 +10,8 @@ from gdbext.target.records import Record
 from gdbext.target.types import Type
 
 MAGIC = 0xDEADBEEF
+ITERATOR_MAGIC = 0xDEADBEFF
+POOL_SLOTS = 128  # in each block of lists, nodes or iterators, up to 19.05
 LONGEST = 20_000_000
 _RWLOCK_WRITER_OFFSET = {8: 24, 4: 28}
 

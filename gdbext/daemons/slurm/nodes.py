@@ -1,6 +1,6 @@
 """The node table and the partitions."""
 
-from typing import Dict, Iterable, Iterator, List, Optional
+from typing import ContextManager, Dict, Iterable, Iterator, List, Optional
 
 from gdbext import damage
 from gdbext.daemons.slurm import bitmaps, hostlist, states
@@ -20,6 +20,10 @@ class Node:
         self.state, self.flags = states.node_state(record.number("node_state"), controller.series)
         configured = record.follow("config_ptr") if controller.schedules_by_configuration else None
         self._hardware = configured or record
+
+    def reading(self, report: Report) -> ContextManager[None]:
+        """Damage within it is reported as this node's, and ends only the block."""
+        return damage.surviving(report, f"node {self.name}", node=self.name)
 
     @property
     def cpus(self) -> int:

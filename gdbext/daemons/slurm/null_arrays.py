@@ -11,6 +11,7 @@ from gdbext.daemons.slurm.version import Version
 from gdbext.report import ERROR, NOTE, WARNING, Report
 
 STEP_ARRAY, DEVICE_ARRAY = "gres_bit_step_alloc", "gres_bit_alloc"
+CRASHING_RELEASES = ((14, 3, 5), (14, 3, 6))
 _UPGRADE = (
     "Upgrade to 14.03.7 or later. Until then `gdbext slurm-guard --repair` keeps the controller up. "
     "A build patched at your site may be safe."
@@ -63,7 +64,7 @@ def _no_step_array(version: Optional[Version], job: Job) -> NullArray:
 
 def _no_device_array(version: Optional[Version], job: Job) -> NullArray:
     code = "gres-null-device-array"
-    if version in ((14, 3, 5), (14, 3, 6)):
+    if version in CRASHING_RELEASES:
         when = "starts again" if job.base_state == PENDING else "is requeued"
         consequence = f"this release will crash in _job_alloc if job {job.id} {when}; fixed in 14.03.7"
         severity = ERROR if job.base_state == PENDING or job.is_active else WARNING

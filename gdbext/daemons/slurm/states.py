@@ -1,7 +1,8 @@
 """Job and node states. They are macros, which DWARF lacks, and some bits changed meaning."""
 
-from typing import Dict, List, Optional, Sequence, Tuple, Union
+from typing import Dict, List, Optional, Sequence, Tuple, TypeVar, Union
 
+T = TypeVar("T")
 Series = Tuple[int, int]
 # A flag's name, or its names by the first series to use each.
 _Flags = Dict[int, Union[str, Dict[Series, str]]]
@@ -80,6 +81,10 @@ _NODE_MARKS = (
 )
 
 
+def in_series(by_first_series: Dict[Series, T], series: Series) -> T:
+    return by_first_series[max(first for first in by_first_series if first <= series)]
+
+
 def _all_names(flags: _Flags) -> List[str]:
     return [
         name for names in flags.values() for name in ([names] if isinstance(names, str) else names.values())
@@ -99,7 +104,7 @@ def _flags(bits: int, flags: _Flags, series: Optional[Series]) -> List[str]:
     for bit in (bit for bit in range(bits.bit_length()) if bits >> bit & 1):
         names = flags.get(bit)
         if isinstance(names, dict):
-            names = names[max(first for first in names if first <= series)] if series else None
+            names = in_series(names, series) if series else None
         found.append(names or f"BIT_{bit}")
     return found
 

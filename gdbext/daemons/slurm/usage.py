@@ -62,7 +62,7 @@ def by_node(cluster: Cluster, active: Iterable[jobs.Job]) -> Dict[int, Allocatio
     found = {node.index: Allocation() for node in cluster.nodes}
     cores: Dict[int, int] = collections.defaultdict(int)
     for job in active:
-        with damage.surviving(cluster.report, f"job {job.id}", job_id=job.id):
+        with job.reading(cluster.report):
             for share in job.shares():
                 if share.cpus and share.node_index in found:
                     found[share.node_index].jobs += 1
@@ -83,7 +83,7 @@ def _add_node(cluster: Cluster, reader: GresReader, node: Node, cores: int, allo
     allocation.cpus = node.cpus
     allocation.cpus_allocated = node.cpus_in(bitmaps.ones(cores))
     allocation.memory_mb = node.memory_mb
-    with damage.surviving(cluster.report, f"node {node.name}", node=node.name):
+    with node.reading(cluster.report):
         for gres in reader.of_node(node.record):
             if gres.is_present:
                 allocation.gres[gres.name] += gres.state.number("gres_cnt_avail")

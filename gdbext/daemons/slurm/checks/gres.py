@@ -3,7 +3,6 @@
 import collections
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from gdbext import damage
 from gdbext.daemons.slurm import bitmaps, states
 from gdbext.daemons.slurm.bitmaps import Bitmap
 from gdbext.daemons.slurm.checks.scene import (
@@ -61,7 +60,7 @@ def _node_gres(scene: Scene) -> Iterator[Tuple[Node, Gres, List[_Hold]]]:
                 if kept >> index & 1:
                     holds[index, gres.name].append(_Hold(job, amount, devices))
     for node in scene.nodes:
-        with damage.surviving(scene.cluster.report, f"node {node.name}", node=node.name):
+        with node.reading(scene.cluster.report):
             listed = [
                 gres for gres in scene.gres.of_node(node.record) if not gres.state.number("no_consume", 0)
             ]

@@ -3,7 +3,6 @@
 import collections
 from typing import Any, Callable, ContextManager, Dict, Iterable, Iterator, List, NamedTuple, Optional
 
-from gdbext import damage
 from gdbext.daemons.slurm import bitmaps, jobs
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.gres import GresReader
@@ -40,7 +39,7 @@ class Scene:
         self.active = [job for job in self.jobs if job.is_active]
 
     def reading(self, job: Job) -> ContextManager[None]:
-        return damage.surviving(self.cluster.report, f"job {job.id}", job_id=job.id)
+        return job.reading(self.cluster.report)
 
     def is_older_than(self, major: int, minor: int) -> bool:
         """An unknown release may be."""

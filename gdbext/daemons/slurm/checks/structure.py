@@ -3,7 +3,6 @@
 import collections
 from typing import Dict, Iterator, List, Set, Tuple
 
-from gdbext import damage
 from gdbext.daemons.slurm import bitmaps, states
 from gdbext.daemons.slurm.checks.scene import RESTART_SOON, Breach, Scene, breach, error
 from gdbext.daemons.slurm.nodes import MOST_NODES
@@ -85,7 +84,7 @@ def owned_pointers(scene: Scene) -> Iterator[Breach]:
     """Each owned pointer is live, and has one owner."""
     owners = _Owners(scene)
     for node in scene.nodes:
-        with damage.surviving(scene.cluster.report, f"node {node.name}", node=node.name):
+        with node.reading(scene.cluster.report):
             yield from owners.visit(node.record, f"node {node.name}", {"node": node.name})
             for gres in scene.gres.of_node(node.record):
                 yield from owners.visit(gres.state, f"node {node.name}'s {gres.name}", {"node": node.name})

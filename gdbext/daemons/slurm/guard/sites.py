@@ -25,7 +25,7 @@ _STACK_WORDS = 64
 
 def is_affected(controller: Controller) -> bool:
     if controller.version:
-        return controller.version in ((14, 3, 5), (14, 3, 6))
+        return controller.version in null_arrays.CRASHING_RELEASES
     return controller.target.symbol(CLEAR, controller.core_modules) is not None
 
 

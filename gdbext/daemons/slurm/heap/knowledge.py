@@ -2,11 +2,10 @@
 
 from typing import Dict, Iterable, Optional, Sequence
 
-from gdbext.daemons.slurm import xmalloc
+from gdbext.daemons.slurm import bitmaps, jobs, lists, xmalloc
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.heap import pools
 from gdbext.daemons.slurm.heap.lists import ListTypes
-from gdbext.daemons.slurm.lists import MAGIC as LIST_MAGIC
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.knowledge import (
     BORROWS,
@@ -26,12 +25,12 @@ from gdbext.heap.nodes import asked
 from gdbext.lazy import lazy
 from gdbext.target.types import Type
 
-_BITMAP = Magic(0, 0x42434445)
-_LIST = Magic(0, LIST_MAGIC)
-_ITERATOR = Magic(0, 0xDEADBEFF)
+_BITMAP = Magic(0, bitmaps.MAGICS[0])
+_LIST = Magic(0, lists.MAGIC)
+_ITERATOR = Magic(0, lists.ITERATOR_MAGIC)
 # Each type under the names that releases have given it.
 _RECORD_MAGICS = {
-    0xF0B7392C: ("struct job_record",),
+    jobs.MAGIC: ("struct job_record",),
     0x0DEA84E7: ("struct job_details", "job_details_t"),
     0xCAFECAFE: ("struct step_record", "step_record_t"),
     0x0DE575ED: ("struct node_record",),

@@ -3,6 +3,7 @@
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from gdbext.daemons.slurm.controller import Controller
+from gdbext.daemons.slurm.states import in_series
 from gdbext.errors import Incomplete
 from gdbext.heap.knowledge import (
     BORROWED_ELEMENT,
@@ -86,7 +87,7 @@ class ListTypes:
             return Layout(type_.size, *offsets)
         if series is None or self._word != 8:
             raise Incomplete("the layout of Slurm's lists is unknown")
-        return _LAYOUTS[max(first for first in _LAYOUTS if first <= series)]
+        return in_series(_LAYOUTS, series)
 
     def pointer(self, owner: Type, field: str) -> Optional[Pointer]:
         element = self.find(*_FIELD_ELEMENTS[field]) if field in _FIELD_ELEMENTS else None

@@ -4,18 +4,18 @@ from typing import Callable, Dict, Iterator, List
 
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.heap.lists import ITERATOR_POOL, LIST_POOL, NODE_POOL, Layout
+from gdbext.daemons.slurm.lists import POOL_SLOTS
 from gdbext.heap import arenas, ranges
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.knowledge import Pool
 from gdbext.heap.ranges import Range
 
-_SLOTS = 128
 _FREE_CHAINS = {
     LIST_POOL: "list_free_lists",
     NODE_POOL: "list_free_nodes",
     ITERATOR_POOL: "list_free_iterators",
 }
-_SLOTS_TESTED = range(0, _SLOTS, 16)
+_SLOTS_TESTED = range(0, POOL_SLOTS, 16)
 _MOST_ODD_SLOTS = 2  # the end of the free chain, and one that is being filled
 
 
@@ -25,7 +25,7 @@ def find(controller: Controller, blocks: Blocks, layout: Layout) -> Iterator[Poo
         return
     has_magics = layout.size > layout.destructor + 2 * word + (40 if word == 8 else 24)
     sizes = {LIST_POOL: layout.size, NODE_POOL: 2 * word, ITERATOR_POOL: (4 + has_magics) * word}
-    candidates = {name: _payloads(controller, blocks, _SLOTS * size) for name, size in sizes.items()}
+    candidates = {name: _payloads(controller, blocks, POOL_SLOTS * size) for name, size in sizes.items()}
     everywhere = sorted(extent for extents in candidates.values() for extent in extents)
 
     def is_pooled(address: int) -> bool:
@@ -45,7 +45,7 @@ def find(controller: Controller, blocks: Blocks, layout: Layout) -> Iterator[Poo
             if sum(not tests[name](read(slot), read(slot + word)) for slot in slots) <= _MOST_ODD_SLOTS:
                 extents.append((start, end))
         head = _free_chain(controller, blocks, name, extents)
-        yield Pool(name, size, _SLOTS, [start for start, _ in extents], chain(blocks, head))
+        yield Pool(name, size, POOL_SLOTS, [start for start, _ in extents], chain(blocks, head))
 
 
 def _payloads(controller: Controller, blocks: Blocks, size: int) -> List[Range]:

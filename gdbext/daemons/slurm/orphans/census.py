@@ -7,12 +7,12 @@ import bisect
 from typing import Dict, Iterable, Iterator, List, Set, Tuple
 
 from gdbext.daemons.slurm.controller import Controller
-from gdbext.daemons.slurm.lists import MAGIC
+from gdbext.daemons.slurm.lists import MAGIC, POOL_SLOTS
 from gdbext.errors import NotCaptured, Unreadable
 from gdbext.report import Report
+from gdbext.target.corefile import CoreMemory
 from gdbext.target.memory import Memory
 
-POOL_SLOTS = 128
 _PIECE = 1 << 22
 _OVERLAP = 16
 _ZEROS = bytes(_PIECE + _OVERLAP)
@@ -28,7 +28,7 @@ def heap_pieces(memory: Memory, report: Report) -> Iterator[Tuple[int, bytes]]:
                 data = memory.read(start, min(_PIECE + _OVERLAP, region.end - start))
             except NotCaptured as missing:
                 # The kernel leaves out a mapping that was never touched, but a cut core hides lists.
-                if "truncated" in missing.message:
+                if isinstance(memory, CoreMemory) and memory.core.missing_bytes:
                     report.gap(
                         missing.code,
                         "part of the heap is not in the core, so lists may be missed",

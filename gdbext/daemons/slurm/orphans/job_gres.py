@@ -75,9 +75,7 @@ def _add_job(cluster: Cluster, job: Record, job_lists: Set[int], step_lists: Set
     target = cluster.controller.target
     job_lists.update(_gres_lists(job))
     for step in cluster.controller.lists.items(job.number("step_list")):
-        step_lists.update(
-            _gres_lists(target.record(target.type("step_record_t", "struct step_record"), step))
-        )
+        step_lists.update(_gres_lists(target.record(cluster.controller.step_type, step)))
 
 
 def _held_by_threads(cluster: Cluster) -> Set[int]:
@@ -85,7 +83,7 @@ def _held_by_threads(cluster: Cluster) -> Set[int]:
     target = cluster.controller.target
     held = holders.in_frames(target, lambda type_: type_.has("fDel"))
     lists = held.typed | held.suspected
-    for type_ in (target.type("struct job_record"), target.type("step_record_t", "struct step_record")):
+    for type_ in (target.type("struct job_record"), cluster.controller.step_type):
         for address in holders.in_frames(target, functools.partial(_is_same, type_)).typed:
             if address and target.memory.is_readable(address, type_.size):
                 lists.update(_gres_lists(target.record(type_, address)))

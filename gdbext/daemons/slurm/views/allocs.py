@@ -3,7 +3,7 @@
 import collections
 from typing import Dict, Iterable, List
 
-from gdbext import damage, units
+from gdbext import units
 from gdbext.daemons.slurm import bitmaps, states, usage
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.gres import GresReader
@@ -65,7 +65,7 @@ def _by_partition(cluster: Cluster, of_nodes: Dict[int, Allocation], active: Lis
     """As sinfo counts: a node in two partitions is in both rows."""
     jobs: Dict[str, int] = collections.Counter()
     for job in active:
-        with damage.surviving(cluster.report, f"job {job.id}", job_id=job.id):
+        with job.reading(cluster.report):
             jobs[job.record.text("partition").partition(",")[0]] += 1
     rows = []
     for name, bits in cluster.partitions.items():
@@ -82,7 +82,7 @@ def _by_holder(cluster: Cluster, active: List[Job], by: str, whole: Allocation) 
         allocation = held[job.id if by == "job" else names.user(job)]
         allocation.cpus, allocation.memory_mb, allocation.gres = whole.cpus, whole.memory_mb, whole.gres
         allocation.jobs += 1
-        with damage.surviving(cluster.report, f"job {job.id}", job_id=job.id):
+        with job.reading(cluster.report):
             for share in (share for share in job.shares() if share.cpus):
                 allocation.cpus_allocated += share.cpus if job.base_state == states.RUNNING else 0
                 allocation.memory_allocated_mb += share.memory_mb

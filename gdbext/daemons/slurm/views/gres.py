@@ -2,7 +2,6 @@
 
 from typing import Iterator, List, Optional, Tuple
 
-from gdbext import damage
 from gdbext.daemons.slurm import null_arrays, states
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.gres import Gres, GresReader
@@ -55,7 +54,7 @@ def show(cluster: Cluster, job_id: Optional[str], node: Optional[str], partition
 
     of_nodes: List[Row] = []
     for each in (each for each in cluster.nodes if wanted >> each.index & 1):
-        with damage.surviving(report, f"node {each.name}", node=each.name):
+        with each.reading(report):
             of_nodes += filter(None, (_node_row(cluster, each, gres) for gres in reader.of_node(each.record)))
     of_jobs, of_steps, requests, nulls = _read_jobs(cluster, reader, chosen)
 
@@ -96,7 +95,7 @@ def _read_jobs(
     requests: List[Row] = []
     nulls = null_arrays.Tally(cluster.controller, cluster.report)
     for job in chosen:
-        with damage.surviving(cluster.report, f"job {job.id}", job_id=job.id):
+        with job.reading(cluster.report):
             for gres in reader.of_job(job.record):
                 # A finished job keeps its arrays, but holds nothing.
                 if nulls.judge(job, gres) or job.is_active or job.is_completing:

@@ -140,7 +140,7 @@ class JobRows:
         uid = job.record.number("user_id")
         if uid not in self._users:
             self._users[uid] = str(uid)
-            with damage.surviving(self._cluster.report, f"job {job.id}", job_id=job.id):
+            with job.reading(self._cluster.report):
                 self._users[uid] = _recorded_user(job) or _local_user(uid)
         return self._users[uid]
 

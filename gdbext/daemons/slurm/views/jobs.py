@@ -106,7 +106,7 @@ def _show_shares(cluster: Cluster, listed: _Listed) -> None:
     rows = cluster.report.table("job_nodes", _SHARE_COLUMNS, "On each node")
     reader = GresReader(cluster.controller)
     for job in (job for job, _ in listed if job.is_active or job.is_completing):
-        with damage.surviving(cluster.report, f"job {job.id}", job_id=job.id):
+        with job.reading(cluster.report):
             held = [
                 row for gres in reader.of_job(job.record) for row in gres_view.job_rows(cluster, job, gres)
             ]

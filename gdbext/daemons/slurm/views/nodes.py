@@ -3,7 +3,7 @@
 import collections
 from typing import Dict, List, Optional
 
-from gdbext import damage, units
+from gdbext import units
 from gdbext.daemons.slurm import bitmaps, states, usage
 from gdbext.daemons.slurm.cluster import Cluster, chosen_states
 from gdbext.daemons.slurm.nodes import Node
@@ -71,7 +71,7 @@ def rows_of(cluster: Cluster) -> List[Row]:
     for node in cluster.nodes:
         row = _row(node, allocations[node.index], partitions[node.index])
         rows.append(row)
-        with damage.surviving(cluster.report, f"node {node.name}", node=node.name):
+        with node.reading(cluster.report):
             row["reason"] = node.record.text("reason")
     return rows
 
