@@ -71,9 +71,8 @@ def _watch(options: Options, report: Report) -> None:
 def _passed_on(options: Options) -> List[str]:
     valued = {"--max-pause": f"{options.max_pause:f}", "--exe": options.exe, "--sysroot": options.sysroot}
     valued.update({"--gdb": options.gdb, "--debug-dir": options.debug_dir})
-    return [f"{flag}={value}" for flag, value in valued.items() if value] + [
-        "--debuginfod"
-    ] * options.debuginfod
+    switches = ["--debuginfod"] if options.debuginfod else []
+    return [f"{flag}={value}" for flag, value in valued.items() if value] + switches
 
 
 def _present(seen: History, watch: Optional[Watch], page: Optional[str], report: Report) -> None:

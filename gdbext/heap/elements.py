@@ -134,9 +134,8 @@ class _Linked:
             type_ = found.type
         links = self._links_of(type_) or list(self._told(type_, expression))
         is_node = any(pointer.target is type_ for _, pointer in links)
-        if (
-            is_node and found is None and layouts.is_bare_link(type_, self._word)
-        ):  # the head of an intrusive list
+        # The head of an intrusive list.
+        if is_node and found is None and layouts.is_bare_link(type_, self._word):
             links, is_node = [(offset, Pointer(None, ELEMENT, interior=True)) for offset, _ in links], False
         links = links or self._heads(type_)
         if not links:

@@ -37,9 +37,8 @@ def parts(blocks: Blocks) -> List[Part]:
         block = blocks.at(start)
         resident[IN_USE if block and block.state == USED else RETAINED] -= end - start
     whole, heap = facts.rss_bytes + facts.swap_bytes, sum(resident.values())
-    scale = min(
-        1, max(0, whole - ranges.total(outside)) / max(heap, 1)
-    )  # a snapshot loses its holes when it is copied
+    # A snapshot loses its holes when it is copied.
+    scale = min(1, max(0, whole - ranges.total(outside)) / max(heap, 1))
     found = [Part(name, size, int(max(0, resident[name]) * scale)) for name, size in sizes.items()]
     rest = whole - sum(part.resident_bytes or 0 for part in found)
     return [*found, Part(NOT_HEAP, rest, rest)]

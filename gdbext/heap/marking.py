@@ -321,17 +321,9 @@ class Marking:
         size: int = 0,
         is_root: bool = False,
     ) -> Node:
-        key = (
-            path,
-            kind.name,
-            kind.type and (kind.type.canonical_name, kind.type.size),
-            kind.guess,
-            scan,
-            size,
-            is_root,
-        )
-        if parent is None and is_lost:
-            key = (*key, kind.evidence)  # type: ignore[assignment]
+        type_key = kind.type and (kind.type.canonical_name, kind.type.size)
+        evidence = kind.evidence if parent is None and is_lost else None  # shown for the head of a leak
+        key = (path, kind.name, type_key, kind.guess, scan, size, is_root, evidence)
         if key not in self._node_numbers:
             number = self._node_numbers[key] = len(self._nodes)
             self._nodes.append(Node(path, kind, scan._replace(node=number), parent, is_lost, is_root, size))

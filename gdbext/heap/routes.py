@@ -106,9 +106,8 @@ def _selector(type_: Optional[Type], is_array: bool, offset: int) -> Tuple[str, 
     member = _pointer_at(type_, offset)
     if member is None:
         return "", None
-    return f"->{member.path[1:]}" if index is None and member.path[
-        :1
-    ] == "." else f"[{index or 0}]{member.path}", member
+    is_field = index is None and member.path.startswith(".")
+    return f"->{member.path[1:]}" if is_field else f"[{index or 0}]{member.path}", member
 
 
 class Speller:

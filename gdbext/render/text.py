@@ -76,10 +76,8 @@ def _labelled(label: str, colour: str, alike: Sequence[Union[Finding, Gap]], sty
             )
         if item.advice and (following is None or following.advice != item.advice):
             lines += _wrap(f"-> {item.advice}", "  ", style)
-        if isinstance(item, Finding) and item.details.get("fix"):
-            lines.append(
-                f"     {style.paint(printable(item.details['fix']), 'heading')}"
-            )  # unwrapped, to copy
+        if isinstance(item, Finding) and item.details.get("fix"):  # unwrapped, to copy
+            lines.append(f"     {style.paint(printable(item.details['fix']), 'heading')}")
     return lines
 
 

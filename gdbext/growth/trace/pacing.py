@@ -20,9 +20,8 @@ class Pacer:
     ) -> None:
         self._now, self._busy = now, busy
         self._credit = min(MOST_CREDIT, limit * seconds / 2)
-        self._rate = (
-            limit - self._credit / seconds
-        )  # so that the whole run meets the limit, head start and all
+        # So that the whole run meets the limit, head start and all.
+        self._rate = limit - self._credit / seconds
         self._refill = min(MOST_CREDIT, limit * seconds / 8)
         self._random = random.Random(0)
         self._began = self._counted = now(), busy()

@@ -16,9 +16,7 @@ FORMAT = 1
 
 class CarriedFile(NamedTuple):
     path: str
-    kind: (
-        str  # "original"; "rebuilt" from the process's memory; or "debug", the separate debug info of `path`
-    )
+    kind: str  # "original", "rebuilt" from the process's memory, or the separate "debug" info of `path`
     address: int  # where the process has it mapped
     offset: int  # in the snapshot
     size_bytes: int

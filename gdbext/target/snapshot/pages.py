@@ -29,9 +29,7 @@ _ANY = bytes(bool(byte & 0xC0) for byte in range(256))
 
 class Planned(NamedTuple):
     mapping: Mapping
-    stored_bytes: (
-        int  # how much of it, from its start, the core stands for; what `spans` omit of that is zero
-    )
+    stored_bytes: int  # from its start, that the core stands for; what `spans` omit of them is zero
     spans: List[Span]
 
 

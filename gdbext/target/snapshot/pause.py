@@ -105,9 +105,8 @@ def in_tracer(pid: int, max_pause: float, work: Callable[[Tracer], T]) -> T:
     reading, writing = os.pipe()
     parent = os.getpid()
     with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", DeprecationWarning
-        )  # about gdb's threads, which the child never needs
+        # Python warns of gdb's threads, which the child never needs.
+        warnings.simplefilter("ignore", DeprecationWarning)
         child = os.fork()
     if not child:
         try:
