@@ -9,6 +9,7 @@ import subprocess
 import time
 
 from tests.bench._timing import best_of, compare, show
+from tests.heap import losing
 from tests.support.launcher import Gdbext
 from tests.support.samples import Sample, gcore
 from tests.support.slurm_lab import SlurmLab
@@ -64,6 +65,16 @@ def crowd(folder, blocks, size=100, times_chap=None):
     )
 
 
+def controller(folder, jobs):
+    what, core = f"slurmctld with {jobs:,} jobs", folder / "core"
+    with SlurmLab(folder / f"lab-{jobs}", slurmd=False) as lab:
+        lab.hold_many_jobs(jobs)
+        measure(what, gcore(lab.pid, core), folder, times_chap=3)
+        lose = losing.script(folder, jobs // 100)
+        Gdbext().batch(f"source {lose}", f"gcore {core}", "kill", target=("-p", lab.pid))
+    measure(f"{what} and a leak", core, folder, times_chap=3)
+
+
 def run(folder):
     chosen = os.environ.get("HEAP_BENCH", "crowd slurm twin huge").split()
     if "twin" in chosen:
@@ -82,8 +93,6 @@ def run(folder):
             at_most=1.5,
         )
     if "slurm" in chosen:
-        with SlurmLab(folder / "lab", slurmd=False) as lab:
-            # The lab's jobs have 25 blocks each, so the second heap has 3.5 million.
-            for more, jobs in ((100_000, "100,000"), (40_000, "140,000")):
-                lab.hold_many_jobs(more)
-                measure(f"slurmctld with {jobs} jobs", gcore(lab.pid, folder / "core"), folder, times_chap=3)
+        # The lab's jobs have 25 blocks each, so the second heap has 3.5 million.
+        for jobs in (100_000, 140_000):
+            controller(folder, jobs)
