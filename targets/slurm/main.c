@@ -4,7 +4,7 @@
  * Switches: nodes=N (at least 8), leak (each will-run test loses all but one gres list), copies=N (tests at
  * start-up), backfill=MS (a test every so many milliseconds), end=JOB (ends it at start-up, as a saved
  * completing job would), background, and those of faults.c.
- * Commands: `copies N`, `end JOB`, `restart JOB`.
+ * Commands: `copies N`, `end JOB`, `restart JOB`, `exit CODE`, `exec` (starts itself anew).
  *
  * Its jobs: 101 runs on n[1-2] with 2 GPUs each and a step; 102 runs on n1; 103 waits for 4 GPUs;
  * 104 is completing on n3; 105 has completed; 106 waits, from 14.11 as the array 106_[0-9].
@@ -124,6 +124,10 @@ static void obey(const char *command)
 		end_job(find_job_record(number));
 	else if (sscanf(command, "restart %ld", &number) == 1)
 		start_job(find_job_record(number));
+	else if (sscanf(command, "exit %ld", &number) == 1)
+		exit(number);
+	else if (!strcmp(command, "exec"))
+		execl("/proc/self/exe", "slurmctld", NULL);
 	unlock_slurmctld();
 }
 

@@ -211,6 +211,55 @@ def test_another_crash_is_reported(system_gdbext, tmp_path):
         assert guard.result().finding("daemon-died")["signal"] == "SIGUSR1"
 
 
+def test_a_controller_that_gives_up_has_its_exit_code_reported(system_gdbext):
+    with controller("14.03.5") as sample, guarding(system_gdbext, sample, "--repair") as guard:
+        sample.send("exit 17")  # which gdb itself prints in octal
+        result = guard.result()
+        assert sample.process.wait(60) == 17
+    assert (result.summary["ended_by"], result.codes, result.unchecked) == ("exited", {"daemon-failed"}, [])
+    assert result.finding("daemon-failed")["exit_code"] == 17
+
+
+def test_a_controller_that_starts_itself_anew_is_not_called_guarded(system_gdbext):
+    with controller("14.03.5") as sample, guarding(system_gdbext, sample, "--repair") as guard:
+        sample.ask("exec")
+        result = guard.result()
+        assert_left_alone(sample.pid)
+        sample.ask("end 101")
+    assert (result.status, result.unchecked_codes) == ("incomplete", {"daemon-replaced"})
+    assert result.summary["ended_by"] == "replaced"
+
+
+def build_without(function, folder):
+    """A 14.03.5 in which it has another name, in the symbols and the debug info alike."""
+    program = shutil.copytree(built("slurm-14.03.5/slurmctld").parent, folder / "sbin") / "slurmctld"
+    program.write_bytes(program.read_bytes().replace(function.encode(), function.upper().encode()))
+    return program
+
+
+def test_a_build_that_lacks_the_function_of_a_requeue_is_guarded_in_part(system_gdbext, tmp_path):
+    program = build_without("gres_plugin_job_alloc", tmp_path)
+    with (
+        Sample(program, "stepless") as sample,
+        Running(system_gdbext, "slurm-guard", "--repair", pid=sample.pid) as guard,
+    ):
+        guard.wait_to_say("watching")
+        sample.ask(f"end {STEPLESS}")
+        result = guard.interrupt()
+    assert (result.summary["watched_functions"], result.summary["repairs"]) == (["gres_plugin_job_clear"], 1)
+    (gap,) = result.unchecked
+    assert gap["code"] == "function-missing" and "gres_plugin_job_alloc" in gap["message"]
+
+
+def test_a_build_that_lacks_the_function_that_crashes_is_not_guarded(system_gdbext, tmp_path):
+    with Sample(build_without("gres_plugin_job_clear", tmp_path)) as sample:
+        result = system_gdbext("slurm-guard", "--repair", "-p", sample.pid)
+        assert_left_alone(sample.pid)
+    assert (result.status, result.summary["watched_functions"]) == ("incomplete", [])
+    (gap,) = result.unchecked
+    assert gap["code"] == "not-checked" and "gres_plugin_job_clear" in gap["message"]
+
+
 @pytest.mark.parametrize(
     "start, words",
     [

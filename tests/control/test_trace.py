@@ -132,6 +132,27 @@ def test_it_backs_off_from_a_daemon_that_does_nothing_but_allocate(system_gdbext
     assert result.summary["watched_seconds"] < result.summary["traced_seconds"]
 
 
+def test_it_gives_up_on_a_daemon_that_does_nothing_but_fork(system_gdbext):
+    limits = ("--for", "2s", "--max-overhead", 1, "--wait", "0.01s")
+    with Sample("busy", "lose", "forkers=2") as sample:
+        result = system_gdbext("leak-trace", *limits, "-p", sample.pid)
+        sample.ask("count")
+        assert_left_alone(sample.pid)
+    assert "too-slow" in result.unchecked_codes
+    assert sample.truth["children"] and not sample.truth["failed_children"]
+
+
+def test_slots_of_a_pool_are_not_looked_for_in_malloc(system_gdbext):
+    """Up to 19.05, a list's nodes are cut from blocks of 128."""
+    group = "node of a list of struct job_record"
+    with Sample("slurm-2.2.4/slurmctld") as sample:
+        result = system_gdbext("leak-trace", group, *QUICKLY, "-p", sample.pid)
+        assert_left_alone(sample.pid)
+    (gap,) = result.unchecked
+    assert gap["code"] == "group-in-pool" and group in gap["message"]
+    assert (result.status, result.summary["traced_seconds"]) == ("incomplete", 0)
+
+
 @pytest.mark.parametrize(
     "command, ended_by, codes",
     [("exit", "exited", set()), ("exec", "replaced", set()), ("crash", "died", {"daemon-died"})],
