@@ -3,14 +3,18 @@
 import glob
 import os
 import re
+from pathlib import Path
 
 import pexpect
 import pytest
 
 from gdbext.target.corefile import CoreFile
 from tests.heap.planted import LEAKS, assert_finds_what_was_planted, planted
+from tests.support.launcher import records
 from tests.support.samples import Sample, built, gcore
 from tests.support.tools import need
+
+THREAD_HEAP = 64 << 20  # what glibc reserves for each
 
 
 @pytest.mark.parametrize("build", ["64", "32"])
@@ -33,6 +37,60 @@ def test_a_corrupt_chunk_is_reported_and_the_walk_goes_on(system_gdbext, fault, 
         assert finding["before"]["address"] == sample.truth["before_victim"]
         assert int(finding["after"]["address"], 16) > int(finding["address"], 16)
     assert_finds_what_was_planted(scan.summary, sample)
+    gaps = {gap["code"]: gap["message"] for gap in scan.unchecked}
+    if fault == "overflow":  # the size of a block of 40,000 bytes is lost
+        assert gaps.keys() == {"heap-partly-read"} and "40.0 kB" in gaps["heap-partly-read"]
+    else:
+        assert not gaps
+
+
+def test_one_bad_chunk_is_not_called_corrupt_while_a_thread_is_inside_malloc(gdbext):
+    with planted("overflow", "threads=0") as sample:
+        script = (
+            *("break calloc", f"shell echo grow 1 >/proc/{sample.pid}/fd/0", "continue", "delete"),
+            *("leak-scan --json", "tbreak print_truth", "continue", "leak-scan --json"),
+        )
+        inside, after = records(gdbext.batch(*script, target=("-p", sample.pid)).stdout)
+    (gap,) = inside["unchecked"]
+    assert (inside["status"], gap["code"]) == ("incomplete", "heap-busy")
+    assert sample.truth["victim"] in gap["message"]
+    (finding,) = after["findings"]
+    assert (finding["code"], finding["address"]) == ("heap-corrupt", sample.truth["victim"])
+
+
+def largest_thread_heap(pid):
+    """Its start and its size, as the kernel has them: the rest of what is reserved is closed."""
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    pairs = re.findall(r"^(\w+)-(\w+) rw-p.*\n\2-(\w+) ---p", maps, re.MULTILINE)
+    spans = [[int(edge, 16) for edge in edges] for edges in pairs]
+    heaps = [(start, end - start) for start, end, closed in spans if closed - start >= THREAD_HEAP]
+    return max(heaps, key=lambda heap: heap[1])
+
+
+def assert_misses(scan, code, size):
+    assert scan.summary["leaked_blocks"] is None and "leak" not in scan.codes
+    gaps = {gap["code"]: gap["message"] for gap in scan.unchecked}
+    assert f"{size / 1e6:.1f} MB" in gaps[code] and "roots-missing" in gaps
+
+
+def test_a_thread_s_heap_with_its_header_overwritten_is_missed_aloud(system_gdbext):
+    with planted(*LEAKS, "threads=1", "thread_bytes=3000000") as sample:
+        start, size = largest_thread_heap(sample.pid)
+        with open(f"/proc/{sample.pid}/mem", "r+b", buffering=0) as memory:
+            os.pwrite(memory.fileno(), b"A" * 8, start + 16)  # its third word is its size
+        assert_misses(system_gdbext("leak-scan", "-p", sample.pid), "heap-not-found", size)
+
+
+def test_a_core_that_ends_within_a_thread_s_heap_says_how_much_is_missing(system_gdbext, tmp_path):
+    """A static program has malloc's records before its heaps, so they are still in the core."""
+    with planted("threads=1", "thread_bytes=3000000", build="static") as sample:
+        start, size = largest_thread_heap(sample.pid)
+        system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
+    (heap,) = (extent for extent in CoreFile(str(tmp_path / "core")).extents() if extent.start == start)
+    os.truncate(tmp_path / "core", heap.offset + size // 2)
+    scan = system_gdbext("leak-scan", "-c", tmp_path / "core")
+    assert_misses(scan, "heap-not-captured", size)
+    assert scan.status == "incomplete"
 
 
 @pytest.mark.parametrize("allocator", ["jemalloc.so.2", "tcmalloc_minimal.so.4"])
@@ -92,6 +150,23 @@ def test_ctrl_c_ends_a_long_scan_that_shows_its_progress(system_gdbext):
         rest = scan.read()
         scan.close()
         assert (scan.exitstatus, sample.state()) == (130, "S") and b"Traceback" not in rest
+
+
+def test_a_scan_that_runs_out_of_memory_says_so(system_gdbext):
+    """gdb is left 4 MB, and the heap has 20."""
+    squeeze = (
+        "python import resource; mapped = int(open('/proc/self/statm').read().split()[0]) * 4096; "
+        "resource.setrlimit(resource.RLIMIT_AS, (mapped + 4000000, resource.getrlimit(resource.RLIMIT_AS)[1]))"
+    )
+    with planted("threads=0") as sample:
+        # The first scan loads all that a scan needs, so that only the copy of the heap can fail.
+        script = (
+            *("leak-scan --json", "tbreak print_truth", f"shell echo grow 200000 >/proc/{sample.pid}/fd/0"),
+            *("continue", squeeze, "leak-scan --json"),
+        )
+        roomy, squeezed = records(system_gdbext.batch(*script, target=("-p", sample.pid)).stdout)
+    assert (roomy["status"], squeezed["status"]) == ("clean", "incomplete")
+    assert [gap["code"] for gap in squeezed["unchecked"]] == ["out-of-memory"]
 
 
 def test_a_process_that_has_not_allocated_has_no_heap(system_gdbext):
