@@ -93,6 +93,10 @@ void plant_faults(char **argv)
 		list_dangle(job_list);
 	if (sample_switch(argv, "freed_job", 0))
 		first->magic = 0;
+	if (sample_switch(argv, "freed_node_list", 0)) {
+		printf("freed_list=%p\n", (void *)node_at(2)->gres_list);
+		list_destroy(node_at(2)->gres_list);
+	}
 	if (sample_switch(argv, "wild_bitmap", 0))
 		first->node_bitmap = (bitstr_t *)0xdead0000;
 	if (sample_switch(argv, "absurd_node_count", 0))

@@ -1,11 +1,13 @@
 """Wrong targets and damaged controllers: one clear message, and the rows that could be read."""
 
 import shutil
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from tests.support.samples import Sample, built
+from tests.support.samples import Sample, allow_cores, built, core_in
 
 
 @pytest.mark.parametrize(
@@ -56,6 +58,24 @@ def test_wrong_usage(system_gdbext, controller, arguments, words):
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr
     assert len(done.stderr.splitlines()) == 1
+
+
+def test_an_address_of_the_user_s_that_is_not_mapped_is_not_held_against_the_daemon(
+    system_gdbext, controller
+):
+    result = system_gdbext("slurm-bitmap", "*(bitstr_t **)0x1008", "-p", controller("24.11.5").pid)
+    (gap,) = result.unchecked
+    assert (result.status, gap["code"]) == ("incomplete", "unreadable-memory") and "0x1008" in gap["message"]
+
+
+def test_memory_that_the_kernel_left_out_of_a_core_is_not_held_against_the_daemon(system_gdbext, tmp_path):
+    with Sample("slurm-14.03.5/slurmctld", cwd=tmp_path, preexec_fn=allow_cores) as sample:
+        Path(f"/proc/{sample.pid}/coredump_filter").write_text("0x14")  # files, but no anonymous memory
+        sample.process.send_signal(signal.SIGABRT)
+        sample.process.wait(60)
+    result = system_gdbext("slurm-jobs", "-c", core_in(tmp_path))
+    assert (result.status, result.unchecked_codes) == ("incomplete", {"memory-not-captured"})
+    assert all("coredump_filter" in gap["advice"] for gap in result.unchecked)
 
 
 def test_the_wrong_daemon(system_gdbext):

@@ -74,6 +74,14 @@ def test_an_unreadable_owner_proves_no_leak(system_gdbext, controller):
     assert "owners-unreadable" in result.unchecked_codes
 
 
+def test_a_freed_list_that_a_node_still_has_keeps_the_count_from_being_clean(system_gdbext, controller):
+    sample = controller("2.2.4", "freed_node_list")
+    result = system_gdbext("leak-walk", "node_usage", "-p", sample.pid)
+    (gap,) = result.unchecked
+    assert gap["code"] == "lists-not-recognised" and sample.truth["freed_list"] in gap["message"]
+    assert (result.summary["orphans"], owners(result)["node table"]) == (0, 16 - 1)
+
+
 def test_the_frames_variable_comes_first(gdbext, controller):
     sample = controller("2.2.4", "leak", "copies=5")
     with gdbext.prompt("-p", sample.pid) as gdb:
