@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import hypothesis
 import pytest
@@ -55,3 +56,9 @@ def controller():
 @pytest.fixture
 def core_of(tmp_path):
     return lambda sample: gcore(sample.pid, tmp_path / "core")
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    if subprocess.run(["unshare", "--mount", "--pid", "--fork", "true"], capture_output=True).returncode:
+        pytest.skip("only root may make namespaces")

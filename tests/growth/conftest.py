@@ -13,12 +13,6 @@ from tests.support.tools import ROOT
 NOBODY = 65534
 
 
-@pytest.fixture(scope="session")
-def namespaces():
-    if subprocess.run(["unshare", "--mount", "--pid", "--fork", "true"], capture_output=True).returncode:
-        pytest.skip("only root may make namespaces")
-
-
 class User(NamedTuple):
     home: Path
     popen: dict  # makes a process theirs

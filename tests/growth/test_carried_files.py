@@ -41,7 +41,9 @@ def carried(result):
 
 def test_a_daemon_with_its_files_in_place_needs_none_carried(system_gdbext, tmp_path):
     with subject() as sample:
-        assert carried(system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")) == {}
+        result = system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
+    assert carried(result) == {}
+    assert "library-rebuilt" not in [finding["code"] for finding in result.findings]
 
 
 @pytest.mark.parametrize("build", ["64", "32"])
@@ -60,6 +62,8 @@ def test_after_an_upgrade_without_root(gdbext, ordinary_user):
         install(program.parent, "upgraded")
         result = Result(ordinary_user.gdbext("snapshot", "--json", "-p", sample.pid, "-o", core))
     assert carried(result) == {"subject": "original", "libparked.so": "rebuilt"}
+    assert str(program.with_name("libparked.so")) in result.finding("library-rebuilt")["message"]
+    assert result.status == "clean"
     look_inside(gdbext, core)
 
 

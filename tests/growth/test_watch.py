@@ -90,7 +90,9 @@ def test_it_ends_when_the_daemon_restarts_under_the_same_pid(system_gdbext):
     with subject() as sample, watching(system_gdbext, sample, "--every", "0.5") as watcher:
         next_sample(watcher)
         sample.ask("restart")
-        assert outcome(watcher).summary["ended"] == "restarted"
+        result = outcome(watcher)
+    assert result.summary["ended"] == "restarted"
+    assert f"pid {sample.pid}" in result.finding("daemon-restarted")["message"]
 
 
 @pytest.mark.parametrize(
@@ -121,6 +123,25 @@ def test_a_sample_that_fails_later_is_skipped(system_gdbext, tmp_path):
         result = system_gdbext("leak-watch", "-p", sample.pid, "--every", "0.01", "--count", 3, "--gdb", gdb)
     assert (result.summary["samples"], result.summary["missed_samples"]) == (2, 1)
     assert "gdb could not open" in result.finding("samples-missed")["message"]
+
+
+def test_a_watch_that_can_no_longer_save_still_brings_its_report(system_gdbext, tmp_path, namespaces):
+    """During the first sample, the file's disk fills up and the page's folder goes."""
+    file, page, gdb = tmp_path / "disk/watch.jsonl", tmp_path / "www/watch.html", tmp_path / "gdb"
+    file.parent.mkdir()
+    page.parent.mkdir()
+    mishaps = f"head -c 1M /dev/zero >{file.parent}/filler; rm -r {page.parent}"
+    gdb.write_text(f'#!/bin/sh\n{mishaps}\nexec {system_gdbext.gdb.path} "$@"\n')
+    gdb.chmod(0o755)
+    line = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=1m none "$0" && exec "$@"', file.parent]
+    options = ("--count", 1, "-o", file, "--html", page, "--gdb", gdb)
+    with subject() as sample:
+        line += system_gdbext.command_line("leak-watch", "--json", "-p", sample.pid, *options)
+        result = Result(subprocess.run(line, env=system_gdbext.environment(), capture_output=True, text=True))
+    gaps = {gap["code"]: gap["message"] for gap in result.unchecked}
+    assert f"{file}: No space left" in gaps["samples-not-saved"]
+    assert f"{page}: No such file" in gaps["page-not-saved"]
+    assert result.summary["samples"] == 1
 
 
 def test_what_cannot_work_fails_at_once(system_gdbext, tmp_path):

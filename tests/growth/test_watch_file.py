@@ -69,6 +69,13 @@ def test_a_line_cut_short_by_a_crash_costs_only_itself(tmp_path, kept_bytes):
     assert seen.samples == (2 if kept_bytes < 0 else 1)
 
 
+def test_damaged_lines_are_counted_in_the_report(system_gdbext, tmp_path):
+    lines = FORMAT_1.read_text().splitlines(keepends=True)
+    (tmp_path / "file").write_text("".join([lines[0], lines[1][:100] + "\n", *lines[1:], lines[3][:-20]]))
+    result = system_gdbext("leak-watch", "--read", tmp_path / "file")
+    assert (result.finding("damaged-samples")["lines"], result.summary["samples"]) == (2, 4)
+
+
 def test_a_write_that_fails_leaves_no_half_line(tmp_path):
     path, limits = tmp_path / "file", resource.getrlimit(resource.RLIMIT_FSIZE)
     write(path, [made_up(0)])
