@@ -8,6 +8,7 @@
  *   retry_errors     take a failed read to mean that more is coming
  *   give_up          schedule no second poll
  *   read_once        poll on, but read only the first time
+ *   never_pause      poll again at once, even at the end of the log
  *   crash            write through NULL on reading a line
  * FORK builds the fork module's layout, and STRANGE one that gdbext has never seen.
  */
@@ -57,7 +58,7 @@ typedef struct {
 #define SPARE 0
 #endif
 
-static long keep_handles, never_grow, retry_errors, give_up, read_once, crash, polls;
+static long keep_handles, never_grow, retry_errors, give_up, read_once, never_pause, crash, polls;
 
 static void read_switches(state_t *state)
 {
@@ -70,6 +71,7 @@ static void read_switches(state_t *state)
 	retry_errors = sample_switch(words, "retry_errors", 0);
 	give_up = sample_switch(words, "give_up", 0);
 	read_once = sample_switch(words, "read_once", 0);
+	never_pause = sample_switch(words, "never_pause", 0);
 	crash = sample_switch(words, "crash", 0);
 	state->buffer_length += sample_switch(words, "false_length", 0) * STEP;
 	free(text);
@@ -116,7 +118,7 @@ static void poll_log(void *argument)
 	if (++polls == (keep_handles ? keep_handles : 1))
 		fprintf(stderr, "state=%p\nready\n", argument);
 	if (!give_up)
-		schedule(state, at_end);
+		schedule(state, at_end && !never_pause);
 }
 
 static int activate(void)

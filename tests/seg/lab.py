@@ -38,7 +38,7 @@ class SegLab:
         configured = self.logs if scheduler in names else self.log
         (self.folder / f"globus-{scheduler}.conf").write_text(f"log_path={configured}\n")
 
-    def start(self, *arguments, module=None, switches=""):
+    def start(self, *arguments, module=None, switches="", wrapper=()):
         name = f"libglobus_seg_{self.scheduler}.so"
         (self.folder / LIBRARIES).mkdir(parents=True)
         (self.folder / LIBRARIES / name).symlink_to(module or need(PACKAGED / name))
@@ -52,7 +52,7 @@ class SegLab:
         }
         with open(self.folder / "out", "w") as output, open(self.folder / "err", "w") as errors:
             self.process = subprocess.Popen(
-                [need(SEG), "-s", self.scheduler, "-t", str(STARTED), *map(str, arguments)],
+                [*wrapper, need(SEG), "-s", self.scheduler, "-t", str(STARTED), *map(str, arguments)],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=errors,

@@ -56,6 +56,12 @@ def test_full_buffer_from_a_core(system_gdbext, lab, tmp_path):
     assert result.finding("buffer-full")["valid_bytes"] == 4096
 
 
+def test_a_spin_with_no_known_cause(system_gdbext, lab):
+    lab.start_sample("stripped", "never_pause").wait_until_spinning()
+    result = system_gdbext("seg-check", "-p", lab.pid)
+    assert (result.codes, result.unchecked) == ({"spinning"}, [])
+
+
 def test_length_larger_than_the_block(system_gdbext, lab):
     lab.start_sample("stripped", "false_length").wait_until_asleep()
     result = system_gdbext("seg-check", "-p", lab.pid)

@@ -1,16 +1,21 @@
 """Debian's stripped SEG and modules, healthy and in each faulty state that a log can put them in."""
 
+import contextlib
 import os
 import signal
+import subprocess
 import time
 
 import pytest
 
+from tests.control.running import Running
 from tests.seg.lab import STARTED, SegLab, event
+from tests.support.launcher import records
 from tests.support.samples import Sample, gcore
 from tests.support.tools import wait_for
 
 SCHEDULERS = ("lsf", "pbs", "fork", "sge")
+OWN_MOUNTS = ("unshare", "--mount")
 
 
 @pytest.fixture
@@ -96,6 +101,20 @@ def test_lsf_follows_a_proper_rotation(lab, check):
     assert check().codes == set()
     lab.wait_for_job(102)
     assert check().status == "clean"
+
+
+@on("lsf", "sge")
+def test_a_rotation_that_the_next_poll_will_notice_is_only_a_note(lab, system_gdbext):
+    lab.start().wait_for_job(101)
+    os.kill(lab.pid, signal.SIGSTOP)
+    rotated = lab.log.rename(f"{lab.log}.{1 if lab.scheduler == 'lsf' else 0}")
+    if lab.scheduler == "lsf":
+        rotated.write_text(f"#{STARTED + 10}\n{rotated.read_text()}")
+    lab.append(102, when=STARTED + 20)
+    result = system_gdbext("seg-check", "-p", lab.pid, "--attach")
+    assert (result.status, result.finding("rotation-pending")["path"]) == ("clean", str(lab.log))
+    os.kill(lab.pid, signal.SIGCONT)
+    lab.wait_for_job(102)
 
 
 def test_reading_a_backlog_is_not_spinning(lab, check):
@@ -277,15 +296,91 @@ def test_log_missing_at_start_leaves_nothing_scheduled(lab, check, to_files):
     assert (result.codes, result.summary["scheduler"]) == ({"nothing-scheduled"}, None)
 
 
-@on("fork")
-def test_poll_blocked_in_a_read(lab, check):
+@contextlib.contextmanager
+def stuck_in_a_poll(lab):
+    """The log is a pipe. Its other end is given: closing that lets the poll finish."""
     lab.log.unlink()
     os.mkfifo(lab.log)
-    with open(lab.log, "r+b", buffering=0):
+    with open(lab.log, "r+b", buffering=0) as pipe:
         lab.start()
         wait_for(lab.open_logs, "the log to open")
         lab.wait_until_asleep()
+        yield pipe
+
+
+@on("fork")
+def test_poll_blocked_in_a_read(lab, check):
+    with stuck_in_a_poll(lab):
         assert check().codes == {"poll-blocked"}
+
+
+@on("fork")
+def test_a_stored_snapshot_of_a_poll_at_work_is_not_called_clean(lab, system_gdbext):
+    with stuck_in_a_poll(lab):
+        result = system_gdbext("seg-check", "-c", last_snapshot(lab, system_gdbext))
+    assert (result.status, result.unchecked_codes) == ("incomplete", {"busy"})
+
+
+def check_with_a_change_after_the_snapshot(gdbext, lab, change):
+    """The launcher starts gdb once it has the snapshot, and this gdb waits at a gate."""
+    gdb, gate = lab.folder / "gdb", lab.folder / "gate"
+    os.mkfifo(gate)
+    gdb.write_text(f'#!/bin/sh\n: >{gate}.reached\nread -r _ <{gate}\nexec {gdbext.gdb.path} "$@"\n')
+    gdb.chmod(0o755)
+    with Running(gdbext, "seg-check", "--gdb", gdb, pid=lab.pid) as running:
+        wait_for(gate.with_suffix(".reached").exists, "the snapshot")
+        change()
+        gate.write_text("\n")
+        return running.result()
+
+
+@on("fork")
+def test_a_poll_that_ends_after_the_snapshot_is_not_called_blocked(lab, system_gdbext):
+    with stuck_in_a_poll(lab) as pipe:
+        result = check_with_a_change_after_the_snapshot(system_gdbext, lab, pipe.close)
+    assert (result.status, result.unchecked_codes) == ("incomplete", {"mid-poll"})
+
+
+@on("fork")
+def test_a_busy_seg_that_ends_after_the_snapshot_cannot_be_watched(lab, system_gdbext):
+    with stuck_in_a_poll(lab):
+        result = check_with_a_change_after_the_snapshot(system_gdbext, lab, lab.__exit__)
+    assert (result.status, result.unchecked_codes) == ("incomplete", {"not-sampled", "busy"})
+
+
+@contextlib.contextmanager
+def dead_file_server(pid, folder):
+    """A FUSE mount that nobody serves, which only that process's own namespace has. Leaving ends every wait."""
+    if not os.access("/dev/fuse", os.W_OK):
+        pytest.skip("this host has no FUSE")
+    with open("/dev/fuse", "r+b", buffering=0) as device:
+        options = f"fd={device.fileno()},rootmode=40000,user_id=0,group_id=0"
+        mount = ["mount", "--internal-only", "--no-mtab", "-t", "fuse", "-o", options, "dead", folder]
+        subprocess.run(["nsenter", "-t", str(pid), "--mount", *mount], pass_fds=[device.fileno()], check=True)
+        yield
+
+
+@on("fork")
+def test_a_log_on_a_dead_file_server(lab, system_gdbext, namespaces):
+    lab.start(wrapper=OWN_MOUNTS).wait_for_job(101)
+    os.kill(lab.pid, signal.SIGSTOP)  # between two polls
+    impatient = "python from gdbext.target import open_files; open_files._PATIENCE = 0.3"
+    with dead_file_server(lab.pid, lab.logs):
+        (record,) = records(system_gdbext.batch(impatient, "seg-check --json", target=("-p", lab.pid)).stdout)
+    (finding,) = record["findings"]
+    assert finding["code"] == "log-read-error" and "its file system does not answer" in finding["message"]
+
+
+@on("fork")
+def test_a_link_to_the_log_on_a_dead_file_server(lab, system_gdbext, namespaces):
+    """The open file answers, and only the question whether it was rotated hangs."""
+    lab.log.symlink_to(lab.log.rename(lab.folder / "events"))
+    lab.start(wrapper=OWN_MOUNTS).wait_for_job(101)
+    with dead_file_server(lab.pid, lab.logs):
+        result = system_gdbext("seg-check", "-p", lab.pid)
+    (gap,) = result.unchecked
+    assert (result.status, gap["code"]) == ("incomplete", "no-file-information")
+    assert f"{lab.log} does not answer" in gap["message"]
 
 
 def test_another_program_is_refused(system_gdbext):
