@@ -55,6 +55,16 @@ def test_an_unfit_gdb(system_gdbext, tmp_path, script, code):
     assert "ptrace" in results(result)
 
 
+def test_a_package_that_gdb_s_python_cannot_import_is_named(system_gdbext, tmp_path):
+    """As one that was installed for a newer Python."""
+    (tmp_path / "pygments.py").write_text("this is no Python that gdb knows")
+    (tmp_path / "gdb").write_text(f'#!/bin/sh\nPYTHONPATH={tmp_path} exec {system_gdbext.gdb.path} "$@"\n')
+    (tmp_path / "gdb").chmod(0o755)
+    finding = system_gdbext("doctor", "--gdb", tmp_path / "gdb").finding("packages-missing")
+    assert finding["severity"] == "note" and "pygments" in finding["message"]
+    assert {"pip", "install", "pygments"} <= set(finding["fix"].split())
+
+
 @contextlib.contextmanager
 def stripped_controller(folder):
     with SlurmLab(folder, STRIPPED, slurmd=False) as lab:
