@@ -133,7 +133,7 @@ def test_it_backs_off_from_a_daemon_that_does_nothing_but_allocate(system_gdbext
 
 
 def test_it_gives_up_on_a_daemon_that_does_nothing_but_fork(system_gdbext):
-    limits = ("--for", "2s", "--max-overhead", 1, "--wait", "0.01s")
+    limits = ("--for", "3s", "--max-overhead", 1, "--wait", "0.01s")
     with Sample("busy", "lose", "forkers=2") as sample:
         result = system_gdbext("leak-trace", *limits, "-p", sample.pid)
         sample.ask("count")
