@@ -24,6 +24,7 @@ class Arch(NamedTuple):
     result: str
     system_call: Tuple[str, ...]  # the registers that hold its number and its arguments
     register_notes: Tuple[int, ...]  # the types of notes that only this processor's threads have
+    rwlock_writer: int  # the offset of the writer's thread id in glibc's pthread_rwlock_t
 
     def unpack_registers(self, data: bytes, offset: int = 0) -> Dict[str, int]:
         values = struct.unpack_from(f"<{len(self.registers)}{self.word_format}", data, offset)
@@ -52,6 +53,7 @@ X86_64 = Arch(
     result="rax",
     system_call=("orig_rax", "rdi", "rsi", "rdx", "r10", "r8", "r9"),
     register_notes=(),
+    rwlock_writer=24,
 )
 
 I386 = Arch(
@@ -75,6 +77,7 @@ I386 = Arch(
     result="eax",
     system_call=("orig_eax", "ebx", "ecx", "edx", "esi", "edi", "ebp"),
     register_notes=(0x46E62B7F, 0x200),  # NT_PRXFPREG, NT_386_TLS
+    rwlock_writer=28,
 )
 
 

@@ -6,15 +6,16 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.daemons.insight import NamedLock
 from gdbext.errors import Incomplete
+from gdbext.target.elf import Symbol
 from gdbext.target.memory import Memory
 from gdbext.target.target import Target
 from gdbext.triage.code.function import ENTRY
-from gdbext.triage.code.tracing import Tracer
+from gdbext.triage.code.tracing import Point, Tracer
 from gdbext.triage.stacks import RUNTIME, Stack, insight_for, is_runtime
 from gdbext.units import listed
 
-_RWLOCK_WRITER = {8: 24, 4: 28}
 _WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT = 1, 2, 3
+_OLD_READERS = 4  # up to glibc 2.24; later ones keep zero there while the first word is zero
 _MUTEX_OWNER = 8
 _LOCK_SIZES = {8: (40, 56), 4: (24, 32)}  # of a mutex and an rwlock
 _LOCK_NAME = re.compile("lock|mutex|mtx", re.IGNORECASE)
@@ -37,10 +38,10 @@ def mutex_state(memory: Memory, address: int) -> LockState:
 
 
 def rwlock_state(memory: Memory, address: int) -> LockState:
-    word, writer = memory.integer(address, 4), memory.integer(address + _RWLOCK_WRITER[memory.arch.word], 4)
+    word, writer = memory.integer(address, 4), memory.integer(address + memory.arch.rwlock_writer, 4)
     if writer or word & _WRITE_PHASE:
         return LockState(writer, bool(writer or word & _WRITE_LOCKED), 0)
-    return LockState(0, False, word >> _READER_SHIFT)
+    return LockState(0, False, word >> _READER_SHIFT if word else memory.integer(address + _OLD_READERS, 4))
 
 
 def named_state(memory: Memory, lock: NamedLock) -> LockState:
@@ -94,7 +95,36 @@ def is_between(stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
         outcomes = {locking[index] for index in last_calls if index != ENTRY}
         if outcomes == {True} or (outcomes == {False} and ENTRY not in last_calls):
             return outcomes.pop()
+        # With both calls under conditions, the ways here differ, and what comes next decides.
+        if True in outcomes and _unlocks_next(point, locking):
+            return True
     return False
+
+
+def _unlocks_next(point: Point, locking: Dict[int, bool]) -> bool:
+    ahead = [
+        (len(reach.path), takes)
+        for call, takes in locking.items()
+        for reach in point.function.search_back(call, lambda index: index in locking or index == point.at)
+        if reach.at == point.at
+    ]
+    return bool(ahead) and not min(ahead)[1]
+
+
+def frames_naming(stack: Stack, variable: Symbol) -> int:
+    """How many of a thread's frames are in a function that takes the address of a global, or of a part of it."""
+    memory, tracer, count = stack.target.memory, Tracer(stack), 0
+    for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
+        point = tracer.point(level) if not frame.inlined and stack.places[level].role != RUNTIME else None
+        addresses = set()
+        for instruction in point.function.instructions if point else ():
+            for operand in instruction.operands:
+                addresses.add(operand.number)
+                if operand.kind == "memory" and not operand.register:  # perhaps an entry of the GOT
+                    with contextlib.suppress(Incomplete):
+                        addresses.add(memory.word(operand.number))
+        count += any(0 <= address - variable.address < variable.size for address in addresses)
+    return count
 
 
 def _global_locks(target: Target) -> List[Tuple[str, int]]:

@@ -14,7 +14,7 @@ $(FAULTS)/%/crashes: faults/crashes.c sample.h
 
 $(FAULTS)/%/hangs: faults/hangs.c sample.h
 	@mkdir -p $(@D)
-	$(CC) $(FAULTS_FLAGS) $(FAULTS_$*) -o $@ $<
+	$(CC) $(FAULTS_FLAGS) $(FAULTS_$*) -o $@ $< $(LIBC)
 
 $(FAULTS)/64/throws: faults/throws.cpp sample.h
 	@mkdir -p $(@D)

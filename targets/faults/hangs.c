@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "sample.h"
@@ -25,14 +27,14 @@ pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_cond_t work_came = PTHREAD_COND_INITIALIZER;
 pthread_rwlock_t config_lock = PTHREAD_RWLOCK_INITIALIZER;
 struct table *table;
-volatile long sink;
+volatile long sink, locks_config = 1;
 static pthread_barrier_t met;
 static int ends[2];
 
 /* Called once a thread has its first lock; the tests learn its tid from this. */
 SEPARATE static void announce(const char *role)
 {
-	printf("%s=%d\n", role, gettid());
+	printf("%s=%d\n", role, (int) syscall(SYS_gettid));
 	pthread_barrier_wait(&met);
 }
 
@@ -282,6 +284,111 @@ THREAD(busy_worker)
 	}
 }
 
+SEPARATE void update_queue(int fails)
+{
+	pthread_mutex_lock(&queue_lock);
+	if (!fails)
+		pthread_mutex_unlock(&queue_lock);
+	sink++;
+}
+
+THREAD(forget)
+{
+	update_queue(1);
+	announce("culprit");
+	if (argument)
+		update_queue(0);
+	for (;;)
+		poll(NULL, 0, -1);
+}
+
+THREAD(doze_holding)
+{
+	pthread_mutex_lock(&queue_lock);
+	announce("culprit");
+	if (argument)
+		update_queue(0);
+	poll(NULL, 0, -1);
+	pthread_mutex_unlock(&queue_lock);
+	return NULL;
+}
+
+/* Each sleep has ways to it from both the lock and the unlock. */
+THREAD(lock_if_asked)
+{
+	announce("culprit");
+	for (;;) {
+		sink = poll(NULL, 0, argument ? -1 : 0);
+		if (locks_config)
+			pthread_rwlock_rdlock(&config_lock);
+		announce("holder");
+		sink = poll(NULL, 0, -1);
+		if (locks_config)
+			pthread_rwlock_unlock(&config_lock);
+	}
+}
+
+static inline __attribute__((always_inline)) int is_wanted(const struct entry *entry)
+{
+	return weigh(entry) < 0;
+}
+
+static inline __attribute__((always_inline)) const struct entry *find_wanted(const struct entry *entry)
+{
+	while (entry && !is_wanted(entry))
+		entry = entry->next;
+	return entry;
+}
+
+THREAD(search_ring)
+{
+	announce("culprit");
+	sink = (long) find_wanted(table->entries);
+	return NULL;
+}
+
+THREAD(keep_reading)
+{
+	pthread_rwlock_rdlock(&config_lock);
+	announce("reader");
+	for (;;) {
+		usleep(3000);
+		/* One at a time, so that the lock always has a reader. */
+		pthread_mutex_lock(&node_lock);
+		pthread_rwlock_unlock(&config_lock);
+		pthread_rwlock_rdlock(&config_lock);
+		pthread_mutex_unlock(&node_lock);
+	}
+}
+
+THREAD(take_shared)
+{
+	announce("waiter");
+	sink = pthread_mutex_lock(argument);
+	return NULL;
+}
+
+static pthread_mutex_t *held_by_child(void)
+{
+	pthread_mutex_t *lock = mmap(NULL, sizeof(*lock), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pthread_mutexattr_t shared;
+	pid_t child;
+	char byte = 0;
+
+	pthread_mutexattr_init(&shared);
+	pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_mutex_init(lock, &shared);
+	if (!(child = fork())) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		pthread_mutex_lock(lock);
+		sink = write(ends[1], &byte, 1);
+		pause();
+	}
+	sink = read(ends[0], &byte, 1);
+	printf("child=%d\n", child);
+	return lock;
+}
+
 static long start_child(int ending)
 {
 	siginfo_t info;
@@ -332,6 +439,7 @@ int main(__attribute__((unused)) int count, char **argv)
 	if (sample_switch(argv, "abandon", 0))
 		pthread_join(start(leave_locked, NULL), NULL);
 	if (sample_switch(argv, "reader", 0)) {
+		start(lock_if_asked, "idles outside the lock");
 		pthread_join(start(leave_reading, NULL), NULL);
 		start(write_config, NULL);
 	}
@@ -343,6 +451,19 @@ int main(__attribute__((unused)) int count, char **argv)
 		entries[2].next = &entries[1];
 		start(walk_holding, NULL);
 	}
+	if (sample_switch(argv, "ring", 0)) {
+		entries[2].next = &entries[1];
+		start(search_ring, NULL);
+	}
+	if (sample_switch(argv, "forget", 0))
+		start(forget, (void *) sample_switch(argv, "again", 0));
+	if (sample_switch(argv, "doze", 0))
+		start(doze_holding, (void *) sample_switch(argv, "again", 0));
+	if (sample_switch(argv, "asked", 0)) {
+		start(lock_if_asked, NULL);
+		pthread_barrier_wait(&met);
+		start(write_config, NULL);
+	}
 	if (sample_switch(argv, "retry", 0))
 		start(retry_read, NULL);
 	if (sample_switch(argv, "full", 0))
@@ -351,6 +472,13 @@ int main(__attribute__((unused)) int count, char **argv)
 		start(read_answer, (void *) start_child(SIGKILL));
 	if (sample_switch(argv, "stopped", 0))
 		start(await_child, (void *) start_child(SIGSTOP));
+	if (sample_switch(argv, "shared", 0))
+		start(take_shared, held_by_child());
+	if (sample_switch(argv, "starve", 0)) {
+		for (int i = 0; i < 6; i++)
+			start(keep_reading, NULL);
+		start(write_config, NULL);
+	}
 	for (int i = 0; i < sample_switch(argv, "busy", 0); i++)
 		start(busy_worker, NULL);
 	for (int i = 0; i < sample_switch(argv, "waiters", 0); i++)

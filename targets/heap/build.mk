@@ -8,7 +8,7 @@ PROGRAMS += $(HEAP)/64/objects $(HEAP)/stripped/objects $(HEAP)/crowd
 
 $(HEAP)/%/planted: $(PLANTED) heap/planted.h sample.h
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(HEAP_FLAGS_$*) -I. -o $@ $(PLANTED) $(HEAP_LIBC)
+	$(CC) $(CFLAGS) $(HEAP_FLAGS_$*) -I. -o $@ $(PLANTED) $(LIBC)
 
 $(HEAP)/%/objects: heap/objects.cpp sample.h
 	@mkdir -p $(@D)
@@ -17,13 +17,3 @@ $(HEAP)/%/objects: heap/objects.cpp sample.h
 $(HEAP)/crowd: heap/crowd.c sample.h
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -I. -o $@ $<
-
-# glibc-VERSION-BITS/planted is linked to a glibc that .ci/needs/heap.sh unpacked, and runs through its loader.
-GDBEXT_CACHE ?= $(HOME)/.cache/gdbext
-heap_bits = $(word 3,$(subst -, ,$(notdir $(@D))))
-heap_loader = $(firstword $(shell find $(GDBEXT_CACHE)/glibc-$(word 2,$(subst -, ,$(notdir $(@D)))) \
-	-name $(if $(filter 32,$(heap_bits)),ld-linux.so.2,ld-linux-x86-64.so.2) \
-	-execdir test -e libc.so.6 \; -print))
-$(HEAP)/glibc-%/planted: HEAP_LIBC = -m$(heap_bits) -nodefaultlibs \
-	$(addprefix $(dir $(heap_loader)),libpthread.so.0 libc.so.6) $(heap_loader) -lgcc \
-	-Wl,--dynamic-linker=$(heap_loader),-rpath=$(dir $(heap_loader))

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.launcher import records
 from tests.support.samples import Sample, crash_core, gcore
-from tests.support.tools import wait_for
+from tests.support.tools import CACHE, need, wait_for
 
 BRIEFLY = ("--watch", "0.3")
 
@@ -75,6 +75,11 @@ def test_a_deadlock_in_other_builds(system_gdbext, build):
         ("join", "deadlock", "waits for queue_lock, which thread {culprit} holds"),
         ("abandon waiters=2", "lock-owner-gone", "queue_lock is held by thread {culprit}, which no longer"),
         ("reader", "lock-never-released", "config_lock has 1 reader"),
+        ("forget waiters=2", "lock-never-released", "held by thread {culprit}, which is idle in forget"),
+        ("forget again", "deadlock", "which it holds itself (the function that took it has returned"),
+        ("doze waiters=1", "lock-held-too-long", "thread {culprit} in doze_holding"),
+        ("asked", "lock-held-too-long", "thread {culprit} in lock_if_asked"),
+        ("shared", "lock-held-elsewhere", "held by thread {child} of another process"),
         ("pipe waiters=2", "lock-held-too-long", "while it holds queue_lock; 2 threads wait"),
         ("full", "blocked-in-call", "thread {culprit} in fill_pipe"),
         ("dead", "waits-for-dead-child", "child {child} (hangs, dead) will never write"),
@@ -86,6 +91,36 @@ def test_a_blocked_daemon(system_gdbext, switches, code, words):
         result = system_gdbext("hang-explain", "-p", sample.pid, *BRIEFLY)
     assert result.codes == {code}
     assert words.format(**sample.truth) in result.finding(code)["message"]
+
+
+def test_a_lock_taken_by_a_caller_is_not_called_forgotten(system_gdbext):
+    with stuck("doze", "again") as sample:
+        finding = system_gdbext("hang-explain", "-p", sample.pid, *BRIEFLY).finding("deadlock")
+    assert finding["message"].endswith("which it holds itself")
+
+
+def test_readers_that_starve_a_writer(system_gdbext):
+    with Sample("faults/64/hangs", "starve") as sample:
+        result = system_gdbext("hang-explain", "-p", sample.pid, "--watch", "1")
+    assert result.finding("lock-contended")["function"] == "keep_reading"
+
+
+@pytest.mark.parametrize("glibc", ["2.17", "2.28"])
+def test_the_locks_and_conditions_of_an_older_glibc(system_gdbext, glibc):
+    need(str(CACHE / f"glibc-{glibc}"))
+    with stuck(build=f"glibc-{glibc}-64") as sample:
+        assert system_gdbext("hang-explain", "-p", sample.pid).status == "clean"
+    with stuck("wrapped", build=f"glibc-{glibc}-64") as sample:
+        result = system_gdbext("hang-explain", "-p", sample.pid, *BRIEFLY)
+    assert result.codes == {"deadlock"}
+    holders = {row["lock"]: row["holders"] for row in result.tables["locks"]}
+    assert holders == {"config_lock": [sample.truth["culprit"]], "queue_lock": [sample.truth["second"]]}
+
+
+def test_a_loop_in_an_inlined_function_is_not_laid_at_its_caller_or_its_callee(system_gdbext):
+    with stuck("ring", running=1) as sample:
+        finding = system_gdbext("hang-explain", "-p", sample.pid, *BRIEFLY).finding("spinning")
+    assert finding["function"] == "find_wanted"
 
 
 def test_a_loop_over_a_cyclic_list_is_named_live_and_in_a_core(system_gdbext, tmp_path):

@@ -13,7 +13,6 @@ MAGIC = 0xDEADBEEF
 ITERATOR_MAGIC = 0xDEADBEFF
 POOL_SLOTS = 128  # in each block of lists, nodes or iterators, up to 19.05
 LONGEST = 20_000_000
-_RWLOCK_WRITER_OFFSET = {8: 24, 4: 28}
 
 
 class Lists:
@@ -83,5 +82,5 @@ class Lists:
 
 def rwlock_writer(lock: Record) -> int:
     """The thread id of the writer inside, or 0. By offset: the DWARF may be of another glibc's headers."""
-    offset = _RWLOCK_WRITER_OFFSET[lock.memory.arch.word]
+    offset = lock.memory.arch.rwlock_writer
     return int.from_bytes(lock.data[offset : offset + 4], "little")

@@ -18,6 +18,7 @@ _TEST_WITHIN = 4  # instructions after the step
 class EndlessLoop(NamedTuple):
     level: int  # of the frame that loops, if that is known; else 0
     evidence: str
+    code: Tuple[int, ...] = ()  # addresses of instructions in the loop
 
 
 def find(stack: Stack) -> Optional[EndlessLoop]:
@@ -35,7 +36,7 @@ def find(stack: Stack) -> Optional[EndlessLoop]:
         for index in range(len(point.function.instructions)):
             found = _endless_step(tracer, point, index)
             if found:
-                return EndlessLoop(point.level, found)
+                return EndlessLoop(point.level, found, (point.function.instructions[index].address,))
     return None
 
 

@@ -27,6 +27,7 @@ from gdbext.triage.stacks import (
 STATES = ("spinning", "blocked", "running", "waiting", "idle")
 _SHOWN_TIDS = 4
 _OPEN_STACKS = 4
+_FEWEST_ROWS = 8
 _LOCK_COLUMNS = (
     Column("lock", "LOCK"),
     Column("held", "HELD"),
@@ -57,7 +58,7 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
     with report.attempt("watching the process"):
         progress = watching.watch(target, views, seconds) if seconds else None
     facts = progress.facts if progress else target.facts
-    judge = Judge(views, progress, facts, report)
+    judge = Judge(target.debugger, views, progress, facts, report)
     judge.run()
     states = {tid: _state(view, judge.blocked | judge.culprits, progress) for tid, view in views.items()}
     counts = collections.Counter(states.values())
@@ -117,7 +118,7 @@ def _lock_rows(target: Target, views: Dict[int, ThreadView]) -> List[Row]:
                     f"{named.name} lock", named.address, state, holders, not state.owner, True
                 )
     rows = []
-    for name, address, state, holders, is_inferred, _ in locks.values():
+    for name, address, state, holders, is_inferred, *_ in locks.values():
         waiters = [tid for tid, view in views.items() if view.lock and view.lock.address == address]
         rows.append(
             {
@@ -166,7 +167,10 @@ def _report_stacks(
             -len(group),
         ),
     )
-    rows = report.table("stacks", _STACK_COLUMNS, "Threads, with identical stacks folded")
+    # Once there is a culprit, a screen of idle threads only hides it.
+    active = sum(states[group[0].tid] != "idle" for group in groups)
+    shown = max(active, _FEWEST_ROWS) if culprits else None
+    rows = report.table("stacks", _STACK_COLUMNS, "Threads, with identical stacks folded", first_rows=shown)
     for position, group in enumerate(groups):
         view, tids = group[0], [each.tid for each in group]
         doings = {words.doing(each, facts) for each in group}

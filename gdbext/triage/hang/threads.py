@@ -9,6 +9,7 @@ from gdbext.errors import Incomplete
 from gdbext.target.target import Target
 from gdbext.triage import involved, locks_held, thread_state
 from gdbext.triage.code.expressions import Speller
+from gdbext.triage.code.function import Function
 from gdbext.triage.code.origins import CONSTANT, Origin
 from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.code.trail import Trail
@@ -18,6 +19,7 @@ from gdbext.triage.locks_held import LockState
 from gdbext.triage.stacks import HELPER, OWN, RUNTIME, Place, Stack, all_stacks, insight_for
 
 _READ_CALLS = [(f"pthread_rwlock_{kind}rdlock", "pthread_rwlock_unlock") for kind in ("", "timed", "clock")]
+_MUTEX_CALLS = [("pthread_mutex_lock", "pthread_mutex_unlock")]
 _LOCK_WORD = re.compile(r"(?<![a-z])(rd|wr|read_|write_)?lock(?![a-z])")
 _WRAPPER_DEPTH = 2
 _MOST_FRAMES = 40
@@ -31,6 +33,7 @@ class Lock(NamedTuple):
     holders: List[int]  # tids
     is_inferred: bool  # the holders were worked out from their code, as the lock does not record them
     is_named: bool  # one of the daemon's own
+    is_forgotten: bool = False  # its owner has left the code that took it
 
 
 class ReturnSlot(NamedTuple):
@@ -39,6 +42,15 @@ class ReturnSlot(NamedTuple):
     level: int
     address: int
     value: int
+
+
+class Loop(NamedTuple):
+    """A frame that stands inside a loop of its code."""
+
+    level: int
+    inlined: range  # the levels of what is inlined into it there
+    function: Function
+    return_slot: int  # where a call from it leaves the return address
 
 
 class ThreadView:
@@ -55,7 +67,7 @@ class ThreadView:
         self.duty = ""  # why it should not sleep for long, as in `serving an RPC`
         self.involved: Dict[str, str] = {}  # by kind, the ids of the records that its variables name
         self.slots: List[ReturnSlot] = []
-        self.loops: List[int] = []  # the levels of the frames that stand inside a loop of their code
+        self.loops: List[Loop] = []
         self.endless_loop: Optional[endless.EndlessLoop] = None
 
     @property
@@ -144,7 +156,20 @@ class _Survey:
             pairs = _READ_CALLS + _wrappers(waiter)
             holders = [tid for tid, stack in stacks if self._is_between(stack, pairs)]
         name = f"{named.name} lock" if named else self._name(self._stacks[waiter.tid], wait)
-        return Lock(name, wait.address, state, holders, not state.owner, bool(named))
+        is_forgotten = owner in self._stacks and not named and self._has_forgotten(owner or 0, waiter)
+        return Lock(name, wait.address, state, holders, not state.owner, bool(named), is_forgotten)
+
+    def _has_forgotten(self, owner: int, waiter: ThreadView) -> bool:
+        """The waiter's code names the lock, a global, and the code that its owner is in does not."""
+        variable, stack = self._target.modules.symbol_at(waiter.wait.address), self._stacks[owner]
+        if variable is None or not locks_held.frames_naming(self._stacks[waiter.tid], variable):
+            return False
+        if self._is_between(stack, _wrappers(waiter)):
+            return False
+        naming = locks_held.frames_naming(stack, variable)
+        if self.views[owner].wait.address == waiter.wait.address:  # it names the lock to take it again
+            return naming == 1 and not self._is_between(stack, _MUTEX_CALLS)
+        return not naming
 
     def _inside_named(self, lock: NamedLock, state: LockState) -> List[int]:
         inside = [
@@ -207,7 +232,9 @@ def _map_loops(view: ThreadView, stack: Stack) -> None:
     for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
         point = None if frame.inlined else tracer.point(level)
         if point and point.function.leads_to(point.at, point.at):
-            view.loops.append(level)
+            first = next(n for n in range(level + 1) if stack.physical_level(n) == level)
+            return_slot = (frame.register(arch.sp) or 0) - arch.word
+            view.loops.append(Loop(level, range(first, level), point.function, return_slot))
         caller = stack.frames[level + 1] if level + 1 < len(stack.frames) and not frame.inlined else None
         entry_sp = (caller.register(arch.sp) or 0) - arch.word if caller else 0
         with contextlib.suppress(Incomplete):

@@ -4,28 +4,31 @@ from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 
 from gdbext import units
 from gdbext.report import ERROR, NOTE, WARNING, Report
+from gdbext.target.debugger import Debugger
 from gdbext.target.facts import ProcessFacts
 from gdbext.triage import locks_held
-from gdbext.triage.hang import waits, words
+from gdbext.triage.hang import loops, waits, words
 from gdbext.triage.hang.threads import Lock, ThreadView
 from gdbext.triage.hang.watching import Progress
-from gdbext.triage.stacks import OWN, Place
 
 _RESTART = (
     "Keep a copy with `gdbext snapshot`, restart the daemon, and send a `triage` report to its developers."
 )
 _WATCH_LIVE = "Run `gdbext hang-explain -p PID` on the running daemon, which watches it for a few seconds."
+_FORGOTTEN = "the function that took it has returned, so it likely missed an unlock"
 _FEW = 3
 
 
 class Judge:
     def __init__(
         self,
+        debugger: Debugger,
         views: Dict[int, ThreadView],
         progress: Optional[Progress],
         facts: Optional[ProcessFacts],
         report: Report,
     ) -> None:
+        self._debugger = debugger
         self._views = views
         self._progress = progress
         self._facts = facts
@@ -86,7 +89,9 @@ class Judge:
                     self._progress and tid not in self._progress.stuck and tid not in self._progress.spinning
                 )
                 place = view.endless_loop.evidence if view.endless_loop else tuple(view.places)
-                groups.setdefault((place, has_moved), []).append(view)
+                # The other workers of a pool are not to blame for the one that kept a lock.
+                is_idle_holder = view.wait.kind == waits.IDLE and bool(view.holds)
+                groups.setdefault((place, has_moved, is_idle_holder), []).append(view)
         return [sorted(group, key=lambda view: not view.holds) for group in groups.values()]
 
     def _find(
@@ -120,9 +125,13 @@ class Judge:
             while paths and start not in seen:
                 path = paths.pop(0)
                 for blocker in self._blockers(path[-1]):
-                    if blocker not in seen:
-                        seen.add(blocker)
-                        (cycles.append(path) if blocker == start else paths.append([*path, blocker]))
+                    if blocker in seen:
+                        continue
+                    seen.add(blocker)
+                    if blocker == start:
+                        cycles.append(path)
+                    else:
+                        paths.append([*path, blocker])
         return cycles
 
     def _deadlock(self, cycle: List[int]) -> None:
@@ -134,6 +143,7 @@ class Judge:
         for view, holder in zip(views, cycle[1:] + cycle[:1]):
             who = "it holds itself" if holder == view.tid else f"thread {holder} holds"
             held = f", which {who}" + " (inferred)" * view.lock.is_inferred if view.lock else ""
+            held += f" ({_FORGOTTEN})" if view.lock and view.lock.is_forgotten else ""
             links.append(f"{words.thread(view)} {words.doing(view, self._facts)}{held}")
         behind = self._behind(cycle)
         message = f"deadlock: {'; '.join(links)}" + (f"; {_queue(behind, 'more thread')}" if behind else "")
@@ -180,8 +190,8 @@ class Judge:
         view, tids = alike[0], [each.tid for each in alike]
         progress, behind = self._progress, self._behind(tids)
         is_stuck = progress is None or view.tid in progress.stuck
-        holding = f" while it holds {locks_held.in_words(view.holds)}" if view.holds else ""
-        holding += f", like {units.plural(len(alike) - 1, 'other thread')}" if len(alike) > 1 else ""
+        holding = f" (like {units.plural(len(alike) - 1, 'other thread')})" if len(alike) > 1 else ""
+        holding += f" while it holds {locks_held.in_words(view.holds)}" if view.holds else ""
         holding += f"; {_queue(behind)}" if behind else ""
         doing = f"{words.thread(view)} {words.doing(view, self._facts)}"
         if view.tid in progress.spinning if progress else view.endless_loop:
@@ -217,7 +227,9 @@ class Judge:
 
     def _spinning(self, view: ThreadView, holding: str, waiting: int) -> None:
         progress, endless = self._progress, view.endless_loop
-        loop, own, where = _loop(view, progress.spinning[view.tid] if progress else 0)
+        lowest = max(progress.spinning[view.tid] if progress else 0, endless.level if endless else 0)
+        visited = {*(progress.visited[view.tid] if progress else ()), *(endless.code if endless else ())}
+        loop, own, where = loops.locate(self._debugger, view, lowest, visited)
         message = f"thread {view.tid} loops in {where}{holding}"
         message += f"; {endless.evidence}" if endless else f"; it has run for {self._watched} without a pause"
         self._find(
@@ -238,10 +250,12 @@ class Judge:
         is_sure = any(not lock.is_inferred or len(lock.holders) == 1 for lock in locks)
         if view.wait.kind == waits.RUNNING and not self._progress:
             self._doubts.append((len(behind), message))
-        elif (
-            view.wait.kind == waits.IDLE and not view.is_locking and locks and all(x.is_named for x in locks)
-        ):
-            message += "; its code is past the place that took the lock, so an unlock was missed"
+        elif view.wait.kind == waits.IDLE and locks and all(_is_left_locked(x, view) for x in locks):
+            waiter = next(self._views[tid] for tid in sorted(behind) if self._views[tid].lock is locks[0])
+            message = (
+                f"{locks[0].name} is held by thread {view.tid}, which is idle in {view.own_place}: {_FORGOTTEN}; "
+                f"{_queue(behind)}, such as {words.thread(waiter)}"
+            )
             self._find(
                 "lock-never-released", ERROR, message, _RESTART, view, lock=locks[0].name, waiting=len(behind)
             )
@@ -275,13 +289,8 @@ class Judge:
         return is_dead
 
 
-def _loop(view: ThreadView, running_level: int) -> Tuple[Place, Place, str]:
-    """The frame that loops, the daemon's own frame at or above it, and both in words."""
-    lowest = max(running_level, view.endless_loop.level if view.endless_loop else 0)
-    level = next((level for level in view.loops if level >= lowest), lowest)
-    loop = view.places[level] if view.places else view.own_place
-    own = next((place for place in view.places[level:] if place.role == OWN), loop)
-    return loop, own, str(loop) if own is loop else f"{loop.function}, called from {own}"
+def _is_left_locked(lock: Lock, holder: ThreadView) -> bool:
+    return not holder.is_locking if lock.is_named else lock.is_forgotten
 
 
 def _queue(tids: Set[int], noun: str = "thread") -> str:

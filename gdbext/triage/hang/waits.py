@@ -10,6 +10,7 @@ from gdbext.triage import thread_state
 from gdbext.triage.code import x86
 from gdbext.triage.code.function import signed
 from gdbext.triage.code.tracing import Tracer
+from gdbext.triage.locks_held import mutex_state
 from gdbext.triage.stacks import HELPER, OWN, Stack
 
 RUNNING = "running"
@@ -123,13 +124,14 @@ def wait_of(stack: Stack, call: Optional[SystemCall], others: Sequence[Stack]) -
 
 def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
     address, operation, expected = call.arguments[0], call.arguments[1], call.arguments[2] % (1 << 32)
-    caller = stack.first(OWN, HELPER)
+    memory, caller = stack.target.memory, stack.first(OWN, HELPER)
     names = " ".join(place.function for place in stack.places[:caller])
     names += f" {Tracer(stack).called_by(caller)}" if caller else ""
     command, is_shared = operation & 0x7F, not operation & _FUTEX_PRIVATE
     if command == _FUTEX_LOCK_PI:
         return Wait(MUTEX, "pthread_mutex_lock", address, is_shared=is_shared)
-    has_changed = stack.target.memory.integer(address, 4) != expected
+    has_changed = memory.integer(address, 4) != expected
+    is_contended = command == _FUTEX_WAIT and expected == _CONTENDED
     if "join" in names:
         return Wait(JOIN, "pthread_join", number=_joined(address, expected, others))
     if "rwlock" in names:
@@ -140,15 +142,16 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
         wait = Wait(
             RWLOCK, f"pthread_rwlock_{'rd' if mode == 'read' else 'wr'}lock", base, mode, None, is_shared
         )
-    elif "mutex" in names or (command == _FUTEX_WAIT and expected == _CONTENDED and "cond" in names):
+    # Up to glibc 2.24 a condition's counter passes through the same value, but has no owner beside it.
+    elif "mutex" in names or (is_contended and "cond" in names and mutex_state(memory, address).owner):
         wait = Wait(MUTEX, "pthread_mutex_lock", address, is_shared=is_shared)
-    elif command == _FUTEX_WAIT and expected == _CONTENDED and not re.search("barrier|sem_|syscall$", names):
+    elif is_contended and not re.search("barrier|cond|sem_|syscall$", names):
         wait = Wait(LIBRARY_LOCK, names.rpartition(" ")[2], address, is_shared=is_shared)
     else:
         known = re.search(r"pthread_cond_(timed|clock)?wait|sem_(timed)?wait|pthread_barrier_wait", names)
         return Wait(IDLE, known.group() if known else "futex")
     # The lock was let go, and this thread has yet to notice.
-    return Wait(RUNNING) if has_changed and not stack.target.memory.integer(address, 4) & _CONTENDED else wait
+    return Wait(RUNNING) if has_changed and not memory.integer(address, 4) & _CONTENDED else wait
 
 
 def _joined(address: int, expected: int, others: Sequence[Stack]) -> Optional[int]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from typing import Dict, List, NamedTuple, Optional, Set
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set
 
 from gdbext import console
 from gdbext.errors import Unreadable
@@ -27,9 +27,8 @@ class Progress(NamedTuple):
     looks: int
     facts: ProcessFacts  # at the end
     stuck: Set[int]  # asleep in one wait throughout
-    spinning: Dict[
-        int, int
-    ]  # runnable throughout; by tid, the level of the deepest frame that never returned
+    spinning: Dict[int, int]  # runnable throughout; by tid, the deepest level that never returned
+    visited: Dict[int, Set[int]]  # by tid, the instructions at which a spinning thread's loops were seen
     cpu_seconds: Dict[int, float]
     uninterruptible: Set[int]
     is_stopped: bool
@@ -54,6 +53,7 @@ class _Watch:
         self._asleep = {tid for tid, view in views.items() if _is_suspect(view, facts)}
         # They may well sleep on the way round, as when they allocate.
         self._endless = {tid for tid, view in views.items() if view.endless_loop}
+        self._visited: Dict[int, Set[int]] = {}
         self._in_state = {state: set(views) for state in "RDT"}  # the threads seen in it at every look
 
     def run(self, seconds: float) -> Progress:
@@ -90,6 +90,7 @@ class _Watch:
             self._facts._replace(children=children),
             self._asleep,
             spinning,
+            self._visited,
             cpu,
             self._in_state["D"],
             is_stopped,
@@ -134,6 +135,7 @@ class _Watch:
             for tid in list(levels):
                 if tid in sample.registers:
                     levels[tid] = max(levels[tid], _returned_to(self._views[tid], sample))
+                    self._visited.setdefault(tid, set()).update(_positions(self._views[tid], sample))
                 else:
                     del levels[tid]
             time.sleep(_SAMPLE_INTERVAL)
@@ -151,6 +153,18 @@ def _returned_to(view: ThreadView, sample: Sample) -> int:
             ):
                 return level
     return 0
+
+
+def _positions(view: ThreadView, sample: Sample) -> Iterator[int]:
+    """The instruction that each looping frame is at: the running one, or a call."""
+    arch, registers = sample.memory.arch, sample.registers[view.tid]
+    for loop in view.loops:
+        if registers[arch.pc] in loop.function.starting_at:
+            yield registers[arch.pc]
+        elif loop.return_slot >= registers[arch.sp]:
+            with contextlib.suppress(Unreadable, KeyError):
+                call = loop.function.ending_at[sample.memory.word(loop.return_slot)]
+                yield loop.function.instructions[call].address
 
 
 def _is_suspect(view: ThreadView, facts: ProcessFacts) -> bool:

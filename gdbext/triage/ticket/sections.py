@@ -102,6 +102,8 @@ class Triage:
             each._replace(advice="") if each.advice in advised else each for each in whole.findings
         ]
         verdict, sentence = self._verdict(whole)
+        if verdict == "stuck":  # so looking again will not find the records at rest
+            whole.gaps = [gap._replace(advice="") if gap.code == "provisional" else gap for gap in whole.gaps]
         whole.summary.update(
             self._sections["daemon"].summary, verdict=verdict, redacted=self._settings.redacts
         )
