@@ -12,6 +12,7 @@ from gdbext.triage.code.expressions import type_of
 from gdbext.triage.code.origins import Origin
 from gdbext.triage.stacks import RUNTIME, Stack, insight_for
 
+HOLDS_BAD_VALUE = "the bad value was read from it"
 _MOST_FRAMES = 40
 _MOST_OF_A_KIND = 3
 
@@ -74,7 +75,7 @@ def _sightings(stack: Stack, bad: Optional[Origin]) -> Iterator[Sighting]:
         type_, subjects = type_of(target, holder), []
         with contextlib.suppress(Incomplete):
             subjects = insight.subjects(target.record(type_.target, holder.value or 0)) if type_ else []
-        yield subjects or listed.get(holder.value or 0, []), "the bad value was read from it", False
+        yield subjects or listed.get(holder.value or 0, []), HOLDS_BAD_VALUE, False
     yield from _in_variables(stack)
     # What is optimised out often survives in a register.
     for level, held in registers.items():

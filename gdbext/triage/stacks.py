@@ -108,7 +108,7 @@ class Stack:
         function = "<signal handler called>" if frame.is_signal_return else _without_templates(frame.function)
         if not function:
             start = (function_bounds(self.target, pc) or (frame.pc,))[0]
-            function = f"{module.name}+{start - module.bias:#x}" if module else "??"
+            function = module.offset_name(start) if module else "??"
         file = os.path.basename(source.file) if source else ""
         if module is None or frame.is_signal_return or is_runtime(module):
             role = RUNTIME

@@ -199,6 +199,30 @@ FAULT(index)
 	sink = (long) find_task(task->id)->usage[slot]; /* index */
 }
 
+SEPARATE int bit_is_set(const long *words, long bit)
+{
+	return words[bit >> 6] >> (bit & 63) & 1; /* bit */
+}
+
+FAULT(bit)
+{
+	static long words[4];
+	unsigned offset = task->id - 8;
+
+	sink = bit_is_set(words, offset) + offset;
+}
+
+SEPARATE int lock_queue(struct queue *queue)
+{
+	return pthread_mutex_lock(&queue->lock);
+}
+
+FAULT(forwarded)
+{
+	find_task(task->id)->queue = NULL;
+	sink = lock_queue(task->queue);
+}
+
 FAULT(callback)
 {
 	sink = task->notify(task); /* callback */
@@ -348,6 +372,11 @@ FAULT(trap)
 		__builtin_trap(); /* trap */
 }
 
+FAULT(raised)
+{
+	sink = raise(SIGBUS) + task->id; /* raised */
+}
+
 #define ENTRY(name) {#name, name##_fault}
 
 static const struct {
@@ -359,7 +388,8 @@ static const struct {
 	ENTRY(nested), ENTRY(index), ENTRY(callback), ENTRY(strlen), ENTRY(format), ENTRY(mutex), ENTRY(freed),
 	ENTRY(readonly), ENTRY(overrun), ENTRY(truncated), ENTRY(twice), ENTRY(corrupt), ENTRY(fortify),
 	ENTRY(assertion), ENTRY(unchecked), ENTRY(exhausted), ENTRY(abort), ENTRY(overflow), ENTRY(trap),
-	ENTRY(literal), ENTRY(walk), ENTRY(unset), ENTRY(stale), ENTRY(exiting),
+	ENTRY(literal), ENTRY(walk), ENTRY(unset), ENTRY(stale), ENTRY(exiting), ENTRY(raised), ENTRY(bit),
+	ENTRY(forwarded),
 };
 
 int main(void)

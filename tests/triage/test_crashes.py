@@ -24,6 +24,7 @@ FAULTS = {
     "callback": ("null-pointer", "callback_fault", "task->notify", "task->notify"),
     "strlen": ("null-pointer", "strlen_fault", "task->name", "task->name"),
     "mutex": ("null-pointer", "mutex_fault", "task->queue", "task->queue"),
+    "forwarded": ("null-pointer", "lock_queue", "queue", "task->queue"),
     "handled": ("null-pointer", "queue_cpus", "task->queue->limits", "task->queue->limits"),
     "link": ("wild-pointer", "sum_ids", "task", "task->next"),
     "format": ("wild-pointer", "format_fault", "task->name", "task->name"),
@@ -41,12 +42,14 @@ FAULTS = {
     "smash": ("stack-smashed", "copy_label", None, None),
     "assertion": ("assertion-failed", "assertion_fault", None, None),
     "abort": ("aborted", "abort_fault", None, None),
+    "raised": ("fatal-signal", "raised_fault", None, None),
     "trap": ("illegal-instruction", "trap_fault", None, None),
 }
 # These need the optimised 64-bit build, or have more to check.
 OTHERS = [
     "recurse",
     "index",
+    "bit",
     "nested",
     "literal",
     "inlined",
@@ -114,6 +117,7 @@ def test_an_argument_is_followed_up_through_its_callers(explained):
     [
         ("recurse", "stack-overflow", "depth_of -> depth_after"),
         ("index", "index-out-of-range", "is -700,000,000"),
+        ("bit", "index-out-of-range", "in bit_fault) is 4,294,967,295 (an unsigned -1)"),
         ("nested", "null-pointer", "`task->route.queues[hop]` is NULL"),
         ("literal", "null-pointer", "a constant in literal_fault"),
         ("inlined", "null-pointer", "`task->limits`"),
@@ -127,7 +131,6 @@ def test_an_argument_is_followed_up_through_its_callers(explained):
         ("assertion", "assertion-failed", "task->id < 0"),
         ("twice", "bad-free", "freed twice"),
         ("corrupt", "heap-corrupt", "the block before it is"),
-        ("exiting", "null-pointer", "already exiting"),
     ],
 )
 def test_gives_its_evidence(explained, fault, cause, words):
@@ -139,11 +142,18 @@ def test_a_plain_crash_gets_one_finding(explained):
     assert [finding["code"] for finding in explained("chain")["findings"]] == ["null-pointer"]
 
 
+def test_a_crash_in_an_exit_handler_says_so(explained):
+    assert [each["code"] for each in explained("exiting")["findings"]] == [
+        "null-pointer",
+        "crashed-while-exiting",
+    ]
+
+
 def test_uncaught_exceptions_are_named(system_gdbext, tmp_path):
     cores = {fault: core_of("64/throws", fault, tmp_path / fault) for fault in ("range", "memory")}
     found = {key: each["summary"] for key, each in explain_all(system_gdbext, "64/throws", cores).items()}
     assert (found["range"]["exception"], found["range"]["function"]) == ("std::out_of_range", "look_up")
-    assert found["memory"]["cause"] == "allocation-failed"
+    assert (found["range"]["cause"], found["memory"]["cause"]) == ("uncaught-exception", "allocation-failed")
 
 
 def test_a_process_that_gdb_stopped_at_the_fault(gdbext, tmp_path):

@@ -122,6 +122,14 @@ class Job:
         return self.record.number("array_task_id") == task or bool(self._unstarted_tasks() >> task & 1)
 
 
+def user_name(job: Record) -> str:
+    """As the controller has recorded it, if it has."""
+    identity = job.follow("id") if job.has("id") else None
+    if identity and identity.has("pw_name"):
+        return identity.text("pw_name")
+    return job.text("user_name") if job.has("user_name") else ""
+
+
 def core_counts(resources: Record, node_count: int) -> List[int]:
     """The cores of each of a job's nodes, which Slurm stores as runs of equal nodes."""
     counts: List[int] = []

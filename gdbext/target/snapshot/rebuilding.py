@@ -13,7 +13,6 @@ from gdbext.target import elf
 from gdbext.target.elf import Elf, Segment
 from gdbext.target.memory import Memory
 
-_PT_GNU_EH_FRAME = 0x6474E550
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
 _PROGBITS, _STRTAB, _NOTE, _NOBITS, _DYNSYM = 1, 3, 7, 8, 11
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
@@ -117,7 +116,7 @@ def _symbol_count(image: _Image, places: Dict[int, int]) -> int:
 
 
 def _unwind_sections(image: _Image) -> Iterator[_Section]:
-    for index in _segments(image, _PT_GNU_EH_FRAME):
+    for index in _segments(image, elf.PT_GNU_EH_FRAME):
         if image.integers("B", index.address + 1) != [_PC_RELATIVE_INT32]:
             continue
         start = end = index.address + 4 + image.integers("i", index.address + 4)[0]

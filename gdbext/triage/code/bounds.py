@@ -4,10 +4,10 @@ import struct
 from typing import Optional, Tuple
 
 from gdbext.errors import Unreadable
+from gdbext.target.elf import PT_GNU_EH_FRAME
 from gdbext.target.modules import Module
 from gdbext.target.target import Target
 
-_PT_GNU_EH_FRAME = 0x6474E550
 _USUAL_ENCODINGS = b"\x01\x1b\x03\x3b"  # version 1, then 32-bit offsets throughout
 
 
@@ -27,7 +27,7 @@ def function_bounds(target: Target, pc: int) -> Optional[Tuple[int, int]]:
 
 def _from_unwind_table(target: Target, module: Module, pc: int) -> Optional[Tuple[int, int]]:
     read = target.memory.read
-    table = next((module.bias + s.address for s in module.segments if s.type == _PT_GNU_EH_FRAME), None)
+    table = next((module.bias + s.address for s in module.segments if s.type == PT_GNU_EH_FRAME), None)
     if table is None or read(table, 4) != _USUAL_ENCODINGS:
         return None
     low, high, found = 0, target.memory.integer(table + 8, 4), None

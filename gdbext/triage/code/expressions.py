@@ -4,9 +4,11 @@ from typing import NamedTuple, Optional, Tuple
 
 from gdbext.target.target import Target
 from gdbext.target.types import Type
+from gdbext.triage.code.function import signed
 from gdbext.triage.code.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, Origin, pointer_to
 
 _SMALL_NUMBER = 1 << 16
+_LOST, _NUMBER = "...", "0"  # subscripts with no name: unknown, or wholly in the offset
 
 
 class Expression(NamedTuple):
@@ -110,7 +112,7 @@ class Speller:
 
     def _index(self, index: Origin) -> Tuple[str, int]:
         """The subscript without the arithmetic that turns it into bytes, and the bytes which that adds."""
-        factor, bias = 1, 0
+        factor, bias, whole = 1, 0, index.value
         while index.base and index.kind in (SCALED, SUM, FORMULA) and not self.variable(index):
             if index.kind == SCALED:
                 factor *= index.offset
@@ -118,7 +120,9 @@ class Speller:
                 bias += factor * index.offset
             index = index.base
         spelled = self.spell(index)
-        return spelled.text if spelled else "...", bias
+        if spelled:
+            return spelled.text, bias
+        return (_LOST, bias) if whole is None else (_NUMBER, signed(whole, self._target.arch.word))
 
 
 def _has_pointee(type_: Optional[Type]) -> bool:
@@ -130,9 +134,11 @@ def _grouped(text: str) -> str:
 
 
 def _plus(subscript: str, number: int) -> str:
-    if not subscript:
+    if subscript in ("", _NUMBER):
         return str(number)
-    return f"{subscript} {'-' if number < 0 else '+'} {abs(number)}" if number else subscript
+    if subscript == _LOST or not number:
+        return subscript
+    return f"{subscript} {'-' if number < 0 else '+'} {abs(number)}"
 
 
 def _member(address: _Address, size: int) -> Optional[Expression]:
@@ -141,7 +147,8 @@ def _member(address: _Address, size: int) -> Optional[Expression]:
     if not (pointer.type and _has_pointee(pointer.type)):
         if pointer.text.startswith("*"):  # a chain of bare offsets tells nobody anything
             return None
-        terms = [pointer.text, *(["..."] if subscript else []), *([hex(offset)] if offset else [])]
+        terms = [pointer.text, *([] if subscript in ("", _NUMBER) else [_LOST])]
+        terms += [hex(offset)] if offset else []
         return Expression("*" + _grouped(" + ".join(terms)), None)
     whole = pointer.type.target
     element, offset = divmod(offset, whole.size)

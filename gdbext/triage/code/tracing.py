@@ -269,6 +269,10 @@ class Tracer:
             ways = [(self._operand(point, each, None), Reach(0, [], frozenset())) for each in operands]
             return self._likeliest(ways, value, point.at)[0]
         if instruction.is_a("lea"):
+            if value is not None and source.register and not source.scaled and destination.size == self._word:
+                # The base's register may be long gone, and past a tail call only its value identifies it.
+                base = {source.register: self._wrapped(value - source.number)}
+                point = point._replace(registers={**base, **point.registers})
             return self._address(point, source)
         if instruction.is_a("xor", "sub") and source == destination:
             return Origin(CONSTANT, 0)

@@ -16,6 +16,10 @@ class Step(NamedTuple):
     how: str  # "variable", "argument", "read", "returned", "constant" or "computed"
 
 
+def last_member(expression: str) -> str:
+    return expression.rpartition("->")[2]
+
+
 class Trail:
     """The names of one value, from the fault up to the frame that made it."""
 
@@ -41,8 +45,15 @@ class Trail:
 
     def _add_derivation(self, speller: Speller, origin: Origin, level: int) -> None:
         made = speller.derivation(origin)
-        if made and tidy(made.text) not in [step.expression for step in self.steps]:
-            self._add(level, made.text, _HOW.get(origin.kind, "computed"))
+        if made is None or tidy(made.text) in [step.expression for step in self.steps]:
+            return
+        last = self.steps[-1] if self.steps else None
+        if last and last.how == "read" and last_member(last.expression) == last_member(made.text):
+            # The same read, as an inlined function and its caller spell it. A variable says more than a call.
+            if "()" in made.text or "()" not in last.expression:
+                return
+            self.steps.pop()
+        self._add(level, made.text, _HOW.get(origin.kind, "computed"))
 
     def _add(self, level: int, expression: str, how: str) -> None:
         self.steps.append(Step(level, tidy(expression), how))

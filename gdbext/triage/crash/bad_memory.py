@@ -8,7 +8,7 @@ from gdbext import units
 from gdbext.triage.code import x86
 from gdbext.triage.code.expressions import Speller
 from gdbext.triage.code.function import signed
-from gdbext.triage.code.origins import CONSTANT, LOAD, RESULT, SCALED, SUM, UNKNOWN, Origin
+from gdbext.triage.code.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, UNKNOWN, Origin
 from gdbext.triage.code.tracing import Point, Tracer
 from gdbext.triage.crash import pointers
 from gdbext.triage.crash.cause import FIND_WRITER, KEEP_CORE, Cause
@@ -187,6 +187,20 @@ def _index(access: Origin) -> Optional[Origin]:
     return index.base if index and index.kind == SCALED and not index.names else index
 
 
+def _bit_number(index: Origin) -> Optional[Origin]:
+    """If the index is that of a bitmap's word, the bit's number, which is what the caller knows."""
+    shift = index.root
+    is_shift = shift.kind == FORMULA and shift.word == ">>" and shift.index and shift.index.kind == CONSTANT
+    return shift.base if is_shift and shift.base and shift.base.value is not None else None
+
+
+def _number(index: Origin, word: int) -> str:
+    size = min([name.type.size for name in index.names if name.type.signed] or [word])
+    number = signed(index.value or 0, size)
+    is_wrapped = 0 < (1 << 32) - number < NEAR_NULL
+    return f"{number:,}" + (f" (an unsigned {signed(number, 4):,})" if is_wrapped else "")
+
+
 def _beyond_object(fault: Fault, access: Origin, address: int) -> Cause:
     """The pointer itself is good."""
     target, pointer = fault.stack.target, access.root
@@ -203,8 +217,8 @@ def _beyond_object(fault: Fault, access: Origin, address: int) -> Cause:
         return Cause("read-only-write", "a write to read-only memory, through {}", bad=pointer)
     array = Speller(target, fault.stack.own_level(fault.level)).spell(pointer)
     if index and index.value is not None and fault.stack.places[fault.level].role != RUNTIME:
-        size = min([name.type.size for name in index.names if name.type.signed] or [target.arch.word])
-        message = f"index out of range: {{}} is {signed(index.value, size):,}"
+        index = _bit_number(index) or index
+        message = f"index out of range: {{}} is {_number(index, target.arch.word)}"
         message += f", as an index into `{array.text}`" if array else ""
         return Cause("index-out-of-range", message, bad=index, noun="the index")
     if region is target.memory.region_at(pointer.value or 0):

@@ -91,7 +91,13 @@ def report_crash(fault: Fault, report: Report) -> None:
 
 
 def _on_behalf_of(records: List[Row]) -> str:
-    nearest = next((row for row in records if row["kind"] != "rpc"), None)
+    # A partition that is merely in scope says less than any job or node.
+    candidates = [row for row in records if row["kind"] != "rpc"]
+    nearest = min(
+        candidates,
+        key=lambda row: row["kind"] == "partition" and row["evidence"] != involved.HOLDS_BAD_VALUE,
+        default=None,
+    )
     if nearest:
         return f", {'likely ' * nearest['inferred']}for {nearest['kind']} {nearest['id']}"
     return f", serving {records[0]['id']}" if records else ""

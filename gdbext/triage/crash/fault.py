@@ -5,6 +5,7 @@ import signal
 import struct
 from typing import Iterator, NamedTuple, Optional, Tuple
 
+from gdbext import units
 from gdbext.errors import Unreadable
 from gdbext.target.corefile import NT_SIGINFO
 from gdbext.target.debugger import Thread
@@ -31,7 +32,7 @@ class Fault(NamedTuple):
 
     @property
     def signal_name(self) -> str:
-        return signal.Signals(self.signal).name
+        return units.signal_name(self.signal)
 
 
 def find(target: Target) -> Optional[Fault]:

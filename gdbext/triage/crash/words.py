@@ -7,7 +7,7 @@ from typing import List, Optional
 from gdbext.triage.code.function import signed
 from gdbext.triage.code.origins import LOAD, Origin
 from gdbext.triage.code.tracing import Tracer
-from gdbext.triage.code.trail import Trail
+from gdbext.triage.code.trail import Trail, last_member
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault
 from gdbext.triage.stacks import RUNTIME, Stack
@@ -39,16 +39,12 @@ def _name(stack: Stack, cause: Cause, trail: Optional[Trail], level: int) -> str
         return f"{name} (a constant in {stack.places[source.level].function})"
     is_same_code = here.how == "returned" and stack.physical_level(here.level) == stack.physical_level(level)
     asides = [] if here.level == level or is_same_code else [f"in {stack.places[here.level].function}"]
-    if _last_member(source.expression) != _last_member(here.expression) or "->" not in here.expression:
+    if last_member(source.expression) != last_member(here.expression) or "->" not in here.expression:
         elsewhere = f" in {stack.places[source.level].function}" if source.level != here.level else ""
         asides += [f"from `{source.expression}`{elsewhere}"] if source.expression != here.expression else []
     asides += [] if cause.bad.is_certain else ["inferred"]
     name = f"{noun} from `{here.expression}`" if here.how == "returned" else f"`{here.expression}`"
     return f"{name} ({', '.join(asides)})" if asides else name
-
-
-def _last_member(expression: str) -> str:
-    return expression.rpartition("->")[2]
 
 
 def _whereabouts(origin: Origin) -> str:

@@ -1,4 +1,7 @@
-"""Crashes of slurmctld that a release has fixed. Each entry was read from the fixing commit."""
+"""Crashes of slurmctld that a release has fixed. Each entry was read from the fixing commit.
+
+An entry names the field or global that held the bad value, since a local variable may be optimised out.
+"""
 
 from gdbext.daemons.insight import KnownBug
 
@@ -57,7 +60,7 @@ KNOWN_BUGS = (
     ),
     KnownBug(
         "_pick_step_cores",
-        "task_cnt",
+        "step_layout->tasks",
         "",
         "22.05.9",
         "commit aee252a45e",
@@ -65,7 +68,7 @@ KNOWN_BUGS = (
     ),
     KnownBug(
         "_handle_planned",
-        "node_ptr",
+        "node_record_table_ptr",
         "22.05.0",
         "22.05.9",
         "commit 7250aa4011",

@@ -1,6 +1,7 @@
 """Which job, step, node, partition or RPC a pointer in a crashed thread stands for."""
 
 import contextlib
+import itertools
 from typing import Callable, Dict, Iterator, List, Optional, Sequence, Set
 
 from gdbext.daemons.insight import Subject
@@ -96,8 +97,7 @@ class Subjects:
         return found
 
     def user(self, job: Record) -> str:
-        name = job.text("user_name", _LONGEST_NAME) if job.has("user_name") else ""
-        return name or f"uid {job.number('user_id')}"
+        return jobs.user_name(job) or f"uid {job.number('user_id')}"
 
     def _step(self, record: Record) -> List[Subject]:
         job = Job.at(self._controller, record.number("job_ptr"))
@@ -136,8 +136,11 @@ class Subjects:
     def at(self, addresses: Sequence[int]) -> Dict[int, List[Subject]]:
         wanted, found = set(addresses), {}
         self._controller.require_types()
-        for address in wanted.intersection(self._nodes):
-            found[address] = self._node(self._nodes[address])
+        for node in self._nodes.values():
+            with contextlib.suppress(Incomplete):
+                parts = itertools.chain([node.address], self._gres(node.number("gres_list", 0)))
+                for address in filter(wanted.__contains__, parts):
+                    found[address] = self._node(node)
         with contextlib.suppress(Incomplete):
             for address in wanted & self._partitions:
                 type_ = self._target.type("struct part_record", "part_record_t")
@@ -152,10 +155,14 @@ class Subjects:
         return found
 
     def _parts(self, job: Job) -> Iterator[int]:
-        record, memory = job.record, self._controller.memory
+        record = job.record
         yield record.address
         yield from (record.number(field, 0) for field in _JOB_PARTS)
         for field in _GRES_LISTS:
-            for item in self._controller.lists.items(record.number(field, 0)):
-                yield item
-                yield memory.word(item + self._target.type("gres_state_t").field("gres_data").offset)
+            yield from self._gres(record.number(field, 0))
+
+    def _gres(self, header: int) -> Iterator[int]:
+        for item in self._controller.lists.items(header):
+            yield item
+            offset = self._target.type("gres_state_t").field("gres_data").offset
+            yield self._controller.memory.word(item + offset)

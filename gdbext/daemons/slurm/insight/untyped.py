@@ -8,10 +8,9 @@ from gdbext import units
 from gdbext.daemons.insight import NamedLock, Subject
 from gdbext.daemons.slurm import locks
 from gdbext.daemons.slurm.controller import NO_VAL, Controller
-from gdbext.daemons.slurm.lists import LONGEST, MAGIC
+from gdbext.daemons.slurm.lists import ITERATOR_MAGIC, LONGEST, MAGIC
 from gdbext.errors import Incomplete
 
-_ITERATOR_MAGIC = 0xDEADBEFF
 _GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
 RWLOCK_BYTES = 56
 _LOADED_ADDRESS = re.compile(r"(?:lea .*# |mov +\$)(0x[0-9a-f]+)")
@@ -72,7 +71,7 @@ def endless_list(controller: Controller, addresses: Sequence[int]) -> Optional[s
     for address in addresses:
         with contextlib.suppress(Incomplete):
             magic = memory.integer(address, 4)
-            if magic in (MAGIC, _ITERATOR_MAGIC):
+            if magic in (MAGIC, ITERATOR_MAGIC):
                 header = address if magic == MAGIC else memory.word(address + memory.arch.word)
                 names[header] = f"the list at {header:#x}"
     names.update({_global_list(controller, name): name for name in _GLOBAL_LISTS})

@@ -7,7 +7,7 @@ from gdbext import damage
 from gdbext.daemons.slurm import states
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.controller import NO_VAL
-from gdbext.daemons.slurm.jobs import HET_ID, HET_OFFSET, Job
+from gdbext.daemons.slurm.jobs import HET_ID, HET_OFFSET, Job, user_name
 from gdbext.errors import Unreadable
 from gdbext.report import Row
 from gdbext.target.types import Unpacker
@@ -141,7 +141,7 @@ class JobRows:
         if uid not in self._users:
             self._users[uid] = str(uid)
             with job.reading(self._cluster.report):
-                self._users[uid] = _recorded_user(job) or _local_user(uid)
+                self._users[uid] = user_name(job.record) or _local_user(uid)
         return self._users[uid]
 
     def _reason(self, number: int) -> str:
@@ -153,14 +153,6 @@ class JobRows:
             word = _REASONS.get(name, "".join(_WORDS.get(part, part.title()) for part in name.split("_")[1:]))
         self._reasons[number] = word
         return word
-
-
-def _recorded_user(job: Job) -> str:
-    record = job.record
-    identity = record.follow("id") if record.has("id") else None
-    if identity and identity.has("pw_name"):
-        return identity.text("pw_name")
-    return record.text("user_name") if record.has("user_name") else ""
 
 
 def _local_user(uid: int) -> str:
