@@ -188,10 +188,10 @@ def test_wrong_usage_is_explained(system_gdbext, arguments, words):
     assert (done.returncode, done.stdout) == (2, "") and words in done.stderr
 
 
-def test_a_real_controller_serves_its_clients_and_shows_who_makes_job_records(system_gdbext, tmp_path):
+def test_a_real_controller_serves_its_clients_and_shows_who_makes_job_records(gdbext, tmp_path):
     with SlurmLab(tmp_path, nodes=2, slurmd=False) as lab:
         jobs = [lab.submit("--hold")]
-        with Running(system_gdbext, "leak-trace", "struct job_record", *QUICKLY, pid=lab.pid) as trace:
+        with Running(gdbext, "leak-trace", "struct job_record", *QUICKLY, pid=lab.pid) as trace:
             trace.wait_for_breakpoints(lab.pid)
             jobs += [lab.submit("--hold") for _ in range(3)]
             result = trace.interrupt()

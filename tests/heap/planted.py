@@ -2,8 +2,8 @@
 
 import ctypes
 import functools
-import json
 
+from tests.support.launcher import records
 from tests.support.samples import Sample
 from tests.support.tools import CACHE, need
 
@@ -26,15 +26,11 @@ def planted(*switches, build="64", program=None, **popen):
     return Sample(program or f"heap/{build}/planted", *switches, **popen)
 
 
-def records(gdbext, target, *commands, first=()):
+def records_of(gdbext, target, *commands, first=()):
     """The JSON record of each command. `target` is gdb's own arguments."""
     done = gdbext.batch(*first, *(f"{command} --json" for command in commands), target=target)
-    text, found = done.stdout, []
-    for _ in commands:
-        assert "\n{" in f"\n{text}", done.stderr
-        record, end = json.JSONDecoder().raw_decode(text, f"\n{text}".index("\n{"))
-        text = text[end:]
-        found.append(record)
+    found = records(done.stdout)
+    assert len(found) == len(commands), done.stderr
     return found
 
 

@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from tests.heap.planted import LEAKS, by, planted, records
+from tests.heap.planted import LEAKS, by, planted, records_of
 from tests.support.samples import Sample, gcore
 
 
@@ -130,7 +130,8 @@ def test_why_gives_a_path_that_gdb_evaluates(gdbext, leaky):
         "((struct session *)opaque_session)->user",
     )
     answers = [
-        record["summary"] for record in records(gdbext, leaky.target, *(f"heap-why {each}" for each in asked))
+        record["summary"]
+        for record in records_of(gdbext, leaky.target, *(f"heap-why {each}" for each in asked))
     ]
     paths = ["sessions[3]->input.data", "queue.last->text", "queue.first->next->text"]
     assert [answer["path"] for answer in answers[:3]] == paths
@@ -140,7 +141,7 @@ def test_why_gives_a_path_that_gdb_evaluates(gdbext, leaky):
 
 
 def test_why_counts_a_long_run_of_links(system_gdbext, leaky):
-    (record,) = records(system_gdbext, leaky.target, "heap-why queue.first" + "->next" * 40 + "->text")
+    (record,) = records_of(system_gdbext, leaky.target, "heap-why queue.first" + "->next" * 40 + "->text")
     assert record["summary"]["path"] == "queue.first(->next){40}->text"
     assert evaluated(system_gdbext, leaky.target, [record["summary"]["expression"]]) == [
         record["summary"]["block"]
@@ -149,7 +150,7 @@ def test_why_counts_a_long_run_of_links(system_gdbext, leaky):
 
 def test_why_tells_used_from_free_lost_and_outside(system_gdbext, leaky):
     asked = ("inside", "dangling", leaky.truth["lost_ring"], "&queue.length", "0x10")
-    inside, freed, lost, outside, wild = records(
+    inside, freed, lost, outside, wild = records_of(
         system_gdbext, leaky.target, *(f"heap-why {each}" for each in asked)
     )
     assert (inside["summary"]["state"], inside["summary"]["offset"]) == ("used", 200)
@@ -170,7 +171,7 @@ def test_leak_walk_weighs_elements_and_counts_orphans(gdbext, leaky):
         "*sessions[2]",
         "(struct session *)opaque_session",
     )
-    array, queue, chain, embedded, one, cast = records(
+    array, queue, chain, embedded, one, cast = records_of(
         gdbext, leaky.target, *(f"leak-walk {each}" for each in asked)
     )
     assert [row["element"] for row in array["tables"]["elements"][:3]] == ["[7]", "[6]", "[5]"]
@@ -192,7 +193,7 @@ def test_leak_walk_weighs_elements_and_counts_orphans(gdbext, leaky):
 
 def test_leak_walk_takes_other_containers_apart(system_gdbext):
     with planted("containers") as sample:
-        walks = records(
+        walks = records_of(
             system_gdbext,
             ("-p", sample.pid),
             *(f"leak-walk {name}" for name in ("timers", "tree", "buffers", "cut_short")),
@@ -234,7 +235,7 @@ def test_classes_and_standard_containers_are_named(gdbext, objects):
         "heap-owners",
         *(f"leak-walk {name}" for name in ("tasks", "accounts", "history", "running")),
     )
-    scan, owners, *walks = records(gdbext, target, *asked)
+    scan, owners, *walks = records_of(gdbext, target, *asked)
     (group,) = scan["tables"]["groups"]
     assert (group["name"], group["evidence"], group["direct_blocks"], group["blocks"]) == (
         "batch::ArrayTask",
@@ -252,7 +253,7 @@ def test_classes_and_standard_containers_are_named(gdbext, objects):
 
 def test_why_spells_a_way_through_standard_containers(system_gdbext, objects):
     target, addresses = ("-p", objects.pid), [objects.truth["notes"], objects.truth["command"]]
-    answers = records(system_gdbext, target, *(f"heap-why {address}" for address in addresses))
+    answers = records_of(system_gdbext, target, *(f"heap-why {address}" for address in addresses))
     assert answers[1]["summary"]["path"] == "tasks[5]->command"
     assert (
         evaluated(system_gdbext, target, [answer["summary"]["expression"] for answer in answers]) == addresses

@@ -1,16 +1,13 @@
 """What Slurm's knowledge adds: on sample controllers of several releases, and on the real one."""
 
-import re
 import shutil
-import signal
 import subprocess
 
 import pytest
 
-from tests.heap.planted import by, records
+from tests.heap.planted import by, records_of
 from tests.support.samples import Sample, built
 from tests.support.slurm_lab import STRIPPED, WITH_DWARF, SlurmLab
-from tests.support.tools import need
 
 RELEASES = ("2.2.4", "14.03.5", "21.08.8", "24.11.5")
 
@@ -30,7 +27,7 @@ def test_lost_lists_are_counted_one_by_one(system_gdbext, release):
 @pytest.mark.parametrize("release", RELEASES)
 def test_freed_slots_and_spare_nodes_are_no_leaks(system_gdbext, release):
     with Sample(f"slurm-{release}/slurmctld", "copies=20", "copy_in_use") as sample:
-        scan, walk = records(system_gdbext, ("-p", sample.pid), "leak-scan", "leak-walk job_list")
+        scan, walk = records_of(system_gdbext, ("-p", sample.pid), "leak-scan", "leak-walk job_list")
     assert (scan["status"], scan["summary"]["leaked_blocks"]) == ("clean", 0)
     assert (walk["status"], walk["summary"]["elements"]) == ("clean", 6)
 
@@ -46,7 +43,7 @@ def test_pools_are_split_on_a_stripped_controller(system_gdbext, tmp_path):
 
 def test_a_spare_node_hides_no_leak_and_a_cached_bitmap_is_none(system_gdbext):
     with Sample("slurm-24.11.5/slurmctld", "lost_elements=300", "cached_bitmaps=5") as sample:
-        scan, summary = records(system_gdbext, ("-p", sample.pid), "leak-scan", "heap-summary")
+        scan, summary = records_of(system_gdbext, ("-p", sample.pid), "leak-scan", "heap-summary")
     assert [(group["name"], group["blocks"]) for group in scan["tables"]["groups"]] == [("string", 300)]
     assert by("name", summary["tables"]["groups"])["cached bitmap"]["blocks"] == 5
 
@@ -65,7 +62,7 @@ def test_a_real_controller_has_its_heap_named(gdbext, tmp_path):
         core = tmp_path / "core"
         gdbext("snapshot", "-p", lab.pid, "-o", core)
     asked = ("heap-summary", "heap-owners", "leak-walk job_list", "heap-why node_record_table_ptr[1]->name")
-    summary, owners, walk, why = records(gdbext, (WITH_DWARF.controller, core), *asked)
+    summary, owners, walk, why = records_of(gdbext, (WITH_DWARF.controller, core), *asked)
     assert summary["summary"]["named_bytes"] > 0.99 * summary["summary"]["used_bytes"]
     assert by("name", summary["tables"]["groups"])["struct job_record"]["blocks"] == jobs
     assert by("path", owners["tables"]["owners"])["job_list[*]->details"]["own_blocks"] == jobs
@@ -80,22 +77,8 @@ def test_a_stripped_real_controller_still_has_its_jobs_named(system_gdbext, tmp_
     assert (owners["job_list[*]"]["name"], owners["job_list[*]"]["own_blocks"]) == ("struct job_record", jobs)
 
 
-def test_a_healthy_real_controller_has_lost_only_what_valgrind_says(system_gdbext, tmp_path):
-    with SlurmLab(tmp_path / "plain", slurmd=False) as lab:
+def test_a_healthy_real_controller_has_lost_nothing(system_gdbext, tmp_path):
+    with SlurmLab(tmp_path, slurmd=False) as lab:
         load(lab)
         scan = system_gdbext("leak-scan", "-p", lab.pid)
-    assert not scan.unchecked and scan.codes <= {"leak"}
-    if scan.summary["leaked_blocks"]:
-        log = tmp_path / "valgrind.log"
-        wrapper = [
-            need("valgrind"),
-            "--leak-check=summary",
-            "--child-silent-after-fork=yes",
-            f"--log-file={log}",
-        ]
-        with SlurmLab(tmp_path / "checked", slurmd=False, wrapper=wrapper) as lab:
-            load(lab)
-            lab.controller.send_signal(signal.SIGVTALRM)
-            lab.controller.wait()
-        lost = re.findall(r"(?:definitely|indirectly) lost: [\d,]+ bytes in ([\d,]+) blocks", log.read_text())
-        assert scan.summary["leaked_blocks"] <= sum(int(count.replace(",", "")) for count in lost)
+    assert (scan.status, scan.summary["leaked_blocks"]) == ("clean", 0)

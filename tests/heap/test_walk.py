@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.heap.planted import LEAKS, assert_finds_what_was_planted, planted, records
+from tests.heap.planted import LEAKS, assert_finds_what_was_planted, planted, records_of
 from tests.support.samples import allow_cores, built, gcore
 from tests.support.tools import need
 
@@ -23,7 +23,7 @@ def assert_agrees_with_mallinfo(summary, truth):
 
 
 def check(gdbext, sample, target):
-    scan, summary = records(gdbext, target, "leak-scan", "heap-summary")
+    scan, summary = records_of(gdbext, target, "leak-scan", "heap-summary")
     assert not scan["unchecked"]
     assert [finding["code"] for finding in scan["findings"]] == ["leak"] * bool(sample.truth["lost_blocks"])
     assert_finds_what_was_planted(scan["summary"], sample)
@@ -74,7 +74,7 @@ def test_a_cache_record_in_a_larger_chunk_is_recognised(system_gdbext):
 def test_counts_stay_exact_in_a_heap_too_varied_to_sort(system_gdbext):
     narrow = "python from gdbext.heap import marking; marking._MOST_EDGES, marking._MOST_LOST_EDGES = 10, 3"
     with planted(*LEAKS) as sample:
-        (scan,) = records(system_gdbext, ("-p", sample.pid), "leak-scan", first=[narrow])
+        (scan,) = records_of(system_gdbext, ("-p", sample.pid), "leak-scan", first=[narrow])
     assert_finds_what_was_planted(scan["summary"], sample)
     assert "(too varied to sort)" in {group["name"] for group in scan["tables"]["groups"]}
 
