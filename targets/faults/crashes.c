@@ -223,6 +223,17 @@ FAULT(forwarded)
 	sink = lock_queue(task->queue);
 }
 
+SEPARATE long forward_queue(struct queue *queue)
+{
+	return forward(0, queue->limits);
+}
+
+FAULT(relayed)
+{
+	find_task(task->id)->queue->limits = NULL;
+	sink = forward_queue(task->queue);
+}
+
 FAULT(callback)
 {
 	sink = task->notify(task); /* callback */
@@ -389,7 +400,7 @@ static const struct {
 	ENTRY(readonly), ENTRY(overrun), ENTRY(truncated), ENTRY(twice), ENTRY(corrupt), ENTRY(fortify),
 	ENTRY(assertion), ENTRY(unchecked), ENTRY(exhausted), ENTRY(abort), ENTRY(overflow), ENTRY(trap),
 	ENTRY(literal), ENTRY(walk), ENTRY(unset), ENTRY(stale), ENTRY(exiting), ENTRY(raised), ENTRY(bit),
-	ENTRY(forwarded),
+	ENTRY(forwarded), ENTRY(relayed),
 };
 
 int main(void)

@@ -25,6 +25,7 @@ FAULTS = {
     "strlen": ("null-pointer", "strlen_fault", "task->name", "task->name"),
     "mutex": ("null-pointer", "mutex_fault", "task->queue", "task->queue"),
     "forwarded": ("null-pointer", "lock_queue", "queue", "task->queue"),
+    "relayed": ("null-pointer", "memory_of", "limits", "queue->limits"),
     "handled": ("null-pointer", "queue_cpus", "task->queue->limits", "task->queue->limits"),
     "link": ("wild-pointer", "sum_ids", "task", "task->next"),
     "format": ("wild-pointer", "format_fault", "task->name", "task->name"),
@@ -125,7 +126,7 @@ def test_an_argument_is_followed_up_through_its_callers(explained):
         ("stale", "use-after-free", "`task->queue` (0x"),
         ("fortify", "buffer-overrun", "strcpy would have overrun `label`"),
         ("walk", "buffer-overrun", "`task->name` (in walk_fault) ran off the end of its memory, 4.1 kB on"),
-        ("unset", "null-pointer", "from `getenv()` (inferred)"),
+        ("unset", "null-pointer", "the pointer from `getenv()` is NULL"),
         ("truncated", "mapped-file-lost", "was cut short"),
         ("text", "wild-pointer", "holds text"),
         ("assertion", "assertion-failed", "task->id < 0"),
@@ -136,6 +137,13 @@ def test_an_argument_is_followed_up_through_its_callers(explained):
 def test_gives_its_evidence(explained, fault, cause, words):
     assert explained(fault)["summary"]["cause"] == cause
     assert words in messages(explained(fault))
+
+
+def test_a_value_is_followed_through_tail_calls_that_left_no_frame(system_gdbext, tmp_path):
+    """Without debug info, gdb cannot put them back. `limits` follows a label of 16 bytes."""
+    core = core_of("stripped/crashes", "relayed", tmp_path / "run")
+    result = system_gdbext("crash-explain", "-c", core)
+    assert "the pointer at offset 0x10 of the object" in result.finding("null-pointer")["message"]
 
 
 def test_a_plain_crash_gets_one_finding(explained):

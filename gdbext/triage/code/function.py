@@ -13,6 +13,7 @@ from gdbext.triage.code.x86 import Instruction, Operand
 
 ENTRY = -1
 _LARGEST_FUNCTION = 1 << 18
+_MOST_TAIL_CALLED = 12
 _NEVER_RETURNS = re.compile(
     r"(abort|_?exit|pthread_exit|(slurm_)?fatal(_abort)?|__(assert|stack_chk)_fail\w*|__cxa_throw|_Unwind_Resume)"
     r"(@.*)?"
@@ -215,6 +216,22 @@ class Code:
         if call.address not in self._callees:
             self._callees[call.address] = self._resolve(call)
         return self._callees[call.address]
+
+    def jumps_to(self, goal: int, called: int) -> List[Tuple[Function, int]]:
+        """The jumps by which a call of one function can end up in another, with no frame to show for it."""
+        jumps, starts = [], [called]
+        for start in starts:
+            function = self.function_at(start)
+            if function is None or function.start != start:
+                continue
+            for index, instruction in enumerate(function.instructions):
+                if instruction.is_a("jmp") and instruction.destination not in function.starting_at:
+                    destination = self.callee(instruction)[0]
+                    if destination == goal:
+                        jumps.append((function, index))
+                    elif destination and destination not in starts and len(starts) < _MOST_TAIL_CALLED:
+                        starts.append(destination)
+        return jumps
 
     def _resolve(self, call: Instruction) -> Tuple[int, str]:
         address, through = call.destination, call

@@ -46,6 +46,10 @@ class Origin:
         """The pointer that an address was computed from."""
         return self.base.root if self.kind == SUM and self.base else self
 
+    def parts(self) -> List["Origin"]:
+        """Itself, and all that it was made from."""
+        return [self, *(part for term in (self.base, self.index) if term for part in term.parts())]
+
     def holders(self) -> List["Origin"]:
         """The pointers that were followed to reach this value, nearest first."""
         root = self.root

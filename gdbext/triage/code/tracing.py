@@ -26,6 +26,7 @@ from gdbext.triage.stacks import Stack
 _MOST_STEPS = 600
 _MOST_LOADS = 5
 _MOST_WAYS = 6
+_NO_PATH = Reach(0, [], frozenset())
 _COPY = re.compile(r"mov(abs)?[bwlq]?|mov[sz][bwl][wlq]|push[lq]?")
 _OPERATORS = {"add": "+", "sub": "-", "imul": "*", "and": "&", "or": "|", "shr": ">>", "sar": ">>"}
 
@@ -40,7 +41,7 @@ class Point(NamedTuple):
     at: int
     registers: Dict[str, int]
     loads: int = 0
-    visiting: FrozenSet[Tuple[int, int]] = frozenset()
+    visiting: FrozenSet[Tuple[int, int, int]] = frozenset()
 
     @property
     def instruction(self) -> Instruction:
@@ -146,7 +147,8 @@ class Tracer:
 
     def _slot_address(self, point: Point, slot: int) -> Optional[int]:
         now = self.point(point.level)
-        assert now
+        if now is None or now.function is not point.function:  # a tail call has reused the frame
+            return None
         for name, offset in now.function.frame_offsets(now.at).items():
             if name in now.registers:
                 return now.registers[name] - offset + slot
@@ -238,13 +240,14 @@ class Tracer:
             self._learn(origin.base, self._wrapped(value - index - origin.offset))
 
     def _made_by(self, point: Point, reach: Reach, location: Location, value: Optional[int]) -> Origin:
-        if (point.level, reach.at) in point.visiting:
+        place = (point.level, point.function.start, reach.at)
+        if place in point.visiting:
             return Origin(UNKNOWN)
         lost = reach.changed | (point.function.clobbered_by(reach.at) if reach.at != ENTRY else set())
         earlier = point._replace(
             at=reach.at,
             registers={name: held for name, held in point.registers.items() if name not in lost},
-            visiting=point.visiting | {(point.level, reach.at)},
+            visiting=point.visiting | {place},
         )
         if reach.at == ENTRY:
             return self._passed_in(earlier, location, value)
@@ -266,7 +269,7 @@ class Tracer:
         if _COPY.fullmatch(instruction.mnemonic):
             return self._operand(point, source, value)
         if instruction.mnemonic.startswith("cmov"):
-            ways = [(self._operand(point, each, None), Reach(0, [], frozenset())) for each in operands]
+            ways = [(self._operand(point, each, None), _NO_PATH) for each in operands]
             return self._likeliest(ways, value, point.at)[0]
         if instruction.is_a("lea"):
             if value is not None and source.register and not source.scaled and destination.size == self._word:
@@ -309,12 +312,26 @@ class Tracer:
             return self._operand(call, slot, value, self._word)
         if is_direct:
             return self._trace(call, location, value)
+        origin = self._through_tail_calls(entry, call, location, value)
+        if origin.kind != UNKNOWN:
+            return origin
         for register in (location, *self._convention.arguments):
             origin = self._trace(call, register, None)
             if value is not None and origin.value == value and origin.kind != CONSTANT:
                 origin.is_certain = origin.is_certain and register == location
                 return origin
         return Origin(UNKNOWN)
+
+    def _through_tail_calls(self, entry: Point, call: Point, register: str, value: Optional[int]) -> Origin:
+        """What the functions that left no frame did counts as their caller's work, as if they were inlined."""
+        jumps = self.code.jumps_to(entry.function.start, self.code.callee(call.instruction)[0])
+        points = [entry._replace(function=function, at=at) for function, at in jumps[:_MOST_WAYS]]
+        ways = [(self._trace(point, register, value), _NO_PATH) for point in points]
+        origin = self._likeliest(ways, value, entry.at)[0]
+        for part in origin.parts():
+            if part.level == entry.level:
+                part.level = call.level
+        return origin
 
     def _levels(self, level: int) -> List[int]:
         """A frame and those inlined into it, innermost first."""
