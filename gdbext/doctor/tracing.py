@@ -73,7 +73,7 @@ def _can_open_memory(pid: int) -> bool:
 
 
 def judge(checkup: Checkup, host: Host, rights: Rights, pid: Optional[int]) -> None:
-    scope = int(host.sysctl("syscalls.yama.ptrace_scope") or 0)
+    scope = int(host.sysctl("kernel.yama.ptrace_scope") or 0)
     again = f"sudo {locations.launcher()} doctor" + (f" -p {pid}" if pid else "")
     if scope >= 3:
         advice = "Only a reboot lowers it. Cores can still be read. For the next boot, find where it is set."
@@ -118,7 +118,7 @@ def _judge_limited(
     elif scope and rights.owns_daemon:
         message = f"Yama lets only root trace {whom} (ptrace_scope is {scope})"
         advice = (
-            f"Run gdbext as root, or lower that with `{host.as_root('sysctl syscalls.yama.ptrace_scope=0')}`."
+            f"Run gdbext as root, or lower that with `{host.as_root('sysctl kernel.yama.ptrace_scope=0')}`."
         )
         tell(_CHECK, "ptrace-yama", message, advice, again)
     elif not pid:

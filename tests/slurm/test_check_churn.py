@@ -61,7 +61,8 @@ class Churn(threading.Thread):
 
     def _sbatch(self, *options, script="sleep 900"):
         # Requeuing a job with gres before its nodes have booted really loses the gres; see below.
-        if "live" not in options and any("gpu" in option for option in options):
+        # An exclusive job has all of its nodes' gres.
+        if "live" not in options and any("gpu" in option or option == "--exclusive" for option in options):
             options += ("--no-requeue",)
         return self.lab.succeeds("sbatch", "-o", "/dev/null", *options, "--wrap", script)
 
