@@ -15,7 +15,7 @@ from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs, Options
 from gdbext.commands.launched import REQUEST_VARIABLE, Request
 from gdbext.errors import UsageError
-from gdbext.target import syscalls
+from gdbext.target import keeper, procfs, syscalls
 
 _SETTINGS = (
     "set confirm off",
@@ -37,7 +37,9 @@ _READ_ONLY = ("set may-write-memory off", "set may-write-registers off", "set ma
 _MOST_CHATTER = 1 << 20
 _LONGEST_QUOTE = 300
 _NOISE = ("warning:", "BFD:")
-_FATAL = re.compile("internal-error:|Fatal signal:|terminate called|virtual memory exhausted")
+_FATAL = re.compile(
+    "internal-error:|Recursive internal problem|Fatal signal:|terminate called|virtual memory exhausted"
+)
 
 
 def run(arguments: List[str], options: Options, target: Opened, stdout: int = 1) -> int:
@@ -153,7 +155,11 @@ def _environment(request: Request, options: Options) -> Dict[str, str]:
 
 
 def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> UsageError:
-    lines = [line for line in chatter.splitlines() if line.strip() and not line.startswith(_NOISE)]
+    lines = [
+        line
+        for line in chatter.replace("\0", "").splitlines()
+        if line.strip() and not line.startswith(_NOISE)
+    ]
     fatal = [line for line in lines if _FATAL.search(line)]
     said = (fatal[:1] or lines[-1:] or ["it gave no reason"])[0].rstrip(".")[:_LONGEST_QUOTE]
     another = "Try another gdb with --gdb; GDBEXT_DEBUG=gdb shows all it said."
@@ -171,6 +177,16 @@ def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> 
             f"gdb was stuck for {units.duration(outcome.stuck_seconds)} "
             f"{'reading' if outcome.has_opened else 'opening'} the target, and was ended",
             f"{damaged} To wait longer, set {PATIENCE_VARIABLE}, as in 30m.",
+        )
+    if controls and outcome.returncode == -keeper.HUNG_SIGNAL:
+        return UsageError(
+            "gdb hung when the daemon ended or restarted itself, and was ended so as not to hold that up",
+            "The daemon's log says which it was. If it runs, try again.",
+        )
+    if outcome.has_opened and not target.core and target.pid and not procfs.has_memory(target.pid):
+        return UsageError(
+            f"process {target.pid} ended while gdb held it, and gdb did not survive that",
+            "Its log says why. If it left a core, so does `gdbext crash-explain -c CORE`.",
         )
     if outcome.returncode == -signal.SIGKILL:
         check = "Its breakpoints were taken out, but check that the daemon still runs."

@@ -51,6 +51,7 @@ def _respelled(value: Any, respell: Any) -> Any:
 
 
 def serve() -> None:
+    from gdbext.target.gdbapi import departure
     from gdbext.target.gdbapi.session import SESSION
 
     request = Request.decode(os.environ.pop(REQUEST_VARIABLE))
@@ -66,7 +67,7 @@ def serve() -> None:
     exit_code = _exit_code_of(command, request)
     with contextlib.suppress(BrokenPipeError):
         os.write(request.progress, str(exit_code).encode())
-    if request.core:
+    if request.core or departure.is_unnoticed():
         os._exit(0)  # there is nothing to detach from, and freeing gdb's tables takes time
 
 

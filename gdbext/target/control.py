@@ -34,7 +34,9 @@ class Stop(NamedTuple):
             USER_STOP: "it reached a breakpoint of yours",
             INTERRUPTED: f"gdbext received {self.detail}",
             EXITED: f"the daemon exited with code {self.detail}",
-            DIED: f"the daemon died of {self.detail}",
+            DIED: f"the daemon died of {self.detail}"
+            if self.detail
+            else "the daemon ended, and gdb missed how",
             REPLACED: "the daemon started another program in its place",
         }[self.reason]
 
@@ -42,7 +44,7 @@ class Stop(NamedTuple):
         """If the daemon ended badly."""
         if self.reason == DIED:
             advice = "If it left a core, `gdbext crash-explain -c CORE` says why."
-            report.find("daemon-died", ERROR, str(self), advice, signal=self.detail)
+            report.find("daemon-died", ERROR, str(self), advice, signal=self.detail or None)
         elif self.reason == EXITED and self.detail != "0":
             report.find("daemon-failed", ERROR, str(self), "Its log says why.", exit_code=int(self.detail))
 

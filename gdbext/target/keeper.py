@@ -16,8 +16,10 @@ from typing import Any, Dict, Optional
 from gdbext.errors import GdbextError, Incomplete
 from gdbext.target import endings, leftovers, procfs, syscalls
 
+HUNG_SIGNAL = signal.SIGUSR2  # ends a gdb that hangs, and tells the launcher why
 _POLL_SECONDS = 0.05
 _REPEAT_SECONDS = 2.0  # a SIGCONT from elsewhere cancels a pending SIGSTOP
+_HUNG_SECONDS = 5.0
 _LARGEST_MESSAGE = 1 << 16
 _ENDINGS_MASK = sum(1 << number - 1 for number in endings.SIGNALS)
 
@@ -45,6 +47,10 @@ class Keeper:
     def remember(self, address: int, original: int) -> None:
         """What to put back at a breakpoint, should gdb die."""
         self._ask("trap", address, original)
+
+    def end_gdb_if_it_hangs(self) -> None:
+        """gdb may wait for ever for the wrong thread when the daemon dies or calls exec, and so hold that up."""
+        self._ask("end_hangs")
 
     def arm(self, deadline: Optional[float], heeds_endings: bool) -> None:
         """Have the daemon sent SIGSTOP at this monotonic time, and perhaps once gdb is told to end."""
@@ -75,7 +81,8 @@ class _Service:
     def __init__(self, channel: socket.socket, debugger: int, daemon: int, memory: int) -> None:
         self._channel, self._debugger, self._daemon, self._memory = channel, debugger, daemon, memory
         self._originals: Dict[int, int] = {}
-        self._is_armed = self._is_woken = self._heeds_endings = False
+        self._is_armed = self._is_woken = self._heeds_endings = self._ends_hangs = False
+        self._last_in_order = time.monotonic()
         self._deadline: Optional[float] = None
         self._sent_at: Optional[float] = None
 
@@ -101,6 +108,9 @@ class _Service:
             if self._is_due():
                 self._sent_at = time.monotonic()
                 self._signal_daemon(signal.SIGSTOP)
+            if self._ends_hangs and self._is_gdb_hung():
+                self._is_armed = False
+                os.kill(self._debugger, HUNG_SIGNAL)
 
     def _stand_apart(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, (*endings.SIGNALS, signal.SIGPIPE))
@@ -114,6 +124,8 @@ class _Service:
     def _answer(self, verb: str, *arguments: Any) -> object:
         if verb == "trap":
             self._originals[arguments[0]] = arguments[1]
+        elif verb == "end_hangs":
+            self._ends_hangs = True
         elif verb == "arm":
             self._is_armed, self._sent_at = True, None
             self._deadline, self._heeds_endings = arguments
@@ -136,6 +148,11 @@ class _Service:
             return True
         return self._heeds_endings and (self._is_woken or self._has_ending_pending())
 
+    def _is_gdb_hung(self) -> bool:
+        if not (self._is_armed and _awaits_collection(self._daemon)):
+            self._last_in_order = time.monotonic()
+        return time.monotonic() > self._last_in_order + _HUNG_SECONDS
+
     def _has_ending_pending(self) -> bool:
         try:
             status = procfs.status(self._debugger)
@@ -153,3 +170,15 @@ class _Service:
             # The descriptor reads as empty once the daemon is gone, and its pid may be another's.
             if os.pread(self._memory, 1, next(iter(self._originals))):
                 os.kill(self._daemon, number)
+
+
+def _awaits_collection(pid: int) -> bool:
+    """Its threads are dead, but perhaps for one in exec that waits for them to go. None is at a breakpoint."""
+    states = ""
+    with contextlib.suppress(GdbextError):
+        for tid in procfs.thread_ids(pid):
+            states += procfs.stat(pid, tid).state
+            if states.replace("Z", "") not in ("", "D"):
+                return False
+        return "Z" in states
+    return False

@@ -8,6 +8,7 @@ from gdbext.target.arch import Arch, for_elf_machine
 from gdbext.target.memory import Memory, Region, decode
 
 TICKS = os.sysconf("SC_CLK_TCK")  # in a second
+_WAIT_STATUS = 49  # among the fields of stat that follow the name
 _BLOCK = 1 << 14
 _CACHED_BLOCKS = 1 << 13
 
@@ -96,6 +97,20 @@ def has_ended(tid: int) -> bool:
         return stat(tid, tid).state in "ZX"
     except UsageError:
         return True
+
+
+def has_memory(pid: int) -> bool:
+    """A process loses it a moment before it is seen to have ended."""
+    try:
+        return bool(read(live_thread(pid), "maps", 1))
+    except UsageError:
+        return False
+
+
+def wait_status(pid: int) -> Optional[int]:
+    """Of a process that has ended, until it is collected."""
+    words = text_of(f"/proc/{pid}/stat").rpartition(") ")[2].split()
+    return int(words[_WAIT_STATUS]) if len(words) > _WAIT_STATUS and words[0] == "Z" else None
 
 
 def live_thread(pid: int) -> int:

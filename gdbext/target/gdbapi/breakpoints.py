@@ -9,13 +9,12 @@ from typing import Dict, Iterator, List, Optional
 
 import gdb
 
-from gdbext import units
 from gdbext.errors import Incomplete, UsageError
 from gdbext.target import control, leftovers, procfs
 from gdbext.target.control import Breakpoints, Handler, Stop
 from gdbext.target.elf import open_if_elf
 from gdbext.target.endings import Endings
-from gdbext.target.gdbapi import settings
+from gdbext.target.gdbapi import departure, settings
 from gdbext.target.gdbapi.hits import GdbHit, RunningMemory, ThreadGone
 from gdbext.target.gdbapi.paths import file_of
 from gdbext.target.keeper import Keeper
@@ -206,17 +205,17 @@ class GdbBreakpoints(Breakpoints):
             else:
                 _execute("continue")
         except gdb.error as error:
-            if not self._has_lost_daemon():
+            if not departure.soon(self._has_lost_daemon):
                 raise Incomplete(f"gdb could not run the daemon: {str(error).splitlines()[-1]}") from None
-        if self._has_lost_daemon():
+        is_explained = self._signal or self._waiting or self._failure
+        if self._has_lost_daemon() if is_explained else departure.soon(self._has_lost_daemon):
             # A handler fails when the daemon goes from under it.
             self._waiting, self._failure = [], None
-            return _how_it_left()
+            return departure.how_it_left()
         self._is_between_traps = bool(self._signal)
         if self._signal:
             return self._sort_signal()
-        is_ours = self._waiting or self._failure
-        return None if is_ours else Stop(control.USER_STOP)
+        return None if is_explained else Stop(control.USER_STOP)
 
     def _has_lost_daemon(self) -> bool:
         return not gdb.selected_inferior().pid or not self.target.memory.is_readable(
@@ -252,22 +251,6 @@ class GdbBreakpoints(Breakpoints):
         os.kill(pid, signal.SIGSTOP)
 
 
-def _how_it_left() -> Stop:
-    inferior = gdb.selected_inferior()
-    if inferior.pid and not procfs.has_ended(inferior.pid):
-        for survivor in inferior.threads():  # the selected thread may have gone with the old program
-            survivor.switch()
-        return Stop(control.REPLACED)
-    code, number = (gdb.parse_and_eval(name) for name in ("$_exitcode", "$_exitsignal"))
-    if number.type.code != gdb.TYPE_CODE_VOID:
-        return Stop(control.DIED, units.signal_name(int(number)))
-    return (
-        Stop(control.EXITED, str(int(code)))
-        if code.type.code != gdb.TYPE_CODE_VOID
-        else Stop(control.DIED, "SIGKILL")
-    )
-
-
 def _refuse_misplaced(target: Target, addresses: List[int]) -> None:
     """gdb puts breakpoints of its own into the dynamic loader, at offsets from the file that it has read."""
     for address in addresses:
@@ -298,7 +281,7 @@ def _caught(event: str, condition: str = "") -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def placed(stopped: Target, endings: Endings) -> Iterator[Breakpoints]:
+def placed(stopped: Target, endings: Endings, is_our_gdb: bool) -> Iterator[Breakpoints]:
     if gdb.parameter("non-stop"):
         raise UsageError("gdb is in non-stop mode", "Start gdb again without `set non-stop on`.")
     with contextlib.ExitStack() as stack:
@@ -309,6 +292,8 @@ def placed(stopped: Target, endings: Endings) -> Iterator[Breakpoints]:
         stack.callback(os.close, memory)
         keeper = Keeper(stopped.pid, memory)
         stack.callback(keeper.close)
+        if is_our_gdb:
+            keeper.end_gdb_if_it_hangs()
         stack.enter_context(endings.held(keeper.wake))
         stack.enter_context(settings.for_running())
         stack.enter_context(settings.signals_passed(but=_EXAMINED))
@@ -320,3 +305,6 @@ def placed(stopped: Target, endings: Endings) -> Iterator[Breakpoints]:
         stack.callback(gdb.events.stop.disconnect, breakpoints.on_stop)
         stack.callback(breakpoints.finish)
         yield breakpoints
+        if departure.is_unnoticed():
+            with contextlib.suppress(gdb.error):  # after each command, it looks for the thread's registers
+                stack.close()

@@ -13,7 +13,7 @@ from gdbext import console
 from gdbext.errors import UsageError
 from gdbext.target import control, endings, scratch, spawning
 from gdbext.target.control import Breakpoints, Control, Stop
-from gdbext.target.gdbapi import breakpoints, settings
+from gdbext.target.gdbapi import breakpoints, departure, settings
 from gdbext.target.gdbapi.session import SESSION
 from gdbext.target.snapshot import taking
 from gdbext.target.spawning import Heritage
@@ -26,6 +26,7 @@ class GdbControl(Control):
     """In the user's own gdb, where the daemon is stopped at the prompt before and after."""
 
     has_prompt = keeps_daemon = True
+    _is_our_gdb = False
 
     def __init__(self, heritage: Optional[Heritage] = None) -> None:
         self._heritage = heritage or Heritage(os.environb, 0, 2)
@@ -103,7 +104,7 @@ class GdbControl(Control):
     @contextlib.contextmanager
     def breakpoints(self) -> Iterator[Breakpoints]:
         try:
-            with breakpoints.placed(self.hold(), self._endings) as placed:
+            with breakpoints.placed(self.hold(), self._endings, self._is_our_gdb) as placed:
                 yield placed
         finally:
             SESSION.forget_data()
@@ -122,6 +123,7 @@ class LaunchedControl(GdbControl):
     """In the launcher's gdb, which starts with no process open and with the ending signals blocked."""
 
     keeps_daemon = False
+    _is_our_gdb = True
 
     def __init__(self, pid: Optional[int], heritage: Heritage, has_terminal: bool) -> None:
         super().__init__(heritage)
@@ -175,7 +177,7 @@ def _opened(core: str) -> Iterator[Target]:
 
 
 def detach() -> None:
-    if SESSION.is_open():
+    if SESSION.is_open() and not departure.is_unnoticed():
         with contextlib.suppress(gdb.error):
             gdb.execute("detach", to_string=True)
 

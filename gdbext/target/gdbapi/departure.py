@@ -1,0 +1,54 @@
+"""How a daemon left gdb.
+
+If it ends while gdb is busy with one of its threads, gdb fails, and goes on believing that it runs. Whatever
+gdb is then asked about it, even to detach, may loop or abort. So the kernel is asked first.
+"""
+
+import os
+import time
+from typing import Callable
+
+import gdb
+
+from gdbext import units
+from gdbext.target import control, procfs
+from gdbext.target.control import Stop
+
+_DYING_SECONDS = 1  # from the first thread's end to the last one's
+
+
+def soon(has_happened: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + _DYING_SECONDS
+    while not has_happened():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.005)
+    return True
+
+
+def is_unnoticed() -> bool:
+    """Whether gdb holds on to a process that has ended. Not for a core."""
+    pid = gdb.selected_inferior().pid
+    return bool(pid) and not procfs.has_memory(pid)
+
+
+def how_it_left() -> Stop:
+    inferior = gdb.selected_inferior()
+    if is_unnoticed():
+        soon(lambda: procfs.has_ended(inferior.pid))
+        status = procfs.wait_status(inferior.pid)
+        if status is None:
+            return Stop(control.DIED)
+        if os.WIFSIGNALED(status):
+            return Stop(control.DIED, units.signal_name(os.WTERMSIG(status)))
+        return Stop(control.EXITED, str(os.WEXITSTATUS(status)))
+    if inferior.pid:
+        for survivor in inferior.threads():  # the selected thread may have gone with the old program
+            survivor.switch()
+        return Stop(control.REPLACED)
+    code, number = (gdb.parse_and_eval(name) for name in ("$_exitcode", "$_exitsignal"))
+    if number.type.code != gdb.TYPE_CODE_VOID:
+        return Stop(control.DIED, units.signal_name(int(number)))
+    return (
+        Stop(control.DIED) if code.type.code == gdb.TYPE_CODE_VOID else Stop(control.EXITED, str(int(code)))
+    )
