@@ -6,10 +6,9 @@ from typing import Iterator, List, NamedTuple, Optional, Tuple
 from gdbext.errors import Incomplete, Unreadable
 from gdbext.heap import ranges
 from gdbext.heap.ranges import Range
-from gdbext.heap.threads import is_libc
 from gdbext.target.elf import PF_W, PT_LOAD
 from gdbext.target.memory import Memory
-from gdbext.target.modules import Module
+from gdbext.target.modules import Module, is_libc
 from gdbext.target.target import Target
 
 # By word size: where `top` lies in an arena, with the number of fastbins before it and the chunk alignment.

@@ -19,8 +19,8 @@ from gdbext.heap.naming import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
 from gdbext.heap.nodes import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
 from gdbext.heap.ranges import Range
 from gdbext.heap.roots import Root, Roots
-from gdbext.heap.threads import is_libc
 from gdbext.target.elf import PF_X, PT_LOAD
+from gdbext.target.modules import is_libc
 
 OFF_MEMORY = 1 << 63  # where registers are given an address
 UNSORTED = "(too varied to sort)"

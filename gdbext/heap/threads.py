@@ -7,6 +7,7 @@ from gdbext.errors import Unreadable
 from gdbext.heap import ranges
 from gdbext.heap.kernel.tables import as_words
 from gdbext.heap.ranges import Range
+from gdbext.target.modules import is_libc
 from gdbext.target.target import Target
 
 _DESCRIPTOR_BYTES = 2304  # at most, for glibc's `struct pthread`
@@ -53,10 +54,6 @@ def _state(target: Target, tid: int, registers: Dict[str, int], vectors: bytes) 
     # No vector register survives a call, so those of a thread in a system call hold only stale copies.
     data += vectors[: len(vectors) // arch.word * arch.word] if is_running else b""
     return ThreadState(tid, registers[arch.sp], registers.get("fs_base", 0), data, is_in_libc)
-
-
-def is_libc(module_name: str) -> bool:
-    return module_name.startswith(("libc.so", "libc-2"))
 
 
 def find_stacks(target: Target, threads: List[ThreadState], anonymous: List[Range]) -> Stacks:

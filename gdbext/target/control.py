@@ -14,7 +14,7 @@ USER_STOP = "breakpoint"  # one of the user's own
 INTERRUPTED = "interrupted"  # we were told to end
 EXITED = "exited"
 DIED = "died"
-REPLACED = "replaced"  # by exec
+REPLACED = "replaced"  # by exec, which it may still be about to call
 
 KILL_RISK = "Do not kill -9 gdb meanwhile: that can end the daemon."
 

@@ -17,6 +17,10 @@ from gdbext.target.memory import Memory, Region
 Locator = Callable[[Region], List[str]]
 
 
+def is_libc(module_name: str) -> bool:
+    return module_name.startswith(("libc.so", "libc-2"))
+
+
 class Module:
     def __init__(self, first: Region, header: Optional[Elf], candidates: List[str]) -> None:
         self.path = undeleted(first.path)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gdbext.target import keeper, procfs
-from tests.control.running import Running, is_alive, status
+from tests.control.running import Running, assert_left_alone, is_alive, status
 from tests.support.samples import Sample
 from tests.support.tools import wait_for
 
@@ -43,6 +43,17 @@ def test_a_crash_among_threads_at_breakpoints_is_reported(system_gdbext):
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(signal_reported, range(12))) - {None} == {"SIGSEGV"}
+
+
+def test_a_daemon_that_restarts_itself_is_let_go_first(gdbext):
+    with (
+        Sample("busy", "lose", "workers=3") as sample,
+        Running(gdbext, "leak-trace", *AT_FULL_SPEED, "--count", 100_000, pid=sample.pid) as trace,
+    ):
+        trace.wait_for_breakpoints(sample.pid)
+        sample.ask("exec")
+        assert trace.result().summary["ended_by"] == "replaced"
+        assert_left_alone(sample.pid)
 
 
 def test_a_gdb_that_holds_up_a_dead_daemon_is_ended(system_gdbext):

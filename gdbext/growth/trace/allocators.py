@@ -3,8 +3,7 @@
 from typing import Dict, NamedTuple, Sequence
 
 from gdbext.errors import Incomplete
-from gdbext.heap.threads import is_libc
-from gdbext.target.modules import Module
+from gdbext.target.modules import Module, is_libc
 from gdbext.target.target import Target
 
 

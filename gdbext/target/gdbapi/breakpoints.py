@@ -70,6 +70,7 @@ class GdbBreakpoints(Breakpoints):
         self.hit = None
         self._memory, self._keeper, self._endings = memory, keeper, endings
         self._traps: Dict[int, _Trap] = {}
+        self._exec_entries = departure.exec_entries(stopped)
         self._originals: Dict[int, int] = {}  # the byte under each breakpoint that there has been
         _FORK_HOOK.originals = self._originals
         self._last: Optional[Stop] = None
@@ -119,7 +120,7 @@ class GdbBreakpoints(Breakpoints):
             hit = GdbHit(self.target.memory)
             if any(waiting.tid == hit.tid for waiting in self._waiting):
                 return True
-            if not (handler and handler(hit)):
+            if not (address in self._exec_entries or (handler and handler(hit))):
                 return False
             self._waiting.append(hit)
         except ThreadGone:
@@ -137,6 +138,7 @@ class GdbBreakpoints(Breakpoints):
         Old releases would otherwise detach from a thread that has just forked, and leave the child stopped.
         """
         self.handlers.clear()
+        self._exec_entries.clear()
         self._remove_traps()
         self._heeds_endings = False
         was_running = self._last and self._last.reason in (control.TIME_UP, control.INTERRUPTED)
@@ -145,7 +147,7 @@ class GdbBreakpoints(Breakpoints):
                 self._run_once(time.monotonic() + _DRAIN_SECONDS)
 
     def _remove_traps(self) -> None:
-        unwanted = set(self._traps) - set(self.handlers)
+        unwanted = set(self._traps).difference(self.handlers, self._exec_entries)
         if unwanted:
             threads = (thread.ptid[1] for thread in gdb.selected_inferior().threads())
             leftovers.clean_newborns(threads, self._originals)
@@ -153,7 +155,7 @@ class GdbBreakpoints(Breakpoints):
             self._traps.pop(address).delete()
 
     def _add_traps(self) -> None:
-        for address in set(self.handlers) - set(self._traps):
+        for address in self._exec_entries.union(self.handlers).difference(self._traps):
             self._tell_keeper(address)
             self._traps[address] = _Trap(address, self)
 
@@ -169,8 +171,11 @@ class GdbBreakpoints(Breakpoints):
         if self._failure:
             raise self._failure
         if self._waiting:
-            self.hit = self._waiting.pop(0)
-            self.hit.thread.switch()
+            hit = self._waiting.pop(0)
+            hit.thread.switch()
+            if hit.register(self.target.arch.pc) in self._exec_entries:
+                return Stop(control.REPLACED)
+            self.hit = hit
             return Stop(control.HIT)
         ending = self._endings.received()
         if ending and self._heeds_endings:
