@@ -1,8 +1,9 @@
 """A report as JSON: complete, and never cut."""
 
 import json
-from typing import Any
+from typing import Any, List
 
+from gdbext.render import json_rows
 from gdbext.report import Report, Row
 
 SCHEMA = 1
@@ -25,10 +26,20 @@ def record(report: Report) -> Row:
 
 
 def render(report: Report) -> str:
-    text = json.dumps(record(report), check_circular=False)
-    if "\\udc" in text:
-        text = json.dumps(_as_unicode(record(report)), check_circular=False)
-    return text + "\n"
+    text = _line(record(report))
+    return _line(_as_unicode(record(report))) if "\\udc" in text else text
+
+
+def _line(whole: Row) -> str:
+    pieces: List[str] = []
+    for key, value in whole.items():
+        pieces += [", " if pieces else "{", json.dumps(key), ": "]
+        if key == "tables":
+            tables = (f"{json.dumps(name)}: {json_rows.encode(rows)}" for name, rows in value.items())
+            pieces += ["{", ", ".join(tables), "}"]
+        else:
+            pieces.append(json.dumps(value))
+    return "".join([*pieces, "}\n"])
 
 
 def _as_unicode(value: Any) -> Any:

@@ -187,12 +187,12 @@ def walk(controller: Controller, report: Report) -> Iterator[Job]:
     with damage.surviving(report, "job_list"):
         for address in controller.lists.items(controller.job_list):
             try:
-                data = memory.read(address, size)
-                magic, job_id, state = unpack(data)
+                # Not kept: reading a record again costs less than the memory for all of them.
+                magic, job_id, state = unpack(memory.read(address, size))
                 if magic != MAGIC:
                     raise _not_a_job(address)
             except (damage.Damaged, Unreadable) as failure:
                 damage.record(report, failure, "job_list")
                 continue
             if job_id and job_id != NO_VAL:
-                yield Job(controller, Record(memory, type_, address, data), job_id, state)
+                yield Job(controller, Record(memory, type_, address), job_id, state)

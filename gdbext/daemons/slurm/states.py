@@ -1,5 +1,6 @@
 """Job and node states. They are macros, which DWARF lacks, and some bits changed meaning."""
 
+import functools
 from typing import Dict, List, Optional, Sequence, Tuple, TypeVar, Union
 
 T = TypeVar("T")
@@ -115,6 +116,7 @@ def job_state(state: int, series: Optional[Series]) -> Tuple[str, List[str], str
     return base, flags, next((flag for flag in _SHOWN_JOB_FLAGS if flag in flags), base)
 
 
+@functools.lru_cache(maxsize=1024)
 def node_state(state: int, series: Optional[Series]) -> Tuple[str, List[str]]:
     return _base(state & NODE_BASE, NODE_STATES), _flags(state & ~NODE_BASE, _NODE_FLAGS, series)
 

@@ -1,7 +1,7 @@
 """A job as one row. This loop runs 100,000 times on a large controller, so it unpacks and caches."""
 
 import pwd
-from typing import Dict, List, Tuple
+from typing import Dict, Tuple
 
 from gdbext import damage
 from gdbext.daemons.slurm import states
@@ -57,50 +57,59 @@ class JobRows:
         type_ = cluster.controller.target.type("struct job_record")
         self._unpack = Unpacker(type_, _FIELDS, _NEWER_FIELDS)
         self._unpack_details = Unpacker(type_.field("details").type.target, ("min_nodes", "min_cpus"))
-        self._states: Dict[int, Tuple[str, List[str], str]] = {}
+        self._starts: Dict[Tuple[int, int, int], Row] = {}
         self._users: Dict[int, str] = {}
-        self._reasons: Dict[int, str] = {}
 
-    def state(self, job: Job) -> Tuple[str, List[str], str]:
-        if job.state not in self._states:
-            self._states[job.state] = states.job_state(job.state, self._cluster.controller.series)
-        return self._states[job.state]
-
-    def row(self, job: Job) -> Row:
-        """Whatever can be read of it; damage is reported."""
-        (array_id, task, array, uid, name, partition, account, details, reason, description, started, node_count,
-         guessed_nodes, cpus, nodes, leader, component) = self._unpack(job.record.data)  # fmt: skip
-        base, flags, shown_state = self._states.get(job.state) or self.state(job)
-        is_task = array_id and task != NO_VAL
-        is_waiting = base == "PENDING" and not job.state & states.JOB_COMPLETING
-        row = {
-            "job_id": job.id,
-            "shown_id": f"{array_id}_{task}"
-            if is_task
-            else f"{leader}+{component}"
-            if leader
-            else str(job.id),
+    def _start(self, job: Job, kind: Tuple[int, int, int]) -> Row:
+        """What all jobs of one state, user and reason share. Copying a row is far quicker than making one."""
+        state, uid, reason = kind
+        base, flags, shown_state = states.job_state(state, self._cluster.controller.series)
+        self._starts[kind] = {
+            "job_id": None,
+            "shown_id": "",
             "state": base,
             "flags": flags,
             "shown_state": shown_state,
             "partition": "",
             "name": "",
-            "user": self._users.get(uid) or self.user(job),
+            "user": self.user(job),
             "user_id": uid,
             "account": "",
-            "node_count": node_count,
-            "cpus": cpus,
+            "node_count": 0,
+            "cpus": 0,
             "nodes": "",
             "completing_nodes": "",
-            "reason": self._reasons[reason] if reason in self._reasons else self._reason(reason),
-            "started_at": None if is_waiting else started or None,
-            "array_job_id": array_id or None,
-            "array_task_id": task if is_task else None,
+            "reason": self._reason(reason),
+            "started_at": None,
+            "array_job_id": None,
+            "array_task_id": None,
             "array_tasks": "",
-            "het_job_id": leader or None,
-            "het_job_offset": component if leader else None,
-            "address": hex(job.record.address),
+            "het_job_id": None,
+            "het_job_offset": None,
+            "address": "",
         }
+        return self._starts[kind]
+
+    def row(self, job: Job) -> Row:
+        """Whatever can be read of it; damage is reported."""
+        (array_id, task, array, uid, name, partition, account, details, reason, description, started, node_count,
+         guessed_nodes, cpus, nodes, leader, component) = self._unpack(
+            self._memory.read(job.record.address, self._unpack.size))  # fmt: skip
+        kind = job.state, uid, reason
+        row = (self._starts.get(kind) or self._start(job, kind)).copy()
+        is_waiting = row["state"] == "PENDING" and not job.state & states.JOB_COMPLETING
+        row["job_id"], row["address"] = job.id, hex(job.record.address)
+        row["node_count"], row["cpus"] = node_count, cpus
+        if array_id and task != NO_VAL:
+            row["shown_id"], row["array_task_id"] = f"{array_id}_{task}", task
+        else:
+            row["shown_id"] = f"{leader}+{component}" if leader else str(job.id)
+        if array_id:
+            row["array_job_id"] = array_id
+        if leader:
+            row["het_job_id"], row["het_job_offset"] = leader, component
+        if started and not is_waiting:
+            row["started_at"] = started
         text = self._memory.text
         try:
             row["partition"] = text(partition)
@@ -148,11 +157,8 @@ class JobRows:
         reasons = self._cluster.controller.target.debugger.find_type("enum job_state_reason")
         name = reasons.enumerators.get(number) if reasons else None
         if name is None:
-            word = f"reason {number}" if number else ""
-        else:
-            word = _REASONS.get(name, "".join(_WORDS.get(part, part.title()) for part in name.split("_")[1:]))
-        self._reasons[number] = word
-        return word
+            return f"reason {number}" if number else ""
+        return _REASONS.get(name, "".join(_WORDS.get(part, part.title()) for part in name.split("_")[1:]))
 
 
 def _local_user(uid: int) -> str:
