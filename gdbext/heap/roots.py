@@ -140,12 +140,13 @@ class Roots:
         return _COMPILER_SUFFIX.sub("", name or symbol.name).replace("[abi:cxx11]", "")
 
     def _type_of(self, module: Module, symbol: Symbol, name: str) -> Optional[Type]:
-        debugger, type_ = self._target.debugger, None
-        if module.has_dwarf and not symbol.address % self._word:
-            type_ = debugger.declarations.type_at(name, symbol.address)
-        # gdb may know it only at the address of a dead copy, in a library or plugin.
-        if type_ is None and module.has_dwarf and symbol.is_global and not symbol.address % self._word:
-            type_ = debugger.global_type(name)
+        if not module.has_dwarf or symbol.address % self._word:
+            return None
+        debugger = self._target.debugger
+        # gdb may know a global only at the address of a dead copy, in a library or plugin. A search by
+        # address would then go on to read every file that declares it.
+        type_ = debugger.global_type(name) if symbol.is_global else None
+        type_ = type_ or debugger.declarations.type_at(name, symbol.address)
         if type_ and type_.kind == "array" and type_.size != symbol.size:  # declared as `name[]`
             return layouts.array_of(type_.target, symbol.size)
         return type_ if type_ and type_.size == symbol.size else None
