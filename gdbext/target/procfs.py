@@ -8,7 +8,6 @@ from gdbext.target.arch import Arch, for_elf_machine
 from gdbext.target.memory import Memory, Region, decode
 
 TICKS = os.sysconf("SC_CLK_TCK")  # in a second
-_WAIT_STATUS = 49  # among the fields of stat that follow the name
 _BLOCK = 1 << 14
 _CACHED_BLOCKS = 1 << 13
 
@@ -63,6 +62,7 @@ class Stat(NamedTuple):
     cpu_seconds: float
     threads: int
     start_ticks: int
+    wait_status: Optional[int]  # once it has ended, until it is collected
 
 
 def stat(pid: int, tid: Optional[int] = None) -> Stat:
@@ -72,9 +72,9 @@ def stat(pid: int, tid: Optional[int] = None) -> Stat:
         raise exited(pid)
     state, *words = rest.decode().split()
     numbers = [int(word) for word in words[:19]]
-    return Stat(
-        decode(name), state, numbers[0], (numbers[10] + numbers[11]) / TICKS, numbers[16], numbers[18]
-    )
+    cpu_seconds = (numbers[10] + numbers[11]) / TICKS
+    ending = int(words[48]) if state == "Z" and len(words) > 48 else None
+    return Stat(decode(name), state, numbers[0], cpu_seconds, numbers[16], numbers[18], ending)
 
 
 def numbered(pid: int, folder: str) -> List[int]:
@@ -108,9 +108,10 @@ def has_memory(pid: int) -> bool:
 
 
 def wait_status(pid: int) -> Optional[int]:
-    """Of a process that has ended, until it is collected."""
-    words = text_of(f"/proc/{pid}/stat").rpartition(") ")[2].split()
-    return int(words[_WAIT_STATUS]) if len(words) > _WAIT_STATUS and words[0] == "Z" else None
+    try:
+        return stat(pid).wait_status
+    except UsageError:
+        return None
 
 
 def live_thread(pid: int) -> int:

@@ -10,7 +10,7 @@ from gdbext.target.debugger import Debugger, Value
 from gdbext.target.elf import Symbol
 from gdbext.target.facts import ProcessFacts
 from gdbext.target.memory import Memory
-from gdbext.target.modules import Module, Modules
+from gdbext.target.modules import Module, Modules, is_libc
 from gdbext.target.records import Record
 from gdbext.target.snapshot import note
 from gdbext.target.types import Type
@@ -99,6 +99,10 @@ class Target:
         """From the first of `modules` to define it; by default the executable, then every library."""
         found = (module.symbol(name) for module in (self.modules if modules is None else modules))
         return next(filter(None, found), None)
+
+    def libc_symbol(self, name: str) -> Optional[Symbol]:
+        """In a static program, the program's own."""
+        return self.symbol(name, [module for module in self.modules if is_libc(module.name)] or None)
 
     def type(self, *names: str) -> Type:
         """The first of these types that is defined."""

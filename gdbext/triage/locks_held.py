@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.daemons.insight import NamedLock
 from gdbext.errors import Incomplete
@@ -76,6 +76,14 @@ def owning_thread(target: Target, owner: int) -> Optional[int]:
     return target.derived(_tids).get(owner) if owner else None
 
 
+def _points_outside_runtime(tracer: Tracer) -> Iterator[Point]:
+    stack = tracer.stack
+    for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
+        point = tracer.point(level) if not frame.inlined and stack.places[level].role != RUNTIME else None
+        if point:
+            yield point
+
+
 def is_between(stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
     """Whether some frame's code has called a locking function, and not yet its counterpart.
 
@@ -83,10 +91,7 @@ def is_between(stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
     """
     tracer = Tracer(stack)
     takes, drops = {take for take, _ in pairs}, {drop for _, drop in pairs}
-    for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
-        point = tracer.point(level) if not frame.inlined and stack.places[level].role != RUNTIME else None
-        if point is None:
-            continue
+    for point in _points_outside_runtime(tracer):
         code = point.function.instructions
         called = {n: tracer.code.callee(each)[1] for n, each in enumerate(code) if each.is_a("call")}
         locking = {n: name in takes for n, name in called.items() if name in takes or name in drops}
@@ -113,11 +118,10 @@ def _unlocks_next(point: Point, locking: Dict[int, bool]) -> bool:
 
 def frames_naming(stack: Stack, variable: Symbol) -> int:
     """How many of a thread's frames are in a function that takes the address of a global, or of a part of it."""
-    memory, tracer, count = stack.target.memory, Tracer(stack), 0
-    for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
-        point = tracer.point(level) if not frame.inlined and stack.places[level].role != RUNTIME else None
+    memory, count = stack.target.memory, 0
+    for point in _points_outside_runtime(Tracer(stack)):
         addresses = set()
-        for instruction in point.function.instructions if point else ():
+        for instruction in point.function.instructions:
             for operand in instruction.operands:
                 addresses.add(operand.number)
                 if operand.kind == "memory" and not operand.register:  # perhaps an entry of the GOT

@@ -155,6 +155,13 @@ class Stack:
             level += 1
         return level
 
+    def levels_in(self, level: int) -> range:
+        """A frame and those inlined into it, innermost first."""
+        first = level
+        while first and self.frames[first - 1].inlined:
+            first -= 1
+        return range(first, level + 1)
+
     def registers(self, level: int) -> Dict[str, int]:
         """By family. For a caller only those that calls preserve, as gdb makes up the others."""
         arch = self.target.arch

@@ -15,7 +15,6 @@ from tests.support.samples import Sample, gcore
 from tests.support.slurm_lab import SlurmLab
 
 BYTES_PER_BLOCK, BYTES_BESIDES = 24, 200_000_000
-LARGEST_ARRAY = 100_000
 
 
 def scan_line(core):
@@ -69,8 +68,7 @@ def crowd(folder, blocks, size=100, times_chap=None):
 def controller(folder, jobs):
     what, core = f"slurmctld with {jobs:,} jobs", folder / "core"
     with SlurmLab(folder / f"lab-{jobs}", slurmd=False) as lab:
-        for first in range(0, jobs, LARGEST_ARRAY):
-            lab.hold_many_jobs(min(jobs - first, LARGEST_ARRAY))
+        lab.hold_many_jobs(jobs)
         measure(what, gcore(lab.pid, core), folder, times_chap=3)
         lose = losing.script(folder, jobs // 100)
         Gdbext().batch(f"source {lose}", f"gcore {core}", "kill", target=("-p", lab.pid))

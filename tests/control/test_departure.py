@@ -1,5 +1,6 @@
 """A daemon that ends while gdb is busy with one of its threads, which gdb itself copes with badly."""
 
+import contextlib
 import os
 import re
 import signal
@@ -12,7 +13,17 @@ from tests.control.running import Running, assert_left_alone, is_alive, status
 from tests.support.samples import Sample
 from tests.support.tools import wait_for
 
-AT_FULL_SPEED = ("--for", "100s", "--max-overhead", 100)
+AT_FULL_SPEED = ("--for", "100s", "--max-overhead", 100, "--count", 100_000)
+
+
+@contextlib.contextmanager
+def traced(gdbext, *switches):
+    """The sample, the trace and gdb's pid, once the breakpoints are in."""
+    with (
+        Sample("busy", "lose", *switches) as sample,
+        Running(gdbext, "leak-trace", *AT_FULL_SPEED, pid=sample.pid) as trace,
+    ):
+        yield sample, trace, trace.wait_for_breakpoints(sample.pid)
 
 
 @pytest.mark.parametrize("command, ending", [("exit", 0), ("crash", signal.SIGSEGV)])
@@ -30,11 +41,7 @@ def test_a_crash_among_threads_at_breakpoints_is_reported(system_gdbext):
     """gdb misses about one such crash in five, more often on a crowded machine."""
 
     def signal_reported(_):
-        with (
-            Sample("busy", "lose", "workers=3") as sample,
-            Running(system_gdbext, "leak-trace", *AT_FULL_SPEED, "--count", 100_000, pid=sample.pid) as trace,
-        ):
-            trace.wait_for_breakpoints(sample.pid)
+        with traced(system_gdbext, "workers=3") as (sample, trace, _):
             sample.send("crash")
             if trace.process.wait(120) == 2:
                 assert re.search("ended while gdb held it|hung when the daemon ended", trace.stderr)
@@ -46,11 +53,7 @@ def test_a_crash_among_threads_at_breakpoints_is_reported(system_gdbext):
 
 
 def test_a_daemon_that_restarts_itself_is_let_go_first(gdbext):
-    with (
-        Sample("busy", "lose", "workers=3") as sample,
-        Running(gdbext, "leak-trace", *AT_FULL_SPEED, "--count", 100_000, pid=sample.pid) as trace,
-    ):
-        trace.wait_for_breakpoints(sample.pid)
+    with traced(gdbext, "workers=3") as (sample, trace, _):
         sample.ask("exec")
         assert trace.result().summary["ended_by"] == "replaced"
         assert_left_alone(sample.pid)
@@ -58,11 +61,7 @@ def test_a_daemon_that_restarts_itself_is_let_go_first(gdbext):
 
 def test_a_gdb_that_holds_up_a_dead_daemon_is_ended(system_gdbext):
     """Only gdb can collect it. Stopped, gdb will take the signal once it is let go on."""
-    with (
-        Sample("busy", "lose") as sample,
-        Running(system_gdbext, "leak-trace", *AT_FULL_SPEED, pid=sample.pid) as trace,
-    ):
-        gdb = trace.wait_for_breakpoints(sample.pid)
+    with traced(system_gdbext) as (sample, trace, gdb):
         os.kill(gdb, signal.SIGSTOP)
         sample.process.kill()
         wait_for(lambda: int(status(gdb, "ShdPnd"), 16) >> keeper.HUNG_SIGNAL - 1 & 1, "the keeper to act")
@@ -72,11 +71,7 @@ def test_a_gdb_that_holds_up_a_dead_daemon_is_ended(system_gdbext):
 
 
 def test_a_gdb_that_ends_with_the_daemon_is_not_the_news(system_gdbext):
-    with (
-        Sample("busy", "lose") as sample,
-        Running(system_gdbext, "leak-trace", *AT_FULL_SPEED, pid=sample.pid) as trace,
-    ):
-        gdb = trace.wait_for_breakpoints(sample.pid)
+    with traced(system_gdbext) as (sample, trace, gdb):
         os.kill(gdb, signal.SIGSTOP)
         sample.process.kill()
         wait_for(lambda: not procfs.has_memory(sample.pid), "its end")

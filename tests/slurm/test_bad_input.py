@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.samples import Sample, allow_cores, built, core_in
+from tests.support.samples import Sample, allow_cores, build_id, built, core_in
 
 
 @pytest.mark.parametrize(
@@ -99,12 +99,11 @@ def test_a_stripped_controller_names_what_is_missing(gdbext, tmp_path):
     subprocess.run(["objcopy", "--only-keep-debug", program, tmp_path / "slurmctld.debug"], check=True)
     subprocess.run(["strip", *folder.iterdir()], check=True)
     subprocess.run(["objcopy", "--add-gnu-debuglink", tmp_path / "slurmctld.debug", program], check=True)
-    notes = subprocess.run(["readelf", "-n", program], capture_output=True, text=True, check=True).stdout
     with Sample(program) as sample:
         result = gdbext("slurm-jobs", "-p", sample.pid)
         (gap,) = result.unchecked
         assert result.code == 3
-        assert notes.partition("Build ID: ")[2].split()[0] in gap["message"]
+        assert build_id(program) in gap["message"]
         assert "slurmctld-dbgsym" in gap["advice"] and "debuginfod" in gap["advice"]
 
         (tmp_path / "slurmctld.debug").rename(folder / "slurmctld.debug")

@@ -21,6 +21,10 @@ def built(name):
     return BUILT / name
 
 
+def build_id(path):
+    return subprocess.check_output(["readelf", "-n", path], text=True).partition("Build ID: ")[2].split()[0]
+
+
 def allow_cores():
     hard = resource.getrlimit(resource.RLIMIT_CORE)[1]
     resource.setrlimit(resource.RLIMIT_CORE, (hard, hard))

@@ -38,6 +38,7 @@ CONDA = STRIPPED._replace(
 # SLURM_PREFIX runs the same tests on another release.
 WITH_DWARF = Build.installed_in(os.environ["SLURM_PREFIX"]) if os.environ.get("SLURM_PREFIX") else CONDA
 
+LARGEST_ARRAY = 100_000
 HOST = socket.gethostname().partition(".")[0]
 
 
@@ -78,7 +79,7 @@ class SlurmLab:
             *(f"SlurmctldPidFile={folder}/slurmctld.pid", f"SlurmdPidFile={folder}/slurmd.pid"),
             *("SelectType=select/cons_tres", "SelectTypeParameters=CR_Core_Memory", "DefMemPerCPU=100"),
             "SchedulerParameters=default_queue_depth=100000,sched_interval=2,batch_sched_delay=0",
-            *("GresTypes=gpu", "MaxJobCount=300000", "MaxArraySize=100001", "MinJobAge=3600"),
+            *("GresTypes=gpu", "MaxJobCount=300000", f"MaxArraySize={LARGEST_ARRAY + 1}", "MinJobAge=3600"),
             *("MailProg=/bin/true", "MpiDefault=none", "PrivateData=cloud", "PrEpPlugins=,"),
             *("ProctrackType=proctrack/pgid", "SlurmdParameters=config_overrides", "SlurmdTimeout=0"),
             *(
@@ -177,8 +178,10 @@ class SlurmLab:
 
     def hold_many_jobs(self, count):
         """`count` separate job records, in seconds: an update splits the tasks off a held array."""
-        job = self.submit("--hold", f"--array=0-{count - 1}")
-        self.run("scontrol", "update", f"jobid={job}_[1-{count - 1}]", "comment=x")
+        for first in range(0, count, LARGEST_ARRAY):
+            last = min(count - first, LARGEST_ARRAY) - 1
+            job = self.submit("--hold", f"--array=0-{last}")
+            self.run("scontrol", "update", f"jobid={job}_[1-{last}]", "comment=x")
 
     def _our_processes(self):
         """Daemons, step daemons and jobs all inherit our SLURM_CONF, which names this folder alone."""

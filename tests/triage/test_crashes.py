@@ -132,6 +132,7 @@ def test_an_argument_is_followed_up_through_its_callers(explained):
         ("assertion", "assertion-failed", "task->id < 0"),
         ("twice", "bad-free", "freed twice"),
         ("corrupt", "heap-corrupt", "the block before it is"),
+        ("exiting", "null-pointer", "already exiting"),
     ],
 )
 def test_gives_its_evidence(explained, fault, cause, words):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.support.samples import Sample, built
+from tests.support.samples import Sample, build_id, built
 
 
 class Site(NamedTuple):
@@ -16,10 +16,6 @@ class Site(NamedTuple):
     env: dict  # names the server that has its debug info, and an empty cache
     served: dict  # debug files by their path on the server
     asked: list
-
-
-def build_id(path):
-    return subprocess.check_output(["readelf", "-n", path], text=True).partition("Build ID: ")[2].split()[0]
 
 
 def can_fetch(gdbext):

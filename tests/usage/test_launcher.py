@@ -10,7 +10,7 @@ import pytest
 
 import gdbext as package
 from gdbext.commands import catalogue, parsing
-from tests.support.samples import Sample, built, gcore
+from tests.support.samples import Sample, build_id, built, gcore
 
 COMMANDS = catalogue.commands()
 
@@ -108,10 +108,8 @@ def test_in_the_c_locale_hostile_text_and_odd_paths_work(gdbext, controller, cor
 def test_debug_files_in_a_folder_of_one_s_own(gdbext, tmp_path):
     shutil.copytree(built("slurm-14.03.5/slurmctld").parent, tmp_path / "sbin")
     program = tmp_path / "sbin/slurmctld"
-    build_id = re.search(r"Build ID: (\w+)", subprocess.check_output(["readelf", "-n", program], text=True))[
-        1
-    ]
-    debug = tmp_path / "débug files/.build-id" / build_id[:2] / f"{build_id[2:]}.debug"
+    identity = build_id(program)
+    debug = tmp_path / "débug files/.build-id" / identity[:2] / f"{identity[2:]}.debug"
     debug.parent.mkdir(parents=True)
     subprocess.run(["objcopy", "--only-keep-debug", program, debug], check=True)
     subprocess.run(["strip", program], check=True)

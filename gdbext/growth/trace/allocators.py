@@ -3,7 +3,7 @@
 from typing import Dict, NamedTuple, Sequence
 
 from gdbext.errors import Incomplete
-from gdbext.target.modules import Module, is_libc
+from gdbext.target.modules import Module
 from gdbext.target.target import Target
 
 
@@ -31,8 +31,7 @@ class Allocators:
     """Found in a snapshot, since reading symbols would lengthen the daemon's pause."""
 
     def __init__(self, target: Target) -> None:
-        libraries = [module for module in target.modules if is_libc(module.name)] or None
-        symbols = ((target.symbol(each.name, libraries), each) for each in _ALLOCATORS)
+        symbols = ((target.libc_symbol(each.name), each) for each in _ALLOCATORS)
         self._entries = {symbol.address: each for symbol, each in symbols if symbol}
         if _ALLOCATORS[0] not in self._entries.values():
             raise Incomplete("malloc has no symbol in this process", "Give a build that has symbols with -e.")

@@ -13,7 +13,6 @@ import gdb
 from gdbext import units
 from gdbext.target import control, procfs
 from gdbext.target.control import Stop
-from gdbext.target.modules import is_libc
 from gdbext.target.target import Target
 
 _DYING_SECONDS = 1  # from the first thread's end to the last one's
@@ -21,8 +20,7 @@ _DYING_SECONDS = 1  # from the first thread's end to the last one's
 
 def exec_entries(target: Target) -> Set[int]:
     """Where to let go of a daemon that restarts itself: every gdb may hang on an exec among threads."""
-    libraries = [module for module in target.modules if is_libc(module.name)]
-    symbols = (target.symbol(name, libraries or None) for name in ("execve", "execveat", "fexecve"))
+    symbols = map(target.libc_symbol, ("execve", "execveat", "fexecve"))
     return {symbol.address for symbol in symbols if symbol}
 
 

@@ -333,18 +333,13 @@ class Tracer:
                 part.level = call.level
         return origin
 
-    def _levels(self, level: int) -> List[int]:
-        """A frame and those inlined into it, innermost first."""
-        first = level
-        while first and self.stack.frames[first - 1].inlined:
-            first -= 1
-        return list(range(first, level + 1))
-
     def _names_in_register(
         self, point: Point, register: str, path: List[int], value: Optional[int]
     ) -> List[Name]:
         frames = self.stack.frames
-        levels = {frames[level].function.partition("(")[0]: level for level in self._levels(point.level)}
+        levels = {
+            frames[level].function.partition("(")[0]: level for level in self.stack.levels_in(point.level)
+        }
         names: List[Name] = []
         for index in path:
             for variable in self.target.debugger.register_variables(
@@ -366,7 +361,7 @@ class Tracer:
         """Those of a frame and of what is inlined into it, each with its address and, for a scalar, its value."""
         if level not in self._variables:
             found = self._variables[level] = []
-            for each in self._levels(level):
+            for each in self.stack.levels_in(level):
                 for text, (type_, address, data), _ in self.stack.frames[each].variables():
                     value = int.from_bytes(data, "little") if data else None
                     if address and type_.kind in ("pointer", "integer"):

@@ -232,9 +232,8 @@ def _map_loops(view: ThreadView, stack: Stack) -> None:
     for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
         point = None if frame.inlined else tracer.point(level)
         if point and point.function.leads_to(point.at, point.at):
-            first = next(n for n in range(level + 1) if stack.physical_level(n) == level)
             return_slot = (frame.register(arch.sp) or 0) - arch.word
-            view.loops.append(Loop(level, range(first, level), point.function, return_slot))
+            view.loops.append(Loop(level, stack.levels_in(level)[:-1], point.function, return_slot))
         caller = stack.frames[level + 1] if level + 1 < len(stack.frames) and not frame.inlined else None
         entry_sp = (caller.register(arch.sp) or 0) - arch.word if caller else 0
         with contextlib.suppress(Incomplete):

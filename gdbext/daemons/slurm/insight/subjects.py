@@ -97,7 +97,7 @@ class Subjects:
         return found
 
     def user(self, job: Record) -> str:
-        return jobs.user_name(job) or f"uid {job.number('user_id')}"
+        return jobs.user_name(job)[:_LONGEST_NAME] or f"uid {job.number('user_id')}"
 
     def _step(self, record: Record) -> List[Subject]:
         job = Job.at(self._controller, record.number("job_ptr"))
