@@ -4,7 +4,7 @@ export GDBEXT_CACHE
 TOOLS := $(GDBEXT_CACHE)/venv/bin
 KERNEL := gdbext/heap/kernel
 
-.PHONY: all demo bundle targets ready test lint docs damage bench test-slurm-24.11 condor-real clean
+.PHONY: all demo bundle targets ready test lint docs damage interruptions bench test-slurm-24.11 condor-real clean
 
 all: $(KERNEL)/libscan.so
 
@@ -44,6 +44,10 @@ docs:
 # DAMAGE gives the number of cores and the first seed, as in `make damage DAMAGE="1 417"`.
 damage: ready
 	$(TOOLS)/python -m tests.damage $(DAMAGE)
+
+# TRIALS is the number for each kind of command, and may go on to name kinds, as in TRIALS="50 attach risk".
+interruptions: ready
+	$(TOOLS)/python -m tests.safety $(TRIALS)
 
 # BENCH names the benchmarks to run, as in `make bench BENCH=jobs`.
 bench: ready

@@ -6,7 +6,7 @@ These names keep working in later releases. Every other module is internal.
 import json
 from typing import Any, Dict, Iterator, Union
 
-from gdbext import daemons
+from gdbext import daemons, oom_score
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Needs
 from gdbext.daemons.slurm import Slurm
@@ -29,7 +29,8 @@ def run(name: str, *arguments: object) -> Dict[str, Any]:
         options = parsing.parser_for(command, in_launcher=False).parse_args(list(map(str, arguments)))
     except parsing.HelpWanted:
         raise UsageError("--help gives no record", f"Use `help {name}`.") from None
-    return dict(json.loads(json_record.render(running.run_on_target(command, options, SESSION.target()))))
+    with oom_score.first_victim():
+        return dict(json.loads(json_record.render(running.run_on_target(command, options, SESSION.target()))))
 
 
 def read(expression: str) -> Record:

@@ -104,6 +104,11 @@ class Report:
     def say(self, text: str, style: str = "") -> None:
         self.blocks.append(Line(text, style))
 
+    def lead_with(self, text: str) -> None:
+        """Bad news that comes before all else, and takes back any word that all is well."""
+        kept = (block for block in self.blocks if not (isinstance(block, Line) and block.style == "clean"))
+        self.blocks = [Line(text, ERROR), *kept]
+
     def table(
         self,
         name: str,

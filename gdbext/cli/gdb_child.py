@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import pickle
 import resource
 import select
 import signal
@@ -10,15 +11,16 @@ import subprocess
 import time
 from typing import BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequence
 
+from gdbext.cli.shortage import Shortage, Watch
 from gdbext.commands import declaration
-from gdbext.commands.launched import ALIVE
+from gdbext.commands.launched import ALIVE, ANSWERING
 from gdbext.errors import UsageError
-from gdbext.target import endings, procfs, syscalls
+from gdbext.target import endings, forks, procfs, syscalls
 
 PATIENCE_VARIABLE = "GDBEXT_GDB_TIMEOUT"
 _PATIENCE = "2m"
-_GRACE_SECONDS = 30  # for gdb to let the daemon go, once told to end
-_POLL_SECONDS = 0.2
+# For gdb to let the daemon go, once told to end. With no breakpoint in the daemon, it is safe to kill.
+_GRACE_SECONDS, _READING_GRACE_SECONDS = 60, 2
 
 
 class Outcome(NamedTuple):
@@ -26,6 +28,8 @@ class Outcome(NamedTuple):
     returncode: int  # gdb's
     has_opened: bool
     stuck_seconds: float  # 0 unless gdb was ended for that
+    shortage: Optional[Shortage]  # if it was ended for one
+    has_answered: bool  # or begun to
 
 
 class GdbChild:
@@ -41,13 +45,17 @@ class GdbChild:
         self._reads_core, self._controls = reads_core, controls
         self._patience = _patience()
         self._heard = b""
+        self._shortage: Optional[Shortage] = None
+        launcher = os.getpid()
         self._told_to_end: Dict[int, float] = {}  # when each signal was first passed on
 
         def prepare() -> None:
-            syscalls.die_with_parent(signal.SIGKILL if reads_core else signal.SIGTERM)
-            if controls:
+            syscalls.die_with_parent(signal.SIGTERM if controls else signal.SIGKILL)
+            if os.getppid() != launcher:
+                os._exit(1)
+            if not reads_core:
                 endings.block()  # they wait for the command, which knows when it is safe to end
-            else:
+            if not controls:
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
         try:
@@ -65,24 +73,34 @@ class GdbChild:
         except OSError as error:
             raise UsageError(f"cannot run {command_line[0]}: {error.strerror}") from None
 
-    def wait(self, progress: int) -> Outcome:
+    def wait(self, progress: int, calls: int, watch: Watch) -> Outcome:
         try:
             with self._signals_passed_on():
-                stuck_seconds = self._listen(progress)
+                stuck_seconds = self._listen(progress, calls, watch)
         except BaseException:
             self._end()
             raise
-        answer = self._heard.strip(ALIVE)
+        answer = self._heard.strip(ALIVE + ANSWERING)
         exit_code = int(answer) if answer.isdigit() else None
         if exit_code is None and self._told_to_end:
             exit_code = 128 + min(self._told_to_end, key=self._told_to_end.__getitem__)
-        return Outcome(exit_code, self._process.wait(), bool(self._heard), stuck_seconds)
+        has_answered = ANSWERING in self._heard
+        return Outcome(
+            exit_code, self._process.wait(), bool(self._heard), stuck_seconds, self._shortage, has_answered
+        )
 
-    def _listen(self, progress: int) -> float:
+    def _listen(self, progress: int, calls: int, watch: Watch) -> float:
         """Until gdb has ended. Returns how long it was stuck, if we ended it for that."""
-        mark = self._clock()
+        mark, channels = self._clock(), [progress, calls]
         while True:
-            if select.select([progress], [], [], _POLL_SECONDS)[0]:
+            ready = select.select(channels, [], [], watch.interval)[0]
+            self._keep_within(watch)
+            if calls in ready:
+                try:
+                    forks.answer(calls)
+                except (EOFError, OSError, pickle.UnpicklingError):
+                    channels.remove(calls)
+            elif ready:
                 said = os.read(progress, 4096)
                 if not said:
                     self._process.wait()
@@ -97,6 +115,15 @@ class GdbChild:
             elif self._clock() - mark > self._patience and not (self._controls and self._heard):
                 self._end()
                 return self._patience
+
+    def _keep_within(self, watch: Watch) -> None:
+        if self._shortage is None:
+            self._shortage = watch.look(self._process.pid)
+            if self._shortage and self._controls:
+                self._told_to_end.setdefault(signal.SIGTERM, time.monotonic())
+                self._process.terminate()
+            elif self._shortage:
+                self._process.kill()
 
     def _clock(self) -> float:
         """Once the target is open, only gdb's CPU time counts: a command may sleep, or wait for a pager."""
@@ -119,8 +146,9 @@ class GdbChild:
     def _end(self) -> None:
         if not self._reads_core:
             self._process.terminate()  # it detaches
+            grace = _GRACE_SECONDS if self._controls else _READING_GRACE_SECONDS
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(min(_GRACE_SECONDS, self._patience))
+                self._process.wait(min(grace, self._patience))
         self._process.kill()
         self._process.wait()
 

@@ -5,17 +5,19 @@ import fcntl
 import os
 import re
 import signal
+import socket
 import tempfile
-from typing import BinaryIO, Dict, List
+from typing import BinaryIO, Dict, List, Tuple
 
-from gdbext import console, locations, units
+from gdbext import console, locations, oom_score, reserve, units
+from gdbext.cli import shortage
 from gdbext.cli.gdb_child import PATIENCE_VARIABLE, GdbChild, Outcome
 from gdbext.cli.opening import Opened
 from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs, Options
 from gdbext.commands.launched import REQUEST_VARIABLE, Request
 from gdbext.errors import UsageError
-from gdbext.target import keeper, procfs, syscalls
+from gdbext.target import keeper, paging, procfs, syscalls
 
 _SETTINGS = (
     "set confirm off",
@@ -42,42 +44,74 @@ _FATAL = re.compile(
 )
 
 
-def run(arguments: List[str], options: Options, target: Opened, stdout: int = 1) -> int:
-    """Run the command that `arguments` spell, with its result written to `stdout`; return its exit code."""
+def run(arguments: List[str], options: Options, target: Opened) -> int:
+    """Run the command that `arguments` spell; return its exit code."""
     controls = catalogue.commands(internal=True)[arguments[0]].needs is Needs.CONTROL
-    has_terminal = controls and not options.json and _is_at_terminal(stdout)
-    command_line = _command_line(options, target, controls, has_terminal)
-    with contextlib.ExitStack() as stack:
-        # Before any file is opened, which could take the number of a closed stream.
-        streams = [_duplicate(descriptor) for descriptor in (0, stdout, 2)]
-        progress, progress_end = os.pipe()
-        stack.callback(os.close, progress)
-        inherited = [*streams, _moved_up(progress_end)]
-        log = stack.enter_context(_log())
-        request = Request(
-            arguments, target.core, target.pid, target.description, os.getpid(), has_terminal, *inherited
-        )
-        try:
-            gdb = GdbChild(
-                command_line, _environment(request, options), log, inherited, bool(target.core), controls
-            )
-        finally:
-            for descriptor in inherited:
-                os.close(descriptor)
-        outcome = gdb.wait(progress)
-        log.seek(max(log.seek(0, os.SEEK_END) - _MOST_CHATTER, 0))
-        chatter = log.read().decode("utf-8", "backslashreplace")
+    is_paged = not controls and shortage.needs_paging(target.data_bytes)
+    outcome, chatter = _run_once(arguments, options, target, controls, is_paged)
+    took_too_much = isinstance(outcome.shortage, shortage.MemoryShortage)
+    if took_too_much and target.core and not (is_paged or outcome.has_answered):
+        outcome, chatter = _run_once(arguments, options, target, controls, is_paged=True)
     if os.environ.get("GDBEXT_DEBUG") == "gdb":
         console.ERR.write(chatter)
+    if outcome.shortage and controls:  # it has ended in good order, and reported
+        console.tell(str(outcome.shortage))
+    elif outcome.shortage:
+        raise outcome.shortage
     if outcome.exit_code is None:
         raise _explain(chatter, outcome, target, controls)
     return outcome.exit_code
 
 
-def _is_at_terminal(stdout: int) -> bool:
+def _run_once(
+    arguments: List[str], options: Options, target: Opened, controls: bool, is_paged: bool
+) -> Tuple[Outcome, str]:
+    """With all that gdb said."""
+    has_terminal = controls and not options.json and _is_at_terminal()
+    command_line = _command_line(options, target, controls, has_terminal, is_paged)
+    with contextlib.ExitStack() as ours, contextlib.ExitStack() as gdbs:
+        inherited: List[int] = []
+
+        def for_gdb(descriptor: int) -> int:
+            inherited.append(_duplicate(descriptor))
+            gdbs.callback(os.close, inherited[-1])
+            return inherited[-1]
+
+        def pair() -> Tuple[int, int]:
+            near, far = socket.socketpair()
+            with far:
+                return ours.enter_context(near).fileno(), for_gdb(far.fileno())
+
+        # Before any file is opened, which could take the number of a closed stream.
+        stdin, stdout, stderr = map(for_gdb, (0, 1, 2))
+        (progress, progress_end), (calls, calls_end) = pair(), pair()
+        keeper_end = None if target.core else for_gdb(gdbs.enter_context(keeper.start().channel).fileno())
+        log = ours.enter_context(_log())
+        request = Request(
+            arguments,
+            target.core,
+            target.pid,
+            target.description,
+            os.getpid(),
+            has_terminal,
+            oom_score.original,
+            *(stdin, stdout, stderr, progress_end, calls_end, keeper_end),
+        )
+        environment = _environment(request, options)
+        if is_paged:
+            file = gdbs.enter_context(shortage.paging_file())
+            environment.update(paging.ENVIRONMENT, **{paging.VARIABLE: str(for_gdb(file.fileno()))})
+        gdb = GdbChild(command_line, environment, log, inherited, bool(target.core), controls)
+        gdbs.close()
+        outcome = gdb.wait(progress, calls, shortage.Watch(is_paged))
+        log.seek(max(log.seek(0, os.SEEK_END) - _MOST_CHATTER, 0))
+        return outcome, log.read().decode("utf-8", "backslashreplace")
+
+
+def _is_at_terminal() -> bool:
     """In the foreground, too: a prompt in the background would take the shell's input."""
     try:
-        return os.isatty(stdout) and os.tcgetpgrp(0) == os.getpgrp()
+        return os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
         return False
 
@@ -87,24 +121,22 @@ def _duplicate(descriptor: int) -> int:
     try:
         return int(fcntl.fcntl(descriptor, fcntl.F_DUPFD, 3))
     except OSError:
-        return _moved_up(os.open(os.devnull, os.O_RDWR))
-
-
-def _moved_up(descriptor: int) -> int:
-    moved = _duplicate(descriptor)
-    os.close(descriptor)
-    return moved
+        with open(os.devnull, "r+b", buffering=0) as null:
+            return _duplicate(null.fileno())
 
 
 def _log() -> BinaryIO:
     """In RAM if no folder can be written to: a full disk is a common reason to be here."""
     try:
+        reserve.require(tempfile.gettempdir(), _MOST_CHATTER)
         return tempfile.TemporaryFile()
     except OSError:
         return open(syscalls.memory_file("gdb.log"), "w+b")
 
 
-def _command_line(options: Options, target: Opened, controls: bool, has_terminal: bool) -> List[str]:
+def _command_line(
+    options: Options, target: Opened, controls: bool, has_terminal: bool, is_paged: bool
+) -> List[str]:
     settings = [*_SETTINGS, *(() if controls else _READ_ONLY)]
     if options.debuginfod:
         settings.append("set debuginfod enabled on")
@@ -117,13 +149,15 @@ def _command_line(options: Options, target: Opened, controls: bool, has_terminal
         raise UsageError("gdb cannot take a folder with a line break in its name")
     # Without -batch, gdb still quits at the end of its empty input, unless it has been given the terminal.
     line = [locations.find_gdb(options.gdb), "-nx", "-q" if has_terminal else "-batch"]
+    if is_paged:
+        line += ["-ix", paging.__file__]
     for setting in settings:
         line += ["-iex", setting]
     program = target.program or (_program_to_control(target) if controls else None)
     if program:
         line.append(f"--se={os.path.abspath(program)}")
-    if not controls:
-        line.append(f"--core={target.core}" if target.core else f"--pid={target.pid}")
+    if target.core:
+        line.append(f"--core={target.core}")
     return [
         *line,
         "-x",
@@ -190,9 +224,8 @@ def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> 
         )
     if outcome.returncode == -signal.SIGKILL:
         check = "Its breakpoints were taken out, but check that the daemon still runs."
-        return UsageError(
-            "gdb was killed", check if controls else "If the kernel did it, memory ran out: see `dmesg`."
-        )
+        memory = f"If the kernel did it, memory ran out: see `dmesg`. {shortage.ELSEWHERE}"
+        return UsageError("gdb was killed", check if controls else memory)
     if outcome.returncode < 0 or fatal:
         return UsageError(
             f"gdb crashed: {said if fatal else units.signal_name(-outcome.returncode)}", damaged

@@ -1,84 +1,14 @@
 """`gdbext COMMAND ...`"""
 
-import difflib
-import os
-import signal
 import sys
-from typing import List, Optional, Sequence
+from typing import List, Optional
 
-from gdbext import __version__, console
-from gdbext.cli import gdb_process, opening
-from gdbext.commands import catalogue, parsing, running
-from gdbext.commands.declaration import Command, Needs, Options
-from gdbext.errors import UsageError
-from gdbext.report import EXIT_USAGE
-
-
-def usage() -> str:
-    return (
-        "usage: gdbext COMMAND [-p PID|NAME | -c CORE] [--json] [options]\n\n"
-        f"{parsing.overview(catalogue.commands().values())}\n\n"
-        "`gdbext COMMAND --help` gives its options and an example.\n"
-        "Exit codes: 0 clean, 1 findings, 2 wrong usage or no target, 3 incomplete.\n"
-    )
+from gdbext import oom_score
 
 
 def main(arguments: Optional[List[str]] = None) -> int:
-    console.OUT.redirect(1)
-    console.ERR.redirect(2)
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        # As an exception, so that temporary files go and gdb is told.
-        if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    return running.to_exit_code(lambda: _run_or_help(sys.argv[1:] if arguments is None else arguments))
+    # Before the imports, which alone may take more memory than is left.
+    with oom_score.first_victim():
+        from gdbext.cli import dispatch
 
-
-def _run_or_help(arguments: List[str]) -> int:
-    try:
-        return _dispatch(arguments)
-    except parsing.HelpWanted as wanted:
-        console.OUT.write(str(wanted))
-        return 0
-
-
-def _dispatch(arguments: List[str]) -> int:
-    if not arguments:
-        console.ERR.write(usage())
-        return EXIT_USAGE
-    name, *rest = arguments
-    if name in ("help", "-h", "--help"):
-        if rest:
-            return _dispatch([rest[0], "--help"])
-        raise parsing.HelpWanted(usage())
-    if name == "--version":
-        raise parsing.HelpWanted(f"gdbext {__version__}\n")
-    commands = catalogue.commands(internal=name.startswith("_"))
-    if name not in commands:
-        guess = "".join(f"Did you mean {close}? " for close in difflib.get_close_matches(name, commands, 1))
-        raise UsageError(
-            f"`{name}` is not a command", f"{guess}The command comes first; see `gdbext --help`."
-        )
-    command = commands[name]
-    options = _parsed(command, rest)
-    if not command.needs.has_target:
-        report = running.run_on_host(command, options)
-        console.OUT.write(running.render(report, options, console.OUT.descriptor))
-        return report.exit_code
-    with opening.opened(command, options) as target:
-        return gdb_process.run(arguments, options, target)
-
-
-def _parsed(command: Command, arguments: Sequence[str]) -> Options:
-    parser = parsing.parser_for(command, in_launcher=True)
-    options, extra = parser.parse_known_args(arguments)
-    # gdb, gcore and strace take a core or a pid with no option before it.
-    if (
-        len(extra) == 1
-        and command.needs is Needs.MEMORY
-        and not (options.pid or options.core or extra[0].startswith("-"))
-    ):
-        flag = "-c" if os.path.isfile(extra[0]) else "-p"
-        raise UsageError(
-            f"unrecognized arguments: {extra[0]}", f"If that is the target, put {flag} before it."
-        )
-    return parser.parse_args(arguments)
+        return dispatch.run(sys.argv[1:] if arguments is None else arguments)

@@ -5,6 +5,7 @@ import os
 from typing import Iterator, NamedTuple, Optional, Sequence
 
 from gdbext import console
+from gdbext.cli import shortage
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
 from gdbext.report import Row
@@ -12,6 +13,7 @@ from gdbext.target import compressed, processes, procfs, scratch
 from gdbext.target.corefile import CoreFile, undeleted
 from gdbext.target.elf import Elf
 from gdbext.target.snapshot import note, taking
+from gdbext.target.snapshot.pause import Terms
 
 
 class Opened(NamedTuple):
@@ -23,6 +25,7 @@ class Opened(NamedTuple):
     sysroot: Optional[str]
     description: Row  # overrides for the report's `target`
     start: Sequence[str] = ()
+    data_bytes: int = 0  # of the daemon's memory
 
 
 @contextlib.contextmanager
@@ -32,6 +35,7 @@ def opened(command: Command, options: Options) -> Iterator[Opened]:
     if start:
         if options.pid:
             raise UsageError(f"{command.name} takes -p or a command to start, not both")
+        shortage.require_room(0, 0, True, "Free some.")
         yield Opened(None, None, options.exe, options.sysroot, {}, start)
         return
     if bool(core) == bool(options.pid):
@@ -43,14 +47,17 @@ def opened(command: Command, options: Options) -> Iterator[Opened]:
         raise UsageError(f"the sysroot {options.sysroot} is not a folder")
     if core:
         with compressed.unpacked(core) as plain, _core(CoreFile(plain, core), options) as target:
+            shortage.require_room(target.data_bytes, 0, False, "Read the core on another host.")
             yield target._replace(description={"core": os.path.abspath(core)})
         return
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
-    if command.needs is not Needs.MEMORY or options.attach:
-        yield Opened(None, pid, options.exe or _hidden_program(pid), options.sysroot, {})
+    controls, size = command.needs is Needs.CONTROL, taking.data_bytes(pid)
+    shortage.require_room(size, 0 if controls or options.attach else size, controls, shortage.ELSEWHERE)
+    if controls or options.attach:
+        yield Opened(None, pid, options.exe or _hidden_program(pid), options.sysroot, {}, data_bytes=size)
         return
-    file, taken = taking.temporary(pid, options.max_pause)
+    file, taken = taking.temporary(pid, Terms(options.max_pause, options.stop_all))
     if taken.method == "stream":
         console.tell(taking.STREAMED)
     with file, _core(CoreFile(scratch.path_of(file)), options) as target:
@@ -83,4 +90,5 @@ def _core(core: CoreFile, options: Options) -> Iterator[Opened]:
                 program = scratch.path_of(files.enter_context(copy))
         if program is None and named and os.path.isfile((options.sysroot or "") + named):
             program = (options.sysroot or "") + named
-        yield Opened(os.path.abspath(core.path), None, program, options.sysroot, {})
+        size = min(os.stat(core.path).st_blocks * 512, len(core.elf.data))
+        yield Opened(os.path.abspath(core.path), None, program, options.sysroot, {}, data_bytes=size)

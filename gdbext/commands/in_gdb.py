@@ -5,7 +5,7 @@ from typing import List, Union
 
 import gdb
 
-from gdbext import __version__, console, locations
+from gdbext import __version__, console, locations, oom_score
 from gdbext.commands import catalogue, parsing, printers, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
@@ -39,7 +39,8 @@ class _Command(gdb.Command):
                 raise UsageError(
                     "it traces the daemon itself, so it runs outside gdb", f"Detach, then: shell {typed}"
                 )
-            self._run(self._parser.parse_args(gdb.string_to_argv(argument)))
+            with oom_score.first_victim():
+                self._run(self._parser.parse_args(gdb.string_to_argv(argument)))
         except parsing.HelpWanted as wanted:
             console.OUT.write(str(wanted))
             gdb.set_convenience_variable(STATUS_VARIABLE, 0)

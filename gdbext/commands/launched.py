@@ -4,10 +4,11 @@ import contextlib
 import json
 import os
 import signal
+import stat
 import traceback
 from typing import Any, List, NamedTuple, Optional
 
-from gdbext import console
+from gdbext import console, reserve
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.errors import UsageError
@@ -16,6 +17,8 @@ from gdbext.report import EXIT_CODES, Report, Row
 REQUEST_VARIABLE = "GDBEXT_REQUEST"
 # On the progress pipe: any number of these, then the exit code in decimal.
 ALIVE = b"."
+ANSWERING = b"!"  # once, before the first byte of the result
+_LARGE_RESULT = 1 << 20  # a short report may still be saved on a disk that is nearly full
 _ALIVE_EVERY_CPU_SECONDS = 0.5
 
 
@@ -28,10 +31,13 @@ class Request(NamedTuple):
     target: Row  # overrides for the report's description of the target
     launcher: int  # its pid
     has_terminal: bool
+    oom_score: str  # the user's own
     stdin: int  # inherited descriptors
     stdout: int
     stderr: int
     progress: int  # a pipe; gdb's own exit code cannot tell a finding from a failure
+    calls: int  # a socket, for what a paged gdb cannot fork for
+    keeper: Optional[int]  # a socket, if gdb is to attach
 
     def encode(self) -> str:
         """Text goes as its bytes, since the two Pythons may disagree on the locale's encoding."""
@@ -51,19 +57,23 @@ def _respelled(value: Any, respell: Any) -> Any:
 
 
 def serve() -> None:
+    from gdbext.target import forks, keeper
     from gdbext.target.gdbapi import departure
     from gdbext.target.gdbapi.session import SESSION
 
     request = Request.decode(os.environ.pop(REQUEST_VARIABLE))
     console.OUT.redirect(request.stdout)
     console.ERR.redirect(request.stderr)
-    for descriptor in (request.stdin, request.stdout, request.stderr, request.progress):
+    for descriptor in (request.stdin, request.stdout, request.stderr, request.progress, request.calls):
         os.set_inheritable(descriptor, False)
+    forks.delegate_to(request.calls)
+    if request.keeper is not None:
+        os.set_inheritable(request.keeper, False)
+        keeper.adopt(request.keeper)
     SESSION.core_path = request.core
     command = catalogue.commands(internal=True)[request.arguments[0]]
-    if command.needs is not Needs.CONTROL and not SESSION.is_open():
+    if request.core and not SESSION.is_open():
         return  # the launcher explains, from gdb's log
-    _show_signs_of_life(request.progress, repeatedly=command.needs is not Needs.CONTROL)
     exit_code = _exit_code_of(command, request)
     with contextlib.suppress(BrokenPipeError):
         os.write(request.progress, str(exit_code).encode())
@@ -86,8 +96,11 @@ def _show_signs_of_life(progress: int, repeatedly: bool) -> None:
 
 
 def _exit_code_of(command: Command, request: Request) -> int:
+    from gdbext.target.gdbapi import attaching
+
     def answer() -> int:
         options = parsing.parser_for(command, in_launcher=True).parse_args(request.arguments[1:])
+        attaching.stops_all = options.stop_all
         return (_control if command.needs is Needs.CONTROL else _read)(command, options, request).exit_code
 
     try:
@@ -102,30 +115,43 @@ def _exit_code_of(command: Command, request: Request) -> int:
 
 
 def _read(command: Command, options: Options, request: Request) -> Report:
+    from gdbext.target import endings
+    from gdbext.target.gdbapi import attaching
     from gdbext.target.gdbapi.session import SESSION
 
-    report = running.run_on_target(command, options, SESSION.target(), request.target)
-    if not request.core:
-        from gdbext.target.gdbapi.control import detach
-
-        detach()  # first, as a pager may keep the result waiting
+    try:
+        if request.pid:
+            attaching.attach(request.pid)
+            endings.unblock()
+        _show_signs_of_life(request.progress, repeatedly=True)
+        report = running.run_on_target(command, options, SESSION.target(), request.target)
+    finally:
+        if request.pid:
+            attaching.detach()  # first, as a pager may keep the result waiting
     _write(report, options, request)
     return report
 
 
 def _control(command: Command, options: Options, request: Request) -> Report:
     from gdbext.target import procfs
+    from gdbext.target.gdbapi import attaching
     from gdbext.target.gdbapi import control as gdb_control
     from gdbext.target.spawning import Heritage
 
+    _show_signs_of_life(request.progress, repeatedly=False)
     variables = (entry.partition(b"=") for entry in procfs.read(request.launcher, "environ").split(b"\0"))
-    heritage = Heritage({name: value for name, _, value in variables if name}, request.stdin, request.stderr)
+    heritage = Heritage(
+        {name: value for name, _, value in variables if name},
+        request.stdin,
+        request.stderr,
+        request.oom_score,
+    )
     control = gdb_control.LaunchedControl(request.pid, heritage, request.has_terminal)
     try:
         report = running.run_controlling(command, options, control)
     finally:
         if not control.keeps_daemon:
-            gdb_control.detach()
+            attaching.detach()
     report.target.update(request.target)
     _write(report, options, request)
     if control.keeps_daemon:
@@ -136,7 +162,11 @@ def _control(command: Command, options: Options, request: Request) -> Report:
 
 def _write(report: Report, options: Options, request: Request) -> None:
     try:
-        console.OUT.write(running.render(report, options, request.stdout))
+        text = running.render(report, options, request.stdout)
+        if len(text) > _LARGE_RESULT and stat.S_ISREG(os.fstat(request.stdout).st_mode):
+            reserve.require(request.stdout, len(text))
+        os.write(request.progress, ANSWERING)
+        console.OUT.write(text)
     except BrokenPipeError:
         raise
     except OSError as error:

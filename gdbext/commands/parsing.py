@@ -26,6 +26,9 @@ MAX_PAUSE = argument(
     metavar="SECONDS",
     help="never stop the daemon for longer (default: 3s)",
 )
+STOP_ALL = argument(
+    "--stop-all", action="store_true", help="stop every thread, even one whose transfer that cuts short"
+)
 SYMBOLS = (
     argument(
         "-e", "--exe", metavar="PROGRAM", completes="file", help="the program (default: the target's own)"
@@ -35,14 +38,14 @@ SYMBOLS = (
     argument("--debuginfod", action="store_true", help="let gdb fetch debug info from $DEBUGINFOD_URLS"),
     GDB,
 )
-READING_ARGUMENTS = (PID, _CORE, _ATTACH, MAX_PAUSE, *SYMBOLS)
+READING_ARGUMENTS = (PID, _CORE, _ATTACH, MAX_PAUSE, STOP_ALL, *SYMBOLS)
 
 
 def target_arguments(command: Command) -> Sequence[Argument]:
     """What the launcher adds; inside gdb the target is already open."""
     if command.needs is Needs.MEMORY:
         return READING_ARGUMENTS
-    return (PID, *SYMBOLS) if command.needs is Needs.CONTROL else ()
+    return (PID, STOP_ALL, *SYMBOLS) if command.needs is Needs.CONTROL else ()
 
 
 class HelpWanted(Exception):

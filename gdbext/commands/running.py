@@ -23,10 +23,14 @@ _EXIT_INTERRUPTED, _EXIT_CLOSED_PIPE = 130, 141
 def run_on_target(
     command: Command, options: Options, target: "Target", overrides: Optional[Row] = None
 ) -> Report:
-    report = Report(command.name, {**target.describe(), **(overrides or {})})
+    from gdbext.target import aftermath
+
+    report, run = Report(command.name, {**target.describe(), **(overrides or {})}), target.run()
+    aftermath.note_cut_short(target.snapshot.cut_short if target.snapshot and run else ())
     with guarded(report), _collector_paused():
         _note_what_is_missing(target, report)
         command.run(target, options, report)
+    aftermath.report_on(run, report)
     return report
 
 
@@ -38,9 +42,12 @@ def run_on_host(command: Command, options: Options) -> Report:
 
 
 def run_controlling(command: Command, options: Options, control: "Control") -> Report:
+    from gdbext.target import aftermath
+
     report = Report(command.name)
     with guarded(report):
         command.run(control, options, report)
+    aftermath.report_on(control.run, report)
     return report
 
 

@@ -11,7 +11,7 @@ from gdbext.growth.history import History
 from gdbext.growth.watch import Plan, Watch
 from gdbext.render import charts, html_page
 from gdbext.report import Report
-from gdbext.target import processes
+from gdbext.target import aftermath, processes
 
 
 def run(options: Options, report: Report) -> None:
@@ -43,6 +43,7 @@ def _watch(options: Options, report: Report) -> None:
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
     report.target.update(processes.describe(pid))
+    run = aftermath.of_process(pid)
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(history.opened(options.output, to_append=True)) if options.output else None
         seen = file.read() if file else History()
@@ -63,7 +64,7 @@ def _watch(options: Options, report: Report) -> None:
 
         watch.run(after_sample)
     try:
-        _present(seen, watch, options.html, report)
+        _present(seen, watch, options.html, report, run)
     except UsageError as error:
         report.gap("page-not-saved", error.message, error.advice)
 
@@ -71,14 +72,21 @@ def _watch(options: Options, report: Report) -> None:
 def _passed_on(options: Options) -> List[str]:
     valued = {"--max-pause": f"{options.max_pause:f}", "--exe": options.exe, "--sysroot": options.sysroot}
     valued.update({"--gdb": options.gdb, "--debug-dir": options.debug_dir})
-    switches = ["--debuginfod"] if options.debuginfod else []
+    switches = ["--debuginfod"] * options.debuginfod + ["--stop-all"] * options.stop_all
     return [f"{flag}={value}" for flag, value in valued.items() if value] + switches
 
 
-def _present(seen: History, watch: Optional[Watch], page: Optional[str], report: Report) -> None:
+def _present(
+    seen: History,
+    watch: Optional[Watch],
+    page: Optional[str],
+    report: Report,
+    run: Optional[aftermath.Run] = None,
+) -> None:
     drawn = watch_report.describe(seen, report)
     if watch:
         watch.report_course(report)
+    aftermath.report_on(run, report)
     if page:
         title = f"Growth of {report.target.get('program') or 'a daemon'}"
         html_page.save(page, html_page.render(report, title, [charts.render(drawn)]))

@@ -88,7 +88,7 @@ class WatchFile:
         if end and os.pread(descriptor, 1, end - 1) != b"\n":  # a crash cut the last line short
             line = b"\n" + line
         try:
-            scratch.write_all(descriptor, line, end)
+            scratch.Writer(descriptor).write(line, end)
             os.fdatasync(descriptor)  # the leak may take the host down, and then this is the evidence
         except OSError:
             with contextlib.suppress(OSError):

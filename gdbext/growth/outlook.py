@@ -10,7 +10,7 @@ from gdbext.growth.census import GLOBAL, Room
 from gdbext.growth.judging import Growth, Judged
 from gdbext.growth.series import Series
 from gdbext.report import NOTE, WARNING, Report
-from gdbext.target import facts, procfs, scratch
+from gdbext.target import budget, facts, procfs
 
 _LIMITS = {"host": "on this host", "cgroup": "in its cgroup", "address-space": "in its address space"}
 _SOON = 7 * 86400
@@ -29,8 +29,8 @@ def room_of(pid: int) -> Optional[Room]:
     with contextlib.suppress(UsageError):
         thread = procfs.live_thread(pid)
         rooms = [
-            Room(scratch.host_room(), "host"),
-            *(Room(size, "cgroup") for size in scratch.cgroup_room(pid)),
+            Room(budget.host_room().once_written, "host"),
+            *(Room(room.once_written, "cgroup") for room in budget.Cgroups(pid).rooms() if room.is_fatal),
         ]
         limit = facts.limits_of(thread)["address_space"].soft or 1 << 64
         mapped = procfs.kilobytes(procfs.status(thread).get("VmSize"))

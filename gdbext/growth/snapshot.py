@@ -8,8 +8,9 @@ from typing import BinaryIO, Iterator
 from gdbext import units
 from gdbext.errors import UsageError
 from gdbext.report import NOTE, Column, Report
-from gdbext.target import processes, syscalls
+from gdbext.target import aftermath, elf, processes, syscalls
 from gdbext.target.snapshot import taking
+from gdbext.target.snapshot.pause import Terms
 
 _CARRIED = (
     Column("path", "FILE"),
@@ -18,10 +19,11 @@ _CARRIED = (
 )
 
 
-def store(pid: int, path: str, max_pause: float, stream: bool, report: Report) -> None:
+def store(pid: int, path: str, terms: Terms, stream: bool, report: Report) -> None:
     report.target.update(processes.describe(pid))
+    run = aftermath.of_process(pid)
     with _whole_or_nothing(path) as file:
-        taken = taking.take(pid, file, taking.Settings(path, max_pause, stream))
+        taken = taking.take(pid, file, taking.Settings(path, terms, stream))
     status, note = os.stat(path), taken.note
     report.target.update(pause_seconds=note.pause_seconds)
     report.summary.update(
@@ -36,9 +38,11 @@ def store(pid: int, path: str, max_pause: float, stream: bool, report: Report) -
         file_bytes=status.st_size,
         disk_bytes=status.st_blocks * 512,
     )
+    aftermath.note_cut_short(note.cut_short)
+    fate = "" if aftermath.report_on(run, report) else " It runs on."
     report.say(
         f"Paused process {pid} for {units.duration(note.pause_seconds)} to copy "
-        f"{units.size(taken.copied_bytes)} and {units.plural(taken.threads, 'thread')}. It runs on."
+        f"{units.size(taken.copied_bytes)} and {units.plural(taken.threads, 'thread')}.{fate}"
     )
     report.say(
         f"Wrote {path}: {units.size(status.st_blocks * 512)} on disk, {units.size(status.st_size)} with its holes."
@@ -71,6 +75,15 @@ def _add_notes(taken: taking.Taken, asked_to_stream: bool, report: Report) -> No
             "`gdbext hang-explain` says what they wait for.",
             tids=taken.note.stuck_threads,
         )
+    if taken.note.threads_left_asleep:
+        report.find(
+            "thread-left-asleep",
+            NOTE,
+            f"left {units.plural(len(taken.note.threads_left_asleep), 'thread')} asleep in a call that a stop "
+            "would disturb, so some registers are missing",
+            "--stop-all reads them, and lets the calls end early or start again.",
+            tids=taken.note.threads_left_asleep,
+        )
     for file in taken.note.files:
         if file.kind == "rebuilt":
             report.find(
@@ -83,11 +96,10 @@ def _add_notes(taken: taking.Taken, asked_to_stream: bool, report: Report) -> No
 
 @contextlib.contextmanager
 def _whole_or_nothing(path: str) -> Iterator[BinaryIO]:
-    folder, name = os.path.split(path)
+    folder = os.path.dirname(path)
     partial = os.path.join(folder, f".gdbext-{os.urandom(6).hex()}.partial")
     try:
-        if not name or (os.path.lexists(path) and not stat.S_ISREG(os.lstat(path).st_mode)):
-            raise UsageError(f"cannot write {path}: it is not a regular file", "Give a file's name with -o.")
+        _require_replaceable(path)
         try:
             descriptor = os.open(folder or ".", syscalls.O_TMPFILE | os.O_RDWR, 0o600)
         except OSError:  # NFS and Lustre have no files without a name
@@ -95,6 +107,7 @@ def _whole_or_nothing(path: str) -> Iterator[BinaryIO]:
         with open(descriptor, "r+b", buffering=0) as file:
             yield file
             os.fdatasync(descriptor)  # some file systems say only now that they are full
+            _require_replaceable(path)  # it may have appeared meanwhile
             if not os.path.lexists(partial):
                 _name(descriptor, partial if os.path.lexists(path) else path)
         if os.path.lexists(partial):
@@ -104,6 +117,17 @@ def _whole_or_nothing(path: str) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)
+
+
+def _require_replaceable(path: str) -> None:
+    """A slip of the keyboard must cost nothing but an older core."""
+    if os.path.basename(path) and not os.path.lexists(path):
+        return
+    if not (os.path.basename(path) and stat.S_ISREG(os.lstat(path).st_mode)):
+        raise UsageError(f"cannot write {path}: it is not a regular file", "Give a file's name with -o.")
+    older = elf.open_if_elf(path)
+    if os.path.getsize(path) and not (older and older.type == elf.ET_CORE):
+        raise UsageError(f"{path} exists and is not a core", "Give another name with -o, or remove it first.")
 
 
 def _name(descriptor: int, path: str) -> None:

@@ -3,11 +3,10 @@
 import collections
 import contextlib
 import signal
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
-from gdbext import console, damage, units
+from gdbext import console, damage, ranges, units
 from gdbext.errors import Incomplete
-from gdbext.heap import ranges
 from gdbext.heap.blocks import Block, Blocks
 from gdbext.heap.chunks import Damage
 from gdbext.heap.knowledge import Anchor, Knowledge
@@ -15,7 +14,7 @@ from gdbext.heap.marking import Marking, Tally
 from gdbext.heap.nodes import Cell, Path
 from gdbext.lazy import lazy
 from gdbext.report import ERROR, Report, Row
-from gdbext.target.target import Target
+from gdbext.target.target import Target, unread_registers
 from gdbext.target.types import Type
 
 _MOST_SAMPLES = 5
@@ -106,7 +105,39 @@ class Heap:
         return [(self.marking.cells[number], tally) for number, tally in self.marking.tallies.items()]
 
     def counted_lost(self) -> List[Counted]:
-        return [(cell, tally) for cell, tally in self.counted() if cell.node.is_lost]
+        """Those that are sure to be."""
+        lost = ((cell, tally) for cell, tally in self.counted() if cell.node.is_lost)
+        return [(cell, tally) for cell, tally in lost if cell.node.path.root not in self._unproven]
+
+    @property
+    def _unread_registers(self) -> int:
+        return len(self.target.unread_threads) * len(self.target.arch.preserved)
+
+    @lazy
+    def _unproven(self) -> Set[Path]:
+        """The leaks with so few heads that registers which were not read could hold them all."""
+        heads: Dict[Path, int] = collections.Counter()
+        for cell, tally in self.counted() if self._unread_registers else ():
+            if cell.node.is_lost:
+                heads[cell.node.path.root] += tally.blocks if cell.leads_leak else 0
+        return {path for path, count in heads.items() if count <= self._unread_registers}
+
+    @property
+    def has_unproven(self) -> bool:
+        return bool(self._unproven)
+
+    def report_unproven(self, report: Report, tolerated_bytes: int = 0) -> None:
+        """What the registers of threads that were not stopped leave in doubt."""
+        if not self._unread_registers:
+            return
+        blocks, size = _sums([pair for pair in self.counted() if pair[0].node.is_lost])
+        sure_blocks, sure_bytes = self.lost()
+        if not blocks or size < tolerated_bytes:
+            return
+        doubts = [f"up to {self._unread_registers} of the lost blocks may be in use"] if sure_blocks else []
+        if blocks > sure_blocks:
+            doubts.append(f"{units.amount(size - sure_bytes, blocks - sure_blocks)} cannot be called lost")
+        report.gap(*unread_registers(self.target, " and ".join(doubts)))
 
     def groups(self) -> List[Group]:
         """All blocks in use by name, largest first. Each slot of a pool counts as a block."""

@@ -3,9 +3,9 @@
 import contextlib
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
+from gdbext import ranges
 from gdbext.errors import Incomplete, Unreadable
-from gdbext.heap import ranges
-from gdbext.heap.ranges import Range
+from gdbext.ranges import Range
 from gdbext.target.elf import PF_W, PT_LOAD
 from gdbext.target.memory import Memory
 from gdbext.target.modules import Module, is_libc

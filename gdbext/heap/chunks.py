@@ -4,14 +4,14 @@ import contextlib
 import functools
 from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple
 
-from gdbext import console, units
+from gdbext import console, ranges, units
 from gdbext.errors import Incomplete, Unreadable
-from gdbext.heap import arenas, ranges
+from gdbext.heap import arenas
 from gdbext.heap.arenas import Arena, Layout
 from gdbext.heap.image import Image
 from gdbext.heap.kernel.tables import BAD_FOOTER, BAD_LINK, DONE, PAUSED, as_words
 from gdbext.heap.kernel.twin import Kernel
-from gdbext.heap.ranges import Range
+from gdbext.ranges import Range
 from gdbext.target.memory import Memory
 
 BUDGET = 1 << 19  # blocks between two chances to show progress and to notice Ctrl-C

@@ -4,8 +4,8 @@ import contextlib
 import re
 from typing import Dict, List, Optional, Sequence
 
+from gdbext import ranges
 from gdbext.errors import Unreadable
-from gdbext.heap import ranges
 from gdbext.heap.knowledge import ELEMENT, LINK, Identity, Pointer, opaque
 from gdbext.heap.layouts import Member, display_name
 from gdbext.target.target import Target

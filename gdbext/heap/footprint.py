@@ -2,7 +2,7 @@
 
 from typing import List, NamedTuple, Optional
 
-from gdbext.heap import ranges
+from gdbext import ranges
 from gdbext.heap.blocks import USED, Blocks
 from gdbext.target.target import Target
 

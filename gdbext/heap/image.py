@@ -5,12 +5,11 @@ import contextlib
 import errno
 from typing import List, NamedTuple, Tuple
 
-from gdbext import console, units
+from gdbext import console, ranges, units
 from gdbext.errors import Unreadable
-from gdbext.heap import ranges
 from gdbext.heap.arenas import writable_data
 from gdbext.heap.kernel.tables import Span, reserve
-from gdbext.heap.ranges import Range
+from gdbext.ranges import Range
 from gdbext.target.corefile import CoreFile
 from gdbext.target.memory import Region
 from gdbext.target.snapshot.pages import PageMap
@@ -116,7 +115,7 @@ def _copy(target: Target, regions: List[Region]) -> _Contents:
                 populated += [(start, start + size) for start, size in used]
     populated, done = ranges.merged(populated), 0
     for start, end in ranges.merged((region.start, region.end) for region in regions):
-        copy = reserve(end - start)
+        copy = reserve(end - start, likely_bytes=ranges.total(ranges.within(populated, start, end)))
         spans.append(Span(start, end, copy))
         for low, high in ranges.within(populated, start, end):
             for piece in range(low, high, _PIECE):

@@ -17,8 +17,8 @@ from gdbext.heap.knowledge import Anchor, Knowledge, Spare
 from gdbext.heap.likeness import Likeness
 from gdbext.heap.naming import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
 from gdbext.heap.nodes import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
-from gdbext.heap.ranges import Range
 from gdbext.heap.roots import Root, Roots
+from gdbext.ranges import Range
 from gdbext.target.elf import PF_X, PT_LOAD
 from gdbext.target.modules import is_libc
 

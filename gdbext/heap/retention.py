@@ -3,8 +3,8 @@
 import collections
 from typing import Counter, Dict, Iterable, List, NamedTuple, Optional, Sequence, Set
 
-from gdbext import console
-from gdbext.heap import cxx, layouts, naming, ranges
+from gdbext import console, ranges
+from gdbext.heap import cxx, layouts, naming
 from gdbext.heap.analysis import Counted, Heap
 from gdbext.heap.elements import Element, Structure
 from gdbext.heap.kernel.tables import IDLE, VISITED

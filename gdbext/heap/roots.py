@@ -4,12 +4,13 @@ import itertools
 import re
 from typing import Iterable, Iterator, List, NamedTuple, Optional
 
-from gdbext.heap import arenas, layouts, ranges, threads
+from gdbext import ranges
+from gdbext.heap import arenas, layouts, threads
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.kernel.tables import IDLE, NONE, REACHED, as_words
 from gdbext.heap.knowledge import Anchor
-from gdbext.heap.ranges import Range
 from gdbext.lazy import lazy
+from gdbext.ranges import Range
 from gdbext.target.elf import PT_TLS, Symbol
 from gdbext.target.modules import Module
 from gdbext.target.types import Type

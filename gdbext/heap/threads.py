@@ -3,10 +3,10 @@
 import contextlib
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
+from gdbext import ranges
 from gdbext.errors import Unreadable
-from gdbext.heap import ranges
 from gdbext.heap.kernel.tables import as_words
-from gdbext.heap.ranges import Range
+from gdbext.ranges import Range
 from gdbext.target.modules import is_libc
 from gdbext.target.target import Target
 

@@ -8,7 +8,7 @@ import os
 import re
 from typing import List, Sequence, Union
 
-from gdbext import __version__
+from gdbext import __version__, reserve
 from gdbext.console import printable
 from gdbext.errors import UsageError
 from gdbext.render import optional
@@ -65,6 +65,8 @@ def require_writable(path: str) -> None:
 def save(path: str, page: str) -> None:
     """For the owner's eyes only, as a page may hold what the daemon held."""
     try:
+        if os.path.isfile(path) or not os.path.exists(path):
+            reserve.require(os.path.dirname(os.path.realpath(path)), len(page))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o600)
         with open(descriptor, "w", encoding="utf-8") as file:
             os.set_blocking(descriptor, True)

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import errno
 import itertools
 import os
 from typing import Any, BinaryIO, Callable, Iterator, Optional, Tuple
@@ -12,7 +11,7 @@ from gdbext.errors import UsageError
 from gdbext.target import elf, scratch
 
 _CHUNK = 1 << 20
-_SPARE_BYTES = 1 << 24  # a disk is never filled to the last block, as the daemon may need it
+_PROGRESS_BYTES = 1 << 24
 _SLACK_BYTES = 1 << 32  # past what the headers account for: sections, and files that a snapshot carries
 _ZSTD_WINDOW_LOG_MAX = 100
 
@@ -163,25 +162,16 @@ def _store(path: str, chunks: Iterator[bytes], packed_bytes: int) -> BinaryIO:
     expected = max((segment.offset + segment.file_size for segment in headers.segments), default=0)
     plain = scratch.unnamed_file(packed_bytes, max(expected, len(start)))
     try:
-        size, room = 0, 0
+        size, writer = 0, scratch.Writer(plain.fileno())
         for chunk in itertools.chain([start], chunks):
             if size > expected + _SLACK_BYTES:
                 raise _Damaged("it goes on far past the end of the core")
-            if room < len(chunk):
+            if size % _PROGRESS_BYTES < len(chunk):
                 console.progress(f"unpacking: {units.size(size)} of {units.size(expected)}")
-                room = _room_left(plain, len(chunk))
-            scratch.write_sparse(plain.fileno(), memoryview(chunk), size)
-            size, room = size + len(chunk), room - len(chunk)
+            writer.write_sparse(memoryview(chunk), size)
+            size += len(chunk)
         plain.truncate(size)
     except BaseException:
         plain.close()
         raise
     return plain
-
-
-def _room_left(file: BinaryIO, needed: int) -> int:
-    """How much to write before asking again."""
-    free = scratch.free_space(file.fileno())
-    if free is not None and free - _SPARE_BYTES < needed:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    return max(needed, _SPARE_BYTES)

@@ -4,6 +4,7 @@ import abc
 from typing import Callable, ContextManager, Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext.report import ERROR, Report
+from gdbext.target.aftermath import Run
 from gdbext.target.debugger import SourceLine
 from gdbext.target.target import Target
 
@@ -116,6 +117,7 @@ class Breakpoints(abc.ABC):
 class Control(abc.ABC):
     has_prompt: bool  # whether there is a user to leave the stopped daemon to
     keeps_daemon: bool  # whether gdb still holds the daemon after the command
+    run: Optional[Run]  # once the daemon is known
 
     @abc.abstractmethod
     def hold(self) -> Target:

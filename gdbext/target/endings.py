@@ -32,6 +32,19 @@ def interruptible() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def are_pending() -> bool:
+    return not signal.sigpending().isdisjoint(set(SIGNALS) - {signal.SIGTSTP})
+
+
 class Endings:
     def __init__(self) -> None:
         self._received: List[int] = []

@@ -1,8 +1,9 @@
-"""A small process beside gdb. It stops the daemon when gdb should wake, and cleans up if gdb is killed.
+"""A small process beside gdb. It stops the daemon when gdb should wake, and frees the daemon if gdb is killed.
 
 A thread would not do: gdb 8.2 holds Python's lock while the daemon runs, and a thread dies with gdb.
 """
 
+import array
 import contextlib
 import json
 import os
@@ -10,47 +11,44 @@ import select
 import signal
 import socket
 import time
-import warnings
-from typing import Any, Dict, Optional
+from typing import Any, Dict, Iterator, Optional, Sequence
 
 from gdbext.errors import GdbextError, Incomplete
-from gdbext.target import endings, leftovers, procfs, syscalls
+from gdbext.target import calls, endings, forks, leftovers, procfs, syscalls
 
 HUNG_SIGNAL = signal.SIGUSR2  # ends a gdb that hangs, and tells the launcher why
 _POLL_SECONDS = 0.05
 _REPEAT_SECONDS = 2.0  # a SIGCONT from elsewhere cancels a pending SIGSTOP
 _HUNG_SECONDS = 5.0
 _LARGEST_MESSAGE = 1 << 16
-_ENDINGS_MASK = sum(1 << number - 1 for number in endings.SIGNALS)
 
 
 class Keeper:
     """gdb's end of the conversation."""
 
-    def __init__(self, daemon: int, memory: int) -> None:
-        """`memory` is a descriptor of the daemon's /proc/PID/mem, open for writing."""
-        self._socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        debugger = os.getpid()
-        with theirs, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Python warns of forking a process with threads
-            child = os.fork()
-            if not child:
-                try:
-                    # Forked twice, as gdb waits for any child.
-                    if not os.fork():
-                        _Service(theirs, debugger, daemon, memory).serve()
-                finally:
-                    os._exit(0)
-        os.waitpid(child, 0)
-        self.pid: int = self._ask("pid")
+    def __init__(self, channel: socket.socket) -> None:
+        self.channel = channel
+        self.pid: int = self._ask("pid")  # once it answers, it is out of reach of signals for our group
+
+    def hold(self, daemon: int, stays_stopped: bool) -> None:
+        """gdb stops threads with SIGSTOP, which outlives it. Should gdb die, the daemon gets a SIGCONT."""
+        self._ask("hold", os.getpid(), daemon, procfs.stat(daemon).start_ticks, stays_stopped)
+
+    def let_go(self) -> None:
+        with contextlib.suppress(Incomplete):
+            self._ask("let_go")
+
+    def guard_code(self, memory: int, ends_hangs: bool) -> None:
+        """`memory` is a descriptor of the daemon's /proc/PID/mem, open for writing.
+
+        gdb may wait for ever for the wrong thread when the daemon dies or calls exec, and so hold that up.
+        With `ends_hangs`, it is then ended.
+        """
+        self._ask("guard_code", ends_hangs, descriptors=[memory])
 
     def remember(self, address: int, original: int) -> None:
         """What to put back at a breakpoint, should gdb die."""
         self._ask("trap", address, original)
-
-    def end_gdb_if_it_hangs(self) -> None:
-        """gdb may wait for ever for the wrong thread when the daemon dies or calls exec, and so hold that up."""
-        self._ask("end_hangs")
 
     def arm(self, deadline: Optional[float], heeds_endings: bool) -> None:
         """Have the daemon sent SIGSTOP at this monotonic time, and perhaps once gdb is told to end."""
@@ -63,49 +61,77 @@ class Keeper:
     def wake(self) -> None:
         """For signal handlers: it waits for no answer."""
         with contextlib.suppress(OSError):
-            self._socket.send(b'["wake"]', socket.MSG_NOSIGNAL)
+            self.channel.send(b'["wake"]', socket.MSG_NOSIGNAL)
 
-    def close(self) -> None:
-        with self._socket, contextlib.suppress(Incomplete):
-            self._ask("leave")
-
-    def _ask(self, *message: object) -> Any:
+    def _ask(self, *message: object, descriptors: Sequence[int] = ()) -> Any:
+        rights = (
+            [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
+        )
         try:
-            self._socket.send(json.dumps(message).encode(), socket.MSG_NOSIGNAL)
-            return json.loads(self._socket.recv(_LARGEST_MESSAGE).decode())
+            self.channel.sendmsg([json.dumps(message).encode()], rights, socket.MSG_NOSIGNAL)
+            return json.loads(self.channel.recv(_LARGEST_MESSAGE).decode())
         except (OSError, ValueError):
-            raise Incomplete("the process that watches over the breakpoints was killed") from None
+            raise Incomplete("the process that watches over the daemon was killed") from None
+
+
+def start() -> Keeper:
+    """It lives for as long as any process has its channel open."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with theirs:
+        child = forks.fork()
+        if not child:
+            try:
+                # Forked twice, as gdb waits for any child.
+                if not os.fork():
+                    _Service(theirs).serve()
+            finally:
+                os._exit(0)
+    os.waitpid(child, 0)
+    return Keeper(ours)
+
+
+of_launcher: Optional[Keeper] = None  # set in the launcher's gdb, where it holds from attach to detach
+
+
+def adopt(channel: int) -> None:
+    global of_launcher
+    of_launcher = Keeper(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, channel))
+
+
+@contextlib.contextmanager
+def keeping(daemon: int) -> Iterator[Keeper]:
+    """The launcher's, or in the user's own gdb one for this block."""
+    if of_launcher:
+        yield of_launcher
+        return
+    keeper = start()
+    with keeper.channel:
+        keeper.hold(daemon, procfs.is_stopped(daemon))
+        try:
+            yield keeper
+        finally:
+            keeper.let_go()
 
 
 class _Service:
-    def __init__(self, channel: socket.socket, debugger: int, daemon: int, memory: int) -> None:
-        self._channel, self._debugger, self._daemon, self._memory = channel, debugger, daemon, memory
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._debugger = self._daemon = self._start_ticks = 0
+        self._memory: Optional[int] = None
         self._originals: Dict[int, int] = {}
-        self._is_armed = self._is_woken = self._heeds_endings = self._ends_hangs = False
+        self._is_armed = self._is_woken = self._heeds_endings = self._ends_hangs = self._stays_stopped = False
         self._last_in_order = time.monotonic()
         self._deadline: Optional[float] = None
+        self._due_at: Optional[float] = None
         self._sent_at: Optional[float] = None
 
     def serve(self) -> None:
         self._stand_apart()
         while True:
-            if select.select([self._channel], [], [], self._patience())[0]:
-                try:
-                    message = self._channel.recv(_LARGEST_MESSAGE)
-                except OSError:
-                    message = b""
-                if not message:
-                    self._clean_up()
-                    return
-                verb, *arguments = json.loads(message.decode())
-                if verb == "wake":
-                    self._is_woken = True
-                else:
-                    with contextlib.suppress(OSError):
-                        self._channel.send(json.dumps(self._answer(verb, *arguments)).encode())
-                if verb == "leave":
-                    return
-            if self._is_due():
+            if select.select([self._channel], [], [], self._patience())[0] and not self._listen():
+                self._clean_up()
+                return
+            if self._is_due() and not self._would_cut_transfer():
                 self._sent_at = time.monotonic()
                 self._signal_daemon(signal.SIGSTOP)
             if self._ends_hangs and self._is_gdb_hung():
@@ -117,25 +143,49 @@ class _Service:
         os.setsid()
         syscalls.set_name("trap-keeper")  # without "gdb", so that `pkill -9 gdb` spares it
         for descriptor in map(int, os.listdir("/proc/self/fd")):
-            if descriptor not in (self._channel.fileno(), self._memory):
+            if descriptor != self._channel.fileno():
                 with contextlib.suppress(OSError):
                     os.close(descriptor)
 
+    def _listen(self) -> bool:
+        """False once gdb has gone."""
+        try:
+            message, rights, *_ = self._channel.recvmsg(_LARGEST_MESSAGE, socket.CMSG_SPACE(4))
+        except OSError:
+            return False
+        if not message:
+            return False
+        for _, _, descriptors in rights:
+            self._memory = array.array("i", descriptors)[0]
+        verb, *arguments = json.loads(message.decode())
+        if verb == "wake":
+            self._is_woken = True
+        else:
+            with contextlib.suppress(OSError):
+                self._channel.send(json.dumps(self._answer(verb, *arguments)).encode())
+        return True
+
     def _answer(self, verb: str, *arguments: Any) -> object:
-        if verb == "trap":
+        if verb == "hold":
+            self._debugger, self._daemon, self._start_ticks, self._stays_stopped = arguments
+        elif verb == "let_go":
+            self._daemon, self._originals = 0, {}
+        elif verb == "trap":
             self._originals[arguments[0]] = arguments[1]
-        elif verb == "end_hangs":
-            self._ends_hangs = True
+        elif verb == "guard_code":
+            self._ends_hangs = arguments[0]
         elif verb == "arm":
-            self._is_armed, self._sent_at = True, None
+            self._is_armed, self._due_at, self._sent_at = True, None, None
             self._deadline, self._heeds_endings = arguments
         elif verb == "disarm":
             was_sent, self._is_armed, self._sent_at = self._sent_at is not None, False, None
             return was_sent
         return os.getpid()
 
-    def _patience(self) -> float:
-        if self._is_armed and self._deadline is not None and self._sent_at is None:
+    def _patience(self) -> Optional[float]:
+        if not self._is_armed:
+            return None
+        if self._deadline is not None and self._due_at is None:
             return min(max(self._deadline - time.monotonic(), 0), _POLL_SECONDS)
         return _POLL_SECONDS
 
@@ -148,6 +198,15 @@ class _Service:
             return True
         return self._heeds_endings and (self._is_woken or self._has_ending_pending())
 
+    def _would_cut_transfer(self) -> bool:
+        """gdb can only leave a daemon that it has stopped, so one that never ends is cut after all."""
+        self._due_at = self._due_at or time.monotonic()
+        with contextlib.suppress(GdbextError):
+            return time.monotonic() < self._due_at + calls.TRANSFER_WAIT and bool(
+                calls.any_transfer(self._daemon)
+            )
+        return False
+
     def _is_gdb_hung(self) -> bool:
         if not (self._is_armed and _awaits_collection(self._daemon)):
             self._last_in_order = time.monotonic()
@@ -155,20 +214,19 @@ class _Service:
 
     def _has_ending_pending(self) -> bool:
         try:
-            status = procfs.status(self._debugger)
+            return procfs.is_pending(procfs.status(self._debugger), *endings.SIGNALS)
         except GdbextError:
             return False
-        return bool((int(status["ShdPnd"], 16) | int(status["SigPnd"], 16)) & _ENDINGS_MASK)
 
     def _clean_up(self) -> None:
-        leftovers.restore(self._memory, self._originals)
-        # gdb may have died with a SIGSTOP, ours or its own, on the way to the daemon.
-        self._signal_daemon(signal.SIGCONT)
+        if self._memory is not None:
+            leftovers.restore(self._memory, self._originals)
+        if not self._stays_stopped:
+            self._signal_daemon(signal.SIGCONT)
 
     def _signal_daemon(self, number: int) -> None:
-        with contextlib.suppress(OSError):
-            # The descriptor reads as empty once the daemon is gone, and its pid may be another's.
-            if os.pread(self._memory, 1, next(iter(self._originals))):
+        with contextlib.suppress(OSError, GdbextError):
+            if self._daemon and procfs.stat(self._daemon).start_ticks == self._start_ticks:
                 os.kill(self._daemon, number)
 
 

@@ -1,6 +1,8 @@
 """What /proc says about a live process."""
 
 import os
+import signal
+import time
 from typing import Dict, List, NamedTuple, Optional
 
 from gdbext.errors import Unreadable, UsageError
@@ -60,6 +62,7 @@ class Stat(NamedTuple):
     state: str
     parent: int
     cpu_seconds: float
+    kernel_seconds: float  # of those
     threads: int
     start_ticks: int
     wait_status: Optional[int]  # once it has ended, until it is collected
@@ -74,7 +77,26 @@ def stat(pid: int, tid: Optional[int] = None) -> Stat:
     numbers = [int(word) for word in words[:19]]
     cpu_seconds = (numbers[10] + numbers[11]) / TICKS
     ending = int(words[48]) if state == "Z" and len(words) > 48 else None
-    return Stat(decode(name), state, numbers[0], cpu_seconds, numbers[16], numbers[18], ending)
+    return Stat(
+        decode(name), state, numbers[0], cpu_seconds, numbers[11] / TICKS, numbers[16], numbers[18], ending
+    )
+
+
+def run_seconds(tid: int) -> float:
+    """A thread's CPU time, finer than `stat` has it where the kernel keeps that."""
+    nanoseconds = text_of(f"/proc/{tid}/schedstat").partition(" ")[0]
+    return int(nanoseconds) / 1e9 if nanoseconds.strip("0") else time.monotonic()
+
+
+def is_pending(status: Dict[str, str], *signals: int) -> bool:
+    pending = int(status["ShdPnd"], 16) | int(status["SigPnd"], 16)
+    return any(pending >> number - 1 & 1 for number in signals)
+
+
+def is_stopped(pid: int) -> bool:
+    """By a signal, or about to be."""
+    now = status(live_thread(pid))
+    return now["State"][0] == "T" or is_pending(now, signal.SIGSTOP)
 
 
 def numbered(pid: int, folder: str) -> List[int]:
@@ -92,11 +114,16 @@ def thread_ids(pid: int) -> List[int]:
     return numbered(pid, "task")
 
 
-def has_ended(tid: int) -> bool:
+def state(tid: int) -> str:
+    """The kernel's letter; X for a thread that is gone."""
     try:
-        return stat(tid, tid).state in "ZX"
+        return stat(tid, tid).state
     except UsageError:
-        return True
+        return "X"
+
+
+def has_ended(tid: int) -> bool:
+    return state(tid) in "ZX"
 
 
 def has_memory(pid: int) -> bool:

@@ -1,82 +1,96 @@
-"""Large files with no name, which the kernel removes however we end, and whether there is room for them."""
+"""Large files, written so that they fill neither a file system nor memory. Those with no name go when we do."""
 
 import contextlib
+import mmap
 import os
-import re
 import tempfile
-from typing import BinaryIO, Iterator, Optional, Union
+import weakref
+from typing import BinaryIO, Iterator, List, Optional, Union
 
-from gdbext import units
+from gdbext import reserve, units
 from gdbext.errors import UsageError
-from gdbext.target import syscalls
-from gdbext.target.procfs import text_of
+from gdbext.target import budget, paging, syscalls
 
 _BLOCK = 1 << 16
 _ZEROS = bytes(_BLOCK)
-_CGROUPS = "/sys/fs/cgroup"
-# The folder, the limit, the use, and the part of the use that the kernel can take back.
-_CGROUP_V1 = ("/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_(?:in)?active_file")
-_CGROUP_V2 = ("", "memory.max", "memory.current", "(?:in)?active_file")
-
-
-def available_memory() -> int:
-    """What we may still use without swapping: the least that the host and our cgroups allow."""
-    return max(0, min([host_room(), *cgroup_room("self")]))
-
-
-def host_room() -> int:
-    available = re.search(r"^MemAvailable: +(\d+)", text_of("/proc/meminfo"), re.M)
-    return int(available.group(1)) * 1024 if available else 0
-
-
-def cgroup_room(pid: Union[int, str]) -> Iterator[int]:
-    """What each of a process's cgroups that has a limit still allows."""
-    for controllers, path in re.findall(r"^\d+:([^:]*):(/.*)", text_of(f"/proc/{pid}/cgroup"), re.M):
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount, limit_file, use_file, cache = _CGROUP_V1 if controllers else _CGROUP_V2
-        names = path.rstrip("/").split("/")
-        for depth in range(len(names), 0, -1):
-            folder = _CGROUPS + mount + "/".join(names[:depth])
-            with contextlib.suppress(ValueError):  # no limit at this level
-                room = int(text_of(f"{folder}/{limit_file}")) - int(text_of(f"{folder}/{use_file}"))
-                yield room + sum(
-                    map(int, re.findall(rf"^{cache} (\d+)", text_of(f"{folder}/memory.stat"), re.M))
-                )
-
-
-def fits_in_memory(size: int) -> bool:
-    """Half is left to the daemon, and to the analysis that follows."""
-    return size <= available_memory() // 2
+_FOLDERS = ("/var/tmp", "/tmp")
+_LEAST_UNWRITTEN, _MOST_UNCHECKED = 1 << 20, 1 << 26
+_SMALL_TABLE = 1 << 16
+_MAP_NORESERVE = 0x4000
+# What each table in RAM may come to hold, since the kernel counts none of it until it is touched.
+_PROMISED: "weakref.WeakKeyDictionary[mmap.mmap, int]" = weakref.WeakKeyDictionary()
 
 
 def free_space(file: int) -> Optional[int]:
-    """None where the file system does not say."""
-    if syscalls.is_in_ram(file):
-        in_ram = available_memory() // 2
-        status = os.fstatvfs(file)
-        return min(in_ram, status.f_bavail * status.f_frsize) if status.f_blocks else in_ram
-    status = os.fstatvfs(file)
-    return status.f_bavail * status.f_frsize if status.f_blocks else None
+    """What we may still write to it. A file in RAM is memory too."""
+    limits = [reserve.room_above(file), budget.room().bytes // 2 if syscalls.is_in_ram(file) else None]
+    return min((max(0, limit) for limit in limits if limit is not None), default=None)
+
+
+def no_space(what: str, size: int, room: int, place: str, advice: str) -> UsageError:
+    return UsageError(
+        f"there is no {what}: it needs {units.size(size)}, and {units.size(room)} can be used {place}",
+        f"{reserve.NOTE} {advice}",
+    )
 
 
 def unnamed_file(data_bytes: int, apparent_bytes: int) -> BinaryIO:
     """In RAM if that is safe even with its holes filled, which reading them does there. Else on a disk."""
-    if fits_in_memory(apparent_bytes):
+    if budget.fits(apparent_bytes):
         with contextlib.suppress(OSError):
             # Its name must be its own, as files are told apart by what their links in /proc say.
             return open(syscalls.memory_file(f"gdbext-{os.urandom(6).hex()}"), "r+b", buffering=0)
+    return disk_file(data_bytes, "a temporary copy")
+
+
+def disk_file(size: int, what: str, advice: str = "") -> BinaryIO:
+    """With no name, where `size` bytes fit."""
+    rooms: List[int] = []
     chosen = os.environ.get("TMPDIR")
-    folders = [chosen] if chosen else ["/var/tmp", "/tmp"]
-    for folder in folders:
-        with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=folder, prefix="gdbext-") as file:
-            room = free_space(file.fileno())
-            if room is None or room > data_bytes:
-                return open(os.dup(file.fileno()), "r+b", buffering=0)
-    raise UsageError(
-        f"there is no room for a temporary copy of {units.size(data_bytes)}, in memory or in {' or '.join(folders)}",
-        "Set TMPDIR to a folder on a disk with room.",
+    for file in _on_disks(chosen):
+        room = free_space(file)
+        if room is None or room > size:
+            return open(os.dup(file), "r+b", buffering=0)
+        rooms.append(room)
+    raise no_space(
+        f"room for {what}",
+        size,
+        max(rooms, default=0),
+        f"on a disk in {chosen or ' or '.join(_FOLDERS)}",
+        f"Set TMPDIR to a folder on a disk with room. {advice}".strip(),
     )
+
+
+def _on_disks(chosen: Optional[str]) -> Iterator[int]:
+    """A file in each folder that may serve. A TMPDIR in RAM, as systemd and Slurm often set, spares no memory."""
+    for folder in filter(None, (chosen, *_FOLDERS)):
+        with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=folder, prefix="gdbext-") as file:
+            if syscalls.is_in_ram(file.fileno()):
+                continue
+            yield file.fileno()
+        if folder == chosen:
+            return
+
+
+def table(size: int, likely_bytes: Optional[int] = None) -> mmap.mmap:
+    """Zeroed memory that costs nothing until it is touched. It is paged to a file if it might not fit."""
+    cost = size if likely_bytes is None else likely_bytes
+    try:
+        if size < _SMALL_TABLE or (not paging.is_on() and budget.fits(cost + sum(_PROMISED.values()))):
+            mapping = mmap.mmap(
+                -1, max(size, 8), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
+            )
+            _PROMISED[mapping] = cost
+            return mapping
+        with disk_file(cost, "gdbext's tables") as file:
+            file.truncate(size)
+            return mmap.mmap(file.fileno(), size)
+    except OSError:  # as under `ulimit -v`
+        raise MemoryError from None
+
+
+def is_paged(table: mmap.mmap) -> bool:
+    return table not in _PROMISED
 
 
 def path_of(file: BinaryIO) -> str:
@@ -84,18 +98,45 @@ def path_of(file: BinaryIO) -> str:
     return f"/proc/{os.readlink('/proc/self')}/fd/{file.fileno()}"
 
 
-def write_all(file: int, data: Union[bytes, memoryview], offset: int) -> None:
-    rest = memoryview(data)
-    while rest:
-        written = os.pwrite(file, rest, offset)
-        rest, offset = rest[written:], offset + written
+class Writer:
+    """Raises OSError at the reserve. Pages count as memory until they are on the disk, so few are let wait."""
 
+    def __init__(self, file: int) -> None:
+        self.file = file
+        self._most_unwritten = max(_LEAST_UNWRITTEN, budget.room().bytes // 4)
+        self._unwritten = self._checked = 0
 
-def write_sparse(file: int, data: memoryview, offset: int) -> None:
-    """Blocks of zeros stay holes."""
-    start = 0
-    for block in range(0, len(data), _BLOCK):
-        if _ZEROS.startswith(data[block : block + _BLOCK]):
-            write_all(file, data[start:block], offset + start)
-            start = block + _BLOCK
-    write_all(file, data[start:], offset + start)
+    def write(self, data: Union[bytes, memoryview], offset: int) -> None:
+        rest = memoryview(data)
+        while rest:
+            if not self._checked:
+                self._checked = self._allowance(len(rest))
+            written = os.pwrite(self.file, rest[: min(self._checked, self._most_unwritten)], offset)
+            rest, offset = rest[written:], offset + written
+            self._checked, self._unwritten = self._checked - written, self._unwritten + written
+            if self._unwritten >= self._most_unwritten:
+                self.flush()
+
+    def _allowance(self, needed: int) -> int:
+        """How much to write before asking again, as others write there too."""
+        room = free_space(self.file)
+        if room is not None and room < min(needed, _MOST_UNCHECKED):
+            raise reserve.Reached
+        return _MOST_UNCHECKED if room is None else min(room, _MOST_UNCHECKED)
+
+    def write_sparse(self, data: memoryview, offset: int) -> None:
+        """Blocks of zeros stay holes."""
+        start = 0
+        for block in range(0, len(data), _BLOCK):
+            if _ZEROS.startswith(data[block : block + _BLOCK]):
+                self.write(data[start:block], offset + start)
+                start = block + _BLOCK
+        self.write(data[start:], offset + start)
+
+    def erase(self, start: int, end: int) -> None:
+        for offset in range(start, end, _BLOCK):
+            self.write(_ZEROS[: end - offset], offset)
+
+    def flush(self) -> None:
+        os.fdatasync(self.file)
+        self._unwritten = 0

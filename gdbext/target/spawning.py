@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 from typing import Iterator, Mapping, NamedTuple, Optional, Sequence, Tuple
 
+from gdbext import oom_score
 from gdbext.errors import UsageError
 from gdbext.target.elf import BadElf, Elf
 
@@ -25,6 +26,7 @@ class Heritage(NamedTuple):
     environment: Mapping[bytes, bytes]
     stdin: int
     stderr: int
+    oom_score: str
 
 
 class Spawned(NamedTuple):
@@ -50,6 +52,7 @@ def spawn_stopped(command: Sequence[str], heritage: Heritage) -> Spawned:
 
     def prepare() -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        oom_score.set_to(heritage.oom_score)
         if ptrace(_PTRACE_TRACEME, 0, None, None):
             raise PermissionError
 

@@ -1,5 +1,6 @@
 """The system calls that Python does not wrap."""
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -12,7 +13,7 @@ Span = Tuple[int, int]  # an address and a length
 # Python lacks these when it was built against old headers.
 O_TMPFILE, SEEK_DATA, SEEK_HOLE = 0o20200000, 3, 4
 MOST_SPANS = 1024  # IOV_MAX
-_PTRACE_GETREGSET, _PTRACE_SEIZE, _PTRACE_INTERRUPT = 0x4204, 0x4206, 0x4207
+_PTRACE_GETREGSET, _PTRACE_SETREGSET, _PTRACE_SEIZE, _PTRACE_INTERRUPT = range(0x4204, 0x4208)
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 MADV_DONTNEED, MADV_HUGEPAGE = 4, 14
 _RAM_FILE_SYSTEMS = (0x01021994, 0x858458F6)  # tmpfs and ramfs
@@ -33,10 +34,11 @@ def _call(name: str, *arguments: object) -> int:
     return result
 
 
-def seize(tid: int) -> None:
+def seize(tid: int, interrupts: bool = True) -> None:
     """Trace a thread and ask it to stop. Unlike PTRACE_ATTACH, this sends no signal that could outlive us."""
     _call("ptrace", _PTRACE_SEIZE, tid, 0, 0)
-    _call("ptrace", _PTRACE_INTERRUPT, tid, 0, 0)
+    if interrupts:
+        _call("ptrace", _PTRACE_INTERRUPT, tid, 0, 0)
 
 
 def register_set(tid: int, note_type: int) -> Optional[bytes]:
@@ -48,6 +50,19 @@ def register_set(tid: int, note_type: int) -> Optional[bytes]:
     except OSError:
         return None
     return ctypes.string_at(buffer, vector[1])
+
+
+def set_register_set(tid: int, note_type: int, data: bytes) -> None:
+    """Of a stopped thread. Nothing happens if it has been killed meanwhile."""
+    buffer = ctypes.create_string_buffer(data, len(data))
+    with contextlib.suppress(ProcessLookupError):
+        _call(
+            "ptrace",
+            _PTRACE_SETREGSET,
+            tid,
+            note_type,
+            (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(data)),
+        )
 
 
 def read_spans(pid: int, spans: Sequence[Span], destination: int) -> int:

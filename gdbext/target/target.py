@@ -1,10 +1,23 @@
 """Everything known about one stopped process or core."""
 
-from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, Optional, Sequence, Tuple, TypeVar, cast
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Callable,
+    Dict,
+    Iterable,
+    List,
+    Optional,
+    Sequence,
+    Tuple,
+    TypeVar,
+    cast,
+)
 
 from gdbext.errors import Incomplete, MissingDebugInfo
-from gdbext.report import Row
-from gdbext.target import facts
+from gdbext.report import Gap, Row
+from gdbext.target import aftermath, facts
+from gdbext.target.aftermath import Run
 from gdbext.target.corefile import CoreFile
 from gdbext.target.debugger import Debugger, Value
 from gdbext.target.elf import Symbol
@@ -60,6 +73,20 @@ class Target:
     def running_pid(self) -> Optional[int]:
         """Set when this is a snapshot taken for this very command, of a process that then ran on."""
         return self.pid if self.snapshot and self.snapshot.temporary else None
+
+    def run(self) -> Optional[Run]:
+        """Of the live daemon that the command is about; None for a stored core."""
+        if self.core is None:
+            return aftermath.of_process(self.pid)
+        if self.snapshot and self.running_pid:
+            random = aftermath.random_bytes(self.memory, self.core.auxv)
+            return Run(self.pid, self.snapshot.process.start_ticks, random)
+        return None
+
+    @property
+    def unread_threads(self) -> List[int]:
+        """Those that a snapshot did not stop, so that most of their registers are unknown."""
+        return self.snapshot.unread_threads if self.snapshot else []
 
     def current_facts(self) -> ProcessFacts:
         """As they are now, without stopping anything. Needs `running_pid`; Incomplete if the process is gone."""
@@ -155,6 +182,16 @@ class Target:
             f"of `rpm -qf` (RHEL, SUSE), or set DEBUGINFOD_URLS and add --debuginfod. "
             "The daemon needs no restart.",
         )
+
+
+def unread_registers(target: Target, consequence: str) -> Gap:
+    first, *others = target.unread_threads
+    who = f"thread {first}" + (f" and {len(others):,} more" if others else "")
+    return Gap(
+        "registers-unread",
+        f"the registers of {who} were not read, so {consequence}",
+        "A thread is left asleep in a call that a stop would disturb. Try again later, or with --stop-all.",
+    )
 
 
 def _read_facts(target: Target) -> ProcessFacts:

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.support import processes
 from tests.support.launcher import Result
 from tests.support.tools import LOADER, wait_for
 
@@ -46,7 +47,7 @@ def assert_left_alone(pid):
     assert status(pid, "State")[0] in "RSD"
 
 
-def _heed_signals():
+def heed_signals():
     """The tests may have been started under nohup, or in the background."""
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
@@ -68,8 +69,13 @@ class Running:
         else:
             line = gdbext.command_line(command, "--json", *(("-p", pid) if pid else ()), *arguments)
         settings = {"stdin": subprocess.DEVNULL, "stdout": self._stdout, "stderr": self._stderr, **popen}
+        self.mark = os.urandom(6).hex()
         self.process = subprocess.Popen(
-            line, env=gdbext.environment(), start_new_session=True, preexec_fn=_heed_signals, **settings
+            line,
+            env=gdbext.environment(**{processes.MARK: self.mark}),
+            start_new_session=True,
+            preexec_fn=heed_signals,
+            **settings,
         )
 
     @staticmethod

@@ -8,7 +8,7 @@ import pytest
 
 from tests.control.running import Running, assert_left_alone, is_alive, status
 from tests.support.samples import Sample
-from tests.support.tools import wait_for
+from tests.support.tools import LOADER, wait_for
 
 
 @pytest.fixture
@@ -31,10 +31,13 @@ def script(tmp_path):
 
 
 def dawdling(script, gdbext, tmp_path):
-    """A gdb that waits, attached, before it runs the command."""
+    """A gdb that waits, attached, in place of the command."""
     pause = tmp_path / "pause.py"
-    pause.write_text(f"import time\nopen('{tmp_path}/attached', 'w').close()\ntime.sleep(100)\n")
-    return script(f'exec {gdbext.gdb.path} -x {pause} "$@"')
+    pause.write_text(
+        "import time\nfrom gdbext.commands import running\n"
+        f"running.run_on_target = lambda *_: (open('{tmp_path}/attached', 'w').close(), time.sleep(100))\n"
+    )
+    return script(f'exec {gdbext.gdb.path} -x {LOADER} -x {pause} "$@"')
 
 
 @pytest.mark.parametrize(

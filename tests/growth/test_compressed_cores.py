@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gdbext.errors import UsageError
-from gdbext.target import compressed, scratch
+from gdbext.target import budget, compressed, scratch
 from gdbext.target.arch import X86_64
 from gdbext.target.corefile import CoreFile
 from gdbext.target.elf import PT_LOAD, Segment
@@ -54,10 +54,10 @@ def test_something_else_compressed_is_refused(tmp_path):
 def test_a_core_too_large_for_memory_goes_to_disk_and_never_fills_it(tmp_path, monkeypatch):
     (tmp_path / "core").write_bytes(gzip.compress(CORE, 1))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setattr(scratch, "fits_in_memory", lambda size: False)
+    monkeypatch.setattr(budget, "fits", lambda size: False)
     with compressed.unpacked(str(tmp_path / "core")) as plain:
         assert Path(plain).readlink().parent == tmp_path
         assert [path.name for path in tmp_path.iterdir()] == ["core"]
-    monkeypatch.setattr(scratch, "free_space", lambda file: 10 << 20)
+    monkeypatch.setattr(scratch, "free_space", lambda file: 1 << 19)
     with pytest.raises(UsageError, match="TMPDIR"), compressed.unpacked(str(tmp_path / "core")):
         pass

@@ -16,13 +16,16 @@ from gdbext.cli.main import main
 from gdbext.errors import Incomplete, UsageError
 from gdbext.growth.snapshot import store
 from gdbext.report import Report
-from gdbext.target import facts, open_files, procfs, scratch
+from gdbext.target import budget, facts, open_files, procfs, scratch
+from gdbext.target.arch import X86_64
 from gdbext.target.corefile import CoreFile
-from gdbext.target.snapshot import copying, note, pause, sampling
+from gdbext.target.snapshot import copying, note, pause, sampling, writer
+from gdbext.target.snapshot.pause import Terms
 from tests.growth.subject import assert_runs_on, held_threads, memory_of, status_field, subject
 from tests.support.tools import wait_for
 
 MB = 1 << 20
+OLDER = writer.headers(X86_64, [], [])  # a core
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
 
@@ -93,7 +96,7 @@ def test_every_thread_is_caught_while_threads_come_and_go():
         return [tracer.pause(look)[0] for _ in range(100)]
 
     with subject("churn") as sample:
-        assert pause.in_tracer(sample.pid, 30, count_free_threads) == [0] * 100
+        assert pause.in_tracer(sample.pid, Terms(30), count_free_threads) == [0] * 100
         assert_runs_on(sample)
 
 
@@ -101,7 +104,7 @@ def test_a_tracer_that_is_itself_stopped_lets_go_at_the_limit():
     with subject() as sample:
         with pytest.raises(pause.PauseTooLong, match="gave up and resumed"):
             pause.in_tracer(
-                sample.pid, 0.3, lambda tracer: tracer.pause(lambda _: os.kill(0, signal.SIGSTOP))
+                sample.pid, Terms(0.3), lambda tracer: tracer.pause(lambda _: os.kill(0, signal.SIGSTOP))
             )
         assert_runs_on(sample)
 
@@ -129,11 +132,11 @@ def test_a_pause_that_would_be_too_long_is_refused_beforehand(system_gdbext, tmp
 
 
 def test_short_of_memory_it_streams_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(scratch, "available_memory", lambda: 40 * MB)
+    monkeypatch.setattr(budget, "room", lambda: budget.Room(40 * MB, 0, ""))
     monkeypatch.setattr(scratch.syscalls, "is_in_ram", lambda file: False)
     report = Report("snapshot")
     with subject("dense=32") as sample:
-        store(sample.pid, str(tmp_path / "core"), 60, False, report)
+        store(sample.pid, str(tmp_path / "core"), Terms(60), False, report)
     assert report.summary["method"] == "stream"
     assert "streamed" in [finding.code for finding in report.findings]
     assert memory_of(tmp_path / "core").read(sample.truth["dense"] + 31 * MB, 2) == b"DD"
@@ -148,28 +151,6 @@ def test_under_a_limit_on_its_address_space_it_streams(system_gdbext, tmp_path):
             "snapshot", "-p", sample.pid, "-o", tmp_path / "core", "--max-pause", "1m", preexec_fn=limit
         )
     assert result.finding("streamed")
-
-
-@pytest.mark.parametrize(
-    ("membership", "files"),
-    [
-        (
-            "0::/slice/unit",
-            {"slice/memory.max": 900, "slice/memory.current": 800, "slice/unit/memory.max": "max"},
-        ),
-        (
-            "4:memory:/slice",
-            {"memory/slice/memory.limit_in_bytes": 900, "memory/slice/memory.usage_in_bytes": 800},
-        ),
-    ],
-)
-def test_a_cgroup_limits_the_available_memory(monkeypatch, membership, files):
-    texts = {f"/sys/fs/cgroup/{name}": str(value) for name, value in files.items()}
-    texts["/sys/fs/cgroup/slice/memory.stat"] = "anon 750\nactive_file 20\ninactive_file 30\n"
-    texts["/sys/fs/cgroup/memory/slice/memory.stat"] = "active_file 1\ntotal_active_file 50\n"
-    texts.update({"/proc/meminfo": "MemAvailable:  5 kB\n", "/proc/self/cgroup": membership + "\n"})
-    monkeypatch.setattr(scratch, "text_of", lambda path: texts.get(path, ""))
-    assert scratch.available_memory() == 150
 
 
 def test_a_full_disk_is_refused_beforehand(system_gdbext, tmp_path, namespaces):
@@ -191,7 +172,7 @@ def test_a_write_that_fails_midway_keeps_the_older_file(system_gdbext, tmp_path,
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (6 * MB, 6 * MB))
 
-    (tmp_path / "core").write_text("older")
+    (tmp_path / "core").write_bytes(OLDER)
     with subject("dense=8") as sample:
         done = system_gdbext.run(
             "snapshot", "-p", sample.pid, "-o", tmp_path / "core", *options, preexec_fn=limit
@@ -199,16 +180,16 @@ def test_a_write_that_fails_midway_keeps_the_older_file(system_gdbext, tmp_path,
         assert_runs_on(sample)
     assert done.returncode == 2
     assert "cannot write" in done.stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["older"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [OLDER]
 
 
 @pytest.mark.parametrize("has_unnamed_files", [True, False])
 def test_an_older_file_is_replaced_by_a_private_one(tmp_path, monkeypatch, has_unnamed_files):
     if not has_unnamed_files:
         monkeypatch.setattr(scratch.syscalls, "O_TMPFILE", os.O_DIRECTORY)
-    (tmp_path / "core").write_text("older")
+    (tmp_path / "core").write_bytes(OLDER)
     with subject() as sample:
-        store(sample.pid, str(tmp_path / "core"), 60, False, Report("snapshot"))
+        store(sample.pid, str(tmp_path / "core"), Terms(60), False, Report("snapshot"))
     assert [(path.name, path.stat().st_mode & 0o777) for path in tmp_path.iterdir()] == [("core", 0o600)]
     assert CoreFile(str(tmp_path / "core")).pid == sample.pid
 
@@ -219,7 +200,7 @@ def test_only_a_regular_file_is_written(tmp_path):
     with subject() as sample:
         for name in ("link", "fifo", ".", "", "missing/core"):
             with pytest.raises(UsageError, match="cannot write"):
-                store(sample.pid, f"{tmp_path}/{name}", 60, False, Report("snapshot"))
+                store(sample.pid, f"{tmp_path}/{name}", Terms(60), False, Report("snapshot"))
     assert sorted(os.listdir(tmp_path)) == ["fifo", "link"]
 
 
@@ -235,7 +216,7 @@ def test_a_daemon_that_dies_midway_is_said_to_have(tmp_path, monkeypatch, step):
 
         monkeypatch.setattr(copying.ThroughRam, step, after_its_death)
         with pytest.raises(UsageError, match=r"has exited|no running process"):
-            store(sample.pid, str(tmp_path / "core"), 60, False, Report("snapshot"))
+            store(sample.pid, str(tmp_path / "core"), Terms(60), False, Report("snapshot"))
     assert not os.listdir(tmp_path)
 
 
@@ -258,8 +239,8 @@ def test_two_tracers_that_race_both_get_their_turns():
         return [tracer.pause(len)[0] for _ in range(30)]
 
     with subject() as sample:
-        other = fork(lambda: os._exit(pause.in_tracer(sample.pid, 30, pause_often) == [2] * 30))
-        assert pause.in_tracer(sample.pid, 30, pause_often) == [2] * 30
+        other = fork(lambda: os._exit(pause.in_tracer(sample.pid, Terms(30), pause_often) == [2] * 30))
+        assert pause.in_tracer(sample.pid, Terms(30), pause_often) == [2] * 30
         assert os.WEXITSTATUS(os.waitpid(other, 0)[1]) == 1
 
 
@@ -321,5 +302,5 @@ def test_what_is_in_swap_is_fetched_before_the_pause(tmp_path, monkeypatch):
     monkeypatch.setattr(procfs, "status", lambda pid: {**real_status(pid), "VmSwap": "1024 kB"})
     monkeypatch.setattr(scratch.syscalls, "read_spans", logged_read)
     with subject("dense=64") as sample:
-        store(sample.pid, str(tmp_path / "core"), 60, False, Report("snapshot"))
+        store(sample.pid, str(tmp_path / "core"), Terms(60), False, Report("snapshot"))
     assert sum(map(int, (tmp_path / "reads").read_text().split())) > 64 * MB

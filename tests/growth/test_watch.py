@@ -166,8 +166,8 @@ def test_what_cannot_work_fails_at_once(system_gdbext, tmp_path):
 
 
 def test_the_room_of_a_32_bit_daemon_ends_with_its_address_space(monkeypatch):
-    monkeypatch.setattr(outlook.scratch, "host_room", lambda: 1 << 40)
-    monkeypatch.setattr(outlook.scratch, "cgroup_room", lambda pid: [])
+    monkeypatch.setattr(outlook.budget, "host_room", lambda: outlook.budget.Room(1 << 40, 0, ""))
+    monkeypatch.setattr(outlook.budget.Cgroups, "rooms", lambda self: [])
     with subject(build="32") as sample:
         mapped = int(status_field(sample.pid, "VmSize")) * 1024
         assert outlook.room_of(sample.pid) == ((1 << 32) - mapped, "address-space")

@@ -86,9 +86,9 @@ class Gdbext:
     def _gdb_environment(self, **more):
         return {key: value for key, value in self.environment(**more).items() if key != "PYTHONPATH"}
 
-    def batch(self, *commands, target=()):
+    def batch(self, *commands, target=(), gdb=()):
         """`gdb -batch` with gdbext loaded. `target` is gdb's own arguments, such as ("-p", pid)."""
-        line = [self.gdb.path, "-nx", "-batch", *map(str, target), "-x", str(LOADER)]
+        line = [*(gdb or [self.gdb.path]), "-nx", "-batch", *map(str, target), "-x", str(LOADER)]
         line += [part for command in commands for part in ("-ex", command)]
         return subprocess.run(
             line, env=self._gdb_environment(), capture_output=True, text=True, errors="replace", timeout=180

@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from gdbext.commands.declaration import Needs, Options, argument, command, positive_integer, seconds
-from gdbext.commands.parsing import MAX_PAUSE, PID, SYMBOLS
+from gdbext.commands.parsing import MAX_PAUSE, PID, STOP_ALL, SYMBOLS
 from gdbext.report import Report
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ _DAEMON = argument(*PID.flags, required=True, **PID.settings)
         _DAEMON,
         argument("-o", "--output", metavar="FILE", completes="file", required=True, help="the file to write"),
         MAX_PAUSE,
+        STOP_ALL,
         argument(
             "--stream", action="store_true", help="write straight to disk: little memory, a longer pause"
         ),
@@ -36,10 +37,11 @@ def snapshot(options: Options, report: Report) -> None:
     """
     from gdbext.growth.snapshot import store
     from gdbext.target import processes
+    from gdbext.target.snapshot.pause import Terms
 
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
-    store(pid, options.output, options.max_pause, options.stream, report)
+    store(pid, options.output, Terms(options.max_pause, options.stop_all), options.stream, report)
 
 
 def _readable_file(text: str) -> str:
@@ -89,6 +91,7 @@ def leak_diff(target: "Target", options: Options, report: Report) -> None:
         argument("--read", metavar="FILE", help="report on the samples in that file, and take none"),
         argument("--html", metavar="FILE", help="draw the curves in that page, anew after each sample"),
         MAX_PAUSE,
+        STOP_ALL,
         *SYMBOLS,
     ],
     Needs.HOST,

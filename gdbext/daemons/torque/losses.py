@@ -22,6 +22,7 @@ def check_heap(target: Target, report: Report) -> None:
         {"owner": each.path, "blocks": each.blocks, "bytes": each.bytes} for each in heap.owners().children
     ]
     leaks = heap.leaks()
+    heap.report_unproven(report, _WORTH_A_WARNING_BYTES)
     lost = sum(leak.bytes for leak in leaks)
     report.summary.update(leaked_blocks=sum(leak.blocks for leak in leaks), leaked_bytes=lost)
     rows = report.table("leaks", _LEAK_COLUMNS, "", "No memory is lost.", 5)

@@ -12,11 +12,11 @@ import functools
 import os
 from typing import Callable, Counter, Dict, List, NamedTuple, Optional
 
+from gdbext import ranges
 from gdbext.errors import Unreadable
 from gdbext.growth.trace.allocators import Allocator, Allocators
 from gdbext.growth.trace.choice import Choice
 from gdbext.growth.trace.stacks import Stack, Stacks
-from gdbext.heap import ranges
 from gdbext.target.control import Breakpoints, Hit
 from gdbext.target.memory import Memory
 

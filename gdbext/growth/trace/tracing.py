@@ -60,6 +60,8 @@ class _Trace:
                     "a damaged heap is not traced", "`crash-explain` and `heap-why` may say more."
                 )
             chosen = choice.choose(heap, what, size)
+            if chosen is None:
+                heap.report_unproven(problems)
             allocators = Allocators(target)
         if chosen is None:
             report.gaps += problems.gaps
@@ -161,6 +163,8 @@ class _Trace:
                     heap = analyse(target)
                     found = fates.survivors(heap, sampler.samples.values())
                     heap.report_problems(report)
+                    if any(survivor.node.is_lost for survivor in found):
+                        heap.report_unproven(report)
         except (Incomplete, UsageError) as failure:
             fates.show(report, sorted(rows.values(), key=lambda row: -row["calls"]), are_judged=False)
             message = f"what became of the sampled blocks is unknown: {failure.message}"

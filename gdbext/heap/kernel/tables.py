@@ -3,8 +3,9 @@
 import array
 import bisect
 import contextlib
-import mmap
 from typing import Any, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+
+from gdbext.target import scratch
 
 VERSION = 2
 NONE = (1 << 64) - 1
@@ -34,7 +35,6 @@ HAS_HEADER, IS_EXACT, IS_TEXT = 1 << 24, 1 << 25, 1 << 26
 
 DONE, PAUSED, UNKNOWN_EDGE, BAD_SIZE, BAD_FOOTER, BAD_LINK = range(6)
 
-_MAP_NORESERVE = 0x4000
 _MADV_HUGEPAGE = 14
 
 
@@ -71,13 +71,10 @@ def edge_parts(key: int) -> Tuple[int, int, int, bool]:
     return key >> 44, key >> 17 & (1 << 27) - 1, key >> 1 & 0xFFFF, bool(key & 1)
 
 
-def reserve(size: int, dense: bool = False) -> memoryview:
+def reserve(size: int, dense: bool = False, likely_bytes: Optional[int] = None) -> memoryview:
     """Zeroed memory that costs nothing until it is touched."""
-    try:
-        mapping = mmap.mmap(-1, max(size, 8), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
-    except OSError:  # as under `ulimit -v`
-        raise MemoryError from None
-    if dense and size >= 1 << 22 and hasattr(mapping, "madvise"):
+    mapping = scratch.table(size, likely_bytes)
+    if dense and size >= 1 << 22 and not scratch.is_paged(mapping) and hasattr(mapping, "madvise"):
         with contextlib.suppress(OSError):
             mapping.madvise(_MADV_HUGEPAGE)
     return memoryview(mapping)
@@ -144,11 +141,11 @@ class Tables:
         self.state = memoryview(bytearray(8 * (len(POINTERS) + len(_Scalar.names)))).cast("Q")
         self.word, self.alignment, self.capacity = word, alignment, capacity
         self.shape_count = 1 + MOST_POOLS
-        self.blocks = reserve(16 * capacity, dense=True)
+        self.blocks = reserve(16 * capacity, True, 8 * capacity)  # a chunk is twice the size of a slot
         self.starts = self.blocks.cast("Q")[0::2]
         self.words = self.blocks.cast("I")[2::4]
         self.labels = self.blocks.cast("I")[3::4]
-        self.queue = reserve(4 * capacity, dense=True).cast("I")
+        self.queue = reserve(4 * capacity, True, 2 * capacity).cast("I")
         self.shapes = reserve(24 * MOST_SHAPES).cast("Q")
         self.cells = reserve(4 * len(Scan._fields) * MOST_CELLS).cast("I")
         self.spans: List[Span] = []

@@ -26,6 +26,7 @@ def show(heap: Heap, report: Report, warn_from_bytes: int = 0) -> None:
     report.summary.update(leaked_blocks=None, leaked_bytes=None)
     heap.report_problems(report)
     leaks = heap.leaks()
+    heap.report_unproven(report, warn_from_bytes)
     blocks, size = sum(leak.blocks for leak in leaks), sum(leak.bytes for leak in leaks)
     report.summary.update(leaked_blocks=blocks, leaked_bytes=size)
     in_use = units.amount(totals.used_bytes, totals.used_blocks)
@@ -34,7 +35,7 @@ def show(heap: Heap, report: Report, warn_from_bytes: int = 0) -> None:
         report.say(
             f"Lost: {units.amount(size, blocks)}, {part:.1%} of the {units.size(totals.used_bytes)} in use."
         )
-    elif report.status != "clean":
+    elif report.status != "clean" or heap.has_unproven:
         report.say(f"No lost block among the {in_use} that could be read.")
     else:
         report.say(f"No leaks: all {in_use} are reachable.", "clean")

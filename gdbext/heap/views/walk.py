@@ -69,6 +69,7 @@ def _knowing_type(heap: Heap, record: Record, expression: str) -> Heap:
 def _show_orphans(heap: Heap, report: Report, retention: Retention, expression: str) -> None:
     report.summary.update(orphans=None, orphan_bytes=None)
     heap.require_roots()
+    heap.report_unproven(report)
     kin = retention.kin()
     report.summary.update(orphans=sum(k.orphans for k in kin), orphan_bytes=sum(k.orphan_bytes for k in kin))
     rows = report.table("types", _TYPE_COLUMNS, first_rows=10)

@@ -4,15 +4,16 @@ import itertools
 import re
 from typing import Callable, Iterator, Optional
 
-from gdbext import units
+from gdbext import ranges, units
 from gdbext.errors import UsageError
-from gdbext.heap import contents, layouts, ranges, routes
+from gdbext.heap import contents, layouts, routes
 from gdbext.heap.analysis import Description, Heap
 from gdbext.heap.blocks import Block
 from gdbext.heap.roots import OTHER_MEMORY
 from gdbext.heap.views.shared import hedged
 from gdbext.report import WARNING, Column, Report, Row
 from gdbext.target.records import Record
+from gdbext.target.target import unread_registers
 
 _MOST_HOLDERS = 10_000
 
@@ -64,6 +65,9 @@ def _show_description(heap: Heap, report: Report, block: Block, found: Descripti
     report.summary.update(name=found.name, evidence=found.evidence, guess=found.guess, contents=preview)
     report.say(f"  name      {hedged(found.name, found.guess)} ({found.evidence})")
     report.say(f"  contents  {preview}")
+    if found.leaked and heap.target.unread_threads:
+        report.gap(*unread_registers(heap.target, "this block, to which nothing else leads, may be in use"))
+        return
     if found.leaked:
         with report.attempt():
             heap.require_roots()

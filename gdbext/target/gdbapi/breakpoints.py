@@ -10,11 +10,11 @@ from typing import Dict, Iterator, List, Optional
 import gdb
 
 from gdbext.errors import Incomplete, UsageError
-from gdbext.target import control, leftovers, procfs
+from gdbext.target import control, keeper, leftovers, procfs
 from gdbext.target.control import Breakpoints, Handler, Stop
 from gdbext.target.elf import open_if_elf
 from gdbext.target.endings import Endings
-from gdbext.target.gdbapi import departure, settings
+from gdbext.target.gdbapi import attaching, departure, settings
 from gdbext.target.gdbapi.hits import GdbHit, RunningMemory, ThreadGone
 from gdbext.target.gdbapi.paths import file_of
 from gdbext.target.keeper import Keeper
@@ -84,8 +84,7 @@ class GdbBreakpoints(Breakpoints):
             int(address, 16) for address in _INTERNAL_BREAKPOINT.findall(_execute("maint info breakpoints"))
         ]
         _refuse_misplaced(stopped, own)
-        # The keeper tells by any one of these whether the daemon is still there.
-        for address in (next(iter(stopped.modules)).start, *own):
+        for address in own:
             self._tell_keeper(address)
 
     def write(self, address: int, data: bytes) -> None:
@@ -217,6 +216,7 @@ class GdbBreakpoints(Breakpoints):
             # A handler fails when the daemon goes from under it.
             self._waiting, self._failure = [], None
             return departure.how_it_left()
+        attaching.mend_calls(0)  # at so many stops, a wait that got its time again would never time out
         self._is_between_traps = bool(self._signal)
         if self._signal:
             return self._sort_signal()
@@ -247,9 +247,11 @@ class GdbBreakpoints(Breakpoints):
     def _stay_stopped(self) -> None:
         """Someone stopped the daemon. Under gdb that would not last, so we hold it until their SIGCONT."""
         pid = self.target.pid
+        self._keeper.hold(pid, stays_stopped=True)
         while not self._endings.received():
             status = procfs.status(pid)
-            if status["State"][0] != "t" or int(status["ShdPnd"], 16) >> signal.SIGCONT - 1 & 1:
+            if status["State"][0] != "t" or procfs.is_pending(status, signal.SIGCONT):
+                self._keeper.hold(pid, stays_stopped=False)
                 return
             time.sleep(0.05)
         self._is_to_stay_stopped = True
@@ -295,17 +297,15 @@ def placed(stopped: Target, endings: Endings, is_our_gdb: bool) -> Iterator[Brea
         except OSError as error:
             raise procfs.cannot_open(stopped.pid, error) from None
         stack.callback(os.close, memory)
-        keeper = Keeper(stopped.pid, memory)
-        stack.callback(keeper.close)
-        if is_our_gdb:
-            keeper.end_gdb_if_it_hangs()
-        stack.enter_context(endings.held(keeper.wake))
+        keeping = stack.enter_context(keeper.keeping(stopped.pid))
+        keeping.guard_code(memory, ends_hangs=is_our_gdb)
+        stack.enter_context(endings.held(keeping.wake))
         stack.enter_context(settings.for_running())
         stack.enter_context(settings.signals_passed(but=_EXAMINED))
         stack.enter_context(_caught("signal SIGSTOP SIGINT"))
         stack.enter_context(_caught("exec"))  # gdb would carry our addresses over into the new program
         stack.enter_context(_caught("fork", f"${_ForkHook.NAME}()"))
-        breakpoints = GdbBreakpoints(stopped, memory, keeper, endings)
+        breakpoints = GdbBreakpoints(stopped, memory, keeping, endings)
         gdb.events.stop.connect(breakpoints.on_stop)
         stack.callback(gdb.events.stop.disconnect, breakpoints.on_stop)
         stack.callback(breakpoints.finish)

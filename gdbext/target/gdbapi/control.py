@@ -9,13 +9,14 @@ from typing import Iterator, Optional, Sequence
 
 import gdb
 
-from gdbext import console
+from gdbext import console, oom_score
 from gdbext.errors import UsageError
-from gdbext.target import control, endings, scratch, spawning
+from gdbext.target import aftermath, control, endings, procfs, scratch, spawning
 from gdbext.target.control import Breakpoints, Control, Stop
-from gdbext.target.gdbapi import breakpoints, departure, settings
+from gdbext.target.gdbapi import attaching, breakpoints, settings
 from gdbext.target.gdbapi.session import SESSION
 from gdbext.target.snapshot import taking
+from gdbext.target.snapshot.pause import Terms
 from gdbext.target.spawning import Heritage
 from gdbext.target.target import Target
 
@@ -29,13 +30,15 @@ class GdbControl(Control):
     _is_our_gdb = False
 
     def __init__(self, heritage: Optional[Heritage] = None) -> None:
-        self._heritage = heritage or Heritage(os.environb, 0, 2)
+        self._heritage = heritage or Heritage(os.environb, 0, 2, oom_score.original)
         self._endings = endings.Endings()
+        self.run = None
 
     def hold(self) -> Target:
         target = SESSION.target()
         if target.core:
             raise UsageError("this needs a running daemon, and gdb has a core open", "Use `attach PID`.")
+        self.run = self.run or aftermath.of_process(target.pid)
         crash = _FATAL_STOP.search(gdb.execute("info program", to_string=True) or "")
         if crash:
             raise UsageError(
@@ -58,7 +61,7 @@ class GdbControl(Control):
             raise UsageError("gdb already has a process or core open", "Use `detach` first.")
         spawned = spawning.spawn_stopped(command, self._heritage)
         try:
-            self._attach(spawned.pid)
+            attaching.attach(spawned.pid, is_ours=True)
             os.kill(spawned.pid, signal.SIGCONT)  # or it would stop again when gdb leaves
             self._run_to_main()
             yield self.hold()
@@ -73,17 +76,6 @@ class GdbControl(Control):
             raise
         output = f"; its output goes to {spawned.log}" if spawned.log else ""
         console.tell(f"started {command[0]} as process {spawned.pid}{output}")
-
-    def _attach(self, pid: int) -> None:
-        try:
-            with settings.for_running():
-                gdb.execute(f"attach {pid}", to_string=True)
-        except gdb.error as error:
-            said = str(error).strip().splitlines()[-1].rstrip(".")
-            raise UsageError(
-                f"gdb could not attach to process {pid}: {said}",
-                f"`gdbext doctor -p {pid}` says what to change.",
-            ) from None
 
     def _run_to_main(self) -> None:
         """Its libraries are loaded by then."""
@@ -129,25 +121,30 @@ class LaunchedControl(GdbControl):
         super().__init__(heritage)
         self.has_prompt = has_terminal
         self._pid = pid
+        self.run = aftermath.of_process(pid) if pid else None
 
     def hold(self) -> Target:
         if self._pid and not SESSION.is_open():
-            self._attach(self._pid)
+            if procfs.is_stopped(self._pid):  # under gdb it would run
+                advice = f"`kill -CONT {self._pid}` lets it go on. The commands that only read work as it is."
+                raise UsageError(f"process {self._pid} is stopped, and is left so", advice)
+            attaching.attach(self._pid)
         return super().hold()
 
     @contextlib.contextmanager
     def look(self, max_pause: float) -> Iterator[Target]:
         assert self._pid
-        detach()
+        attaching.detach()
         with endings.interruptible():
-            file, taken = taking.temporary(self._pid, max_pause)
+            file, taken = taking.temporary(self._pid, Terms(max_pause, attaching.stops_all))
+            aftermath.note_cut_short(taken.note.cut_short)
             if taken.method == "stream":
                 console.tell(taking.STREAMED)
             with file, _opened(scratch.path_of(file)) as target:
                 yield target
 
     def let_run(self, seconds: float) -> Stop:
-        detach()
+        attaching.detach()
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             ending = self._endings.received()
@@ -176,12 +173,6 @@ def _opened(core: str) -> Iterator[Target]:
         SESSION.forget_data()
 
 
-def detach() -> None:
-    if SESSION.is_open() and not departure.is_unnoticed():
-        with contextlib.suppress(gdb.error):
-            gdb.execute("detach", to_string=True)
-
-
 def open_prompt(*descriptors: int) -> None:
     """Give the launcher's gdb, which has so far read nothing and written to a log, the user's terminal."""
     for standard, descriptor in enumerate(descriptors):
@@ -189,4 +180,5 @@ def open_prompt(*descriptors: int) -> None:
     for setting in ("interactive-mode on", "editing off", "editing on", "print frame-arguments scalars"):
         with contextlib.suppress(gdb.error):
             gdb.execute(f"set {setting}", to_string=True)
+    console.ERR.wait_again()
     endings.unblock()

@@ -6,9 +6,11 @@ from typing import Dict, Iterator, List, Optional, Tuple
 
 import gdb
 
+from gdbext import console
 from gdbext.errors import UsageError
+from gdbext.target import procfs
 from gdbext.target.debugger import Debugger, Frame, RegisterVariable, Thread, Value
-from gdbext.target.gdbapi import code
+from gdbext.target.gdbapi import attaching, code
 from gdbext.target.gdbapi.declarations import GdbDeclarations
 from gdbext.target.gdbapi.paths import exactly
 from gdbext.target.gdbapi.settings import read_only
@@ -87,12 +89,15 @@ class GdbDebugger(Debugger):
     def released(self) -> Iterator[None]:
         # `continue` would need a signal to end it, and slurmctld takes gdb's SIGINT as an order to shut down.
         pid = gdb.selected_inferior().pid
-        gdb.execute("detach", to_string=True)
+        attaching.detach()
         try:
             yield
         finally:
-            with contextlib.suppress(gdb.error):  # it may have ended meanwhile
-                gdb.execute(f"attach {pid}", to_string=True)
+            try:
+                attaching.attach(pid)
+            except UsageError as error:
+                if procfs.has_memory(pid):
+                    console.tell(f"gdb stays detached: {error}")
 
 
 def _lookup(name: str) -> Optional[gdb.Symbol]:

@@ -7,9 +7,12 @@ import mmap
 import os
 import threading
 import time
-from typing import Callable, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
-from gdbext.target import scratch, syscalls
+from gdbext import ranges
+from gdbext.ranges import Range
+from gdbext.target import budget, syscalls
+from gdbext.target.scratch import Writer
 from gdbext.target.snapshot.pages import PAGE
 from gdbext.target.syscalls import Span
 
@@ -17,6 +20,7 @@ Piece = Tuple[int, int, int]  # an address, a length, and its offset in the core
 
 _HUGE_PAGE = 1 << 21
 _BATCH_BYTES = 1 << 22
+_STREAMED_BYTES, _COMPARED_BYTES = 1 << 19, 1 << 17
 _MOST_WORKERS = 4  # more do not help, as memory bandwidth runs out
 _PROBES = 4
 
@@ -29,17 +33,18 @@ class Batch(NamedTuple):
     pieces: List[Piece]
 
 
-def batches(pieces: Sequence[Piece]) -> Iterator[Batch]:
+def batches(pieces: Sequence[Piece], limit: int = _BATCH_BYTES, grain: int = _BATCH_BYTES) -> Iterator[Batch]:
+    """Pieces are cut where their offset is a multiple of `grain`, whatever comes before them."""
     position, size = 0, 0
     batch: List[Piece] = []
     for address, length, offset in pieces:
         while length:
-            part = min(length, _BATCH_BYTES - size)
-            batch.append((address, part, offset))
-            address, length, offset, size = address + part, length - part, offset + part, size + part
-            if size == _BATCH_BYTES or len(batch) == syscalls.MOST_SPANS:
+            part = min(length, grain - offset % grain)
+            if size + part > limit or len(batch) == syscalls.MOST_SPANS:
                 yield Batch(position, size, batch)
                 position, size, batch = position + size, 0, []
+            batch.append((address, part, offset))
+            address, length, offset, size = address + part, length - part, offset + part, size + part
     if batch:
         yield Batch(position, size, batch)
 
@@ -73,9 +78,10 @@ class _Buffer:
                 done, first = done - spans[first][1], first + 1
             spans[first] = (spans[first][0] + done, spans[first][1] - done)
 
-    def write(self, position: int, file: int, batch: Batch) -> None:
+    def parts(self, position: int, batch: Batch) -> Iterator[Tuple[memoryview, int]]:
+        """What was read of each piece, and its offset in the file."""
         for _, length, offset in batch.pieces:
-            scratch.write_sparse(file, self.view[position : position + length], offset)
+            yield self.view[position : position + length], offset
             position += length
 
 
@@ -83,59 +89,72 @@ class Copier(abc.ABC):
     name: str
     _buffer: _Buffer
 
-    def __init__(self, file: int) -> None:
-        self._file = file
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+
+    @abc.abstractmethod
+    def prepare(self, pid: int, pieces: Sequence[Piece]) -> None:
+        """What shortens the pause, while the process still runs."""
 
     @abc.abstractmethod
     def copy(self, pid: int, pieces: Sequence[Piece]) -> None:
-        """The part that needs the process stopped."""
+        """The part that needs the process stopped. If called again, only the last counts."""
 
     @abc.abstractmethod
     def finish(self) -> None:
         """The part that does not."""
 
     @abc.abstractmethod
+    def _batches(self, pieces: Sequence[Piece]) -> Iterator[Batch]: ...
+
+    @abc.abstractmethod
     def _rehearse(self, pid: int, batch: Batch) -> float:
         """Copy a batch of the running process, to no effect. Returns how many could be copied at once."""
 
-    def swap_in(self, pid: int, pieces: Sequence[Piece]) -> None:
-        """Reading a page that is in swap waits for the disk, so that is done while the process still runs."""
-        for batch in batches(pieces):
-            self._buffer.fill(0, pid, batch)
-
     def least_seconds(self, pid: int, pieces: Sequence[Piece]) -> float:
         """How long `copy` would take if all went as fast as the best of a few trials."""
-        everything = list(batches(pieces))
-        rates = []
-        for batch in everything[:: max(1, len(everything) // _PROBES)]:
-            started = time.perf_counter()
-            at_once = self._rehearse(pid, batch)
-            rates.append(at_once * batch.size / (time.perf_counter() - started))
-        return sum(batch.size for batch in everything) / max(rates, default=1)
+        size, rates, next_trial = sum(length for _, length, _ in pieces), [], 0
+        for batch in self._batches(pieces):
+            if batch.position >= next_trial:
+                started, next_trial = time.perf_counter(), next_trial + size // _PROBES
+                at_once = self._rehearse(pid, batch)
+                rates.append(at_once * batch.size / (time.perf_counter() - started))
+        return size / max(rates, default=1)
 
 
 class ThroughRam(Copier):
     name = "ram"
 
-    def __init__(self, file: int, expected_bytes: int) -> None:
-        super().__init__(file)
+    def __init__(self, writer: Writer, expected_bytes: int, swaps_in: bool) -> None:
+        super().__init__(writer)
         self._buffer = _Buffer(expected_bytes + expected_bytes // 4 + 8 * _BATCH_BYTES)
         self._buffer.touch(expected_bytes + _HUGE_PAGE)
-        self._batches: List[Batch] = []
+        self._swaps_in = swaps_in
+        self._copied: List[Batch] = []
         self._workers = min(
             _MOST_WORKERS, len(os.sched_getaffinity(0)), 1 + expected_bytes // (4 * _BATCH_BYTES)
         )
+
+    def _batches(self, pieces: Sequence[Piece]) -> Iterator[Batch]:
+        return batches(pieces)
 
     def _rehearse(self, pid: int, batch: Batch) -> float:
         self._buffer.fill(0, pid, batch)
         return self._workers
 
+    def prepare(self, pid: int, pieces: Sequence[Piece]) -> None:
+        """Reading a page that is in swap waits for the disk."""
+        for batch in self._batches(pieces) if self._swaps_in else ():
+            self._buffer.fill(0, pid, batch)
+
     def copy(self, pid: int, pieces: Sequence[Piece]) -> None:
-        self._batches = list(batches(pieces))
-        size = sum(batch.size for batch in self._batches)
+        self._copied = list(self._batches(pieces))
+        size = sum(batch.size for batch in self._copied)
         if size > self._buffer.size:  # it grew by much since we looked
+            if not budget.fits(size):
+                raise MemoryError
             self._buffer = _Buffer(size)
-        waiting = iter(self._batches)
+        waiting = iter(self._copied)
 
         def work() -> None:
             for batch in waiting:
@@ -144,32 +163,57 @@ class ThroughRam(Copier):
         _in_parallel(work, self._workers)
 
     def finish(self) -> None:
-        for batch in self._batches:
-            self._buffer.write(batch.position, self._file, batch)
+        for batch in self._copied:
+            for data, offset in self._buffer.parts(batch.position, batch):
+                self._writer.write_sparse(data, offset)
             # The file may be in RAM too, and there must be room for one copy only.
             syscalls.advise(self._buffer.address + batch.position, batch.size, syscalls.MADV_DONTNEED)
 
 
 class Streamed(Copier):
+    """Writes everything while the process runs, and in the pause only what has changed: a disk may be slow."""
+
     name = "stream"
 
-    def __init__(self, file: int) -> None:
-        super().__init__(file)
-        self._buffer = _Buffer(_BATCH_BYTES)
+    def __init__(self, writer: Writer) -> None:
+        super().__init__(writer)
+        self._buffer = _Buffer(_STREAMED_BYTES)
+        self._digests: Dict[int, Tuple[int, int]] = {}  # by offset, the length and hash of what the file has
+        self._written: List[Range] = []
+        self._wanted: List[Range] = []
+
+    def _batches(self, pieces: Sequence[Piece]) -> Iterator[Batch]:
+        return batches(pieces, _STREAMED_BYTES, _COMPARED_BYTES)
+
+    def _read(self, pid: int, batch: Batch) -> Iterator[Tuple[memoryview, int, Tuple[int, int]]]:
+        self._buffer.fill(0, pid, batch)
+        for data, offset in self._buffer.parts(0, batch):
+            yield data, offset, (len(data), hash(data.tobytes()))
 
     def _rehearse(self, pid: int, batch: Batch) -> float:
-        self._buffer.fill(0, pid, batch)
-        scratch.write_sparse(self._file, self._buffer.view[: batch.size], 0)
-        os.ftruncate(self._file, 0)
+        list(self._read(pid, batch))
         return 1
 
+    def prepare(self, pid: int, pieces: Sequence[Piece]) -> None:
+        self._pass(pid, pieces, self._writer.write_sparse)
+        self._writer.flush()
+
     def copy(self, pid: int, pieces: Sequence[Piece]) -> None:
-        for batch in batches(pieces):
-            self._buffer.fill(0, pid, batch)
-            self._buffer.write(0, self._file, batch)
+        self._pass(pid, pieces, self._writer.write)
+
+    def _pass(self, pid: int, pieces: Sequence[Piece], write: Callable[[memoryview, int], None]) -> None:
+        earlier, self._digests = self._digests, {}
+        self._wanted = ranges.merged((offset, offset + length) for _, length, offset in pieces)
+        self._written += self._wanted
+        for batch in self._batches(pieces):
+            for data, offset, digest in self._read(pid, batch):
+                if earlier.pop(offset, None) != digest:
+                    write(data, offset)
+                self._digests[offset] = digest
 
     def finish(self) -> None:
-        pass
+        for start, end in ranges.without(ranges.merged(self._written), self._wanted):
+            self._writer.erase(start, end)
 
 
 def _in_parallel(work: Callable[[], None], workers: int) -> None:

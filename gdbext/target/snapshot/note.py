@@ -5,6 +5,7 @@ from typing import BinaryIO, List, NamedTuple, Optional
 
 from gdbext.errors import UsageError
 from gdbext.plain import from_plain, to_plain
+from gdbext.target.calls import CutShort
 from gdbext.target.corefile import CoreFile
 from gdbext.target.facts import ProcessFacts
 
@@ -30,6 +31,12 @@ class SnapshotNote(NamedTuple):
     process: ProcessFacts
     stuck_threads: List[int]  # in the kernel, so that only their pc, sp and system call are known
     files: List[CarriedFile]
+    threads_left_asleep: List[int] = []  # so as not to disturb their calls; as little is known of them
+    cut_short: List[CutShort] = []
+
+    @property
+    def unread_threads(self) -> List[int]:
+        return [*self.stuck_threads, *self.threads_left_asleep]
 
 
 def encode(note: SnapshotNote) -> bytes:
@@ -59,7 +66,7 @@ def extract(core: CoreFile, carried: CarriedFile) -> Optional[BinaryIO]:
         return None
     file = scratch.unnamed_file(carried.size_bytes, carried.size_bytes)
     try:
-        scratch.write_all(file.fileno(), memoryview(core.elf.data)[start:end], 0)
+        scratch.Writer(file.fileno()).write(memoryview(core.elf.data)[start:end], 0)
     except OSError as error:
         raise UsageError(f"cannot extract {carried.path} from the snapshot: {error.strerror}") from None
     return file

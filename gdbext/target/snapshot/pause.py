@@ -1,4 +1,4 @@
-"""Stopping every thread of a process, so that nothing that happens to us can leave it stopped.
+"""Pausing a process, so that nothing that happens to us can leave it stopped.
 
 The tracer is a thread of a disposable process, and resumes the daemon in one way only: by ending. The kernel
 then detaches every thread and delivers the signals they were about to take, just as when we are killed.
@@ -10,24 +10,21 @@ import gc
 import os
 import pickle
 import signal
-import struct
 import threading
 import time
 import traceback
-import warnings
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Set, Tuple, TypeVar, cast
+from typing import Any, Callable, List, NamedTuple, Optional, Tuple, TypeVar, cast
 
 from gdbext import units
 from gdbext.errors import GdbextError, UsageError
-from gdbext.target import procfs, syscalls
-from gdbext.target.arch import Arch
-from gdbext.target.corefile import NT_PRSTATUS
+from gdbext.target import calls, forks, procfs, syscalls
+from gdbext.target.snapshot.stopping import AlreadySeized, HeldThread, Stopper
 
 T = TypeVar("T")
 
-_STUCK_AFTER = 0.05  # seconds that a thread in uninterruptible sleep gets to come out of it
 _TURN_WAIT = 10.0  # seconds to wait for another gdbext's pause to end
 _ATTEMPTS = 20
+_RETRIES = 4  # when a thread in a transfer wakes during the copy
 _TRACER_NAME = "gdbext-pause"
 _PAUSING, _RESUMED = b"P", b"R"
 
@@ -40,38 +37,64 @@ class AlreadyTraced(UsageError):
     pass
 
 
-class StoppedThread(NamedTuple):
-    tid: int
-    inner_tid: int  # as the process knows it
-    registers: bytes  # as in NT_PRSTATUS
-    stuck: bool  # in the kernel: it cannot run, but only its pc, sp and system call are known
+class Terms(NamedTuple):
+    """What a command may do to the daemon."""
+
+    max_pause: float
+    stops_all: bool = False  # even a thread whose transfer that cuts short
 
 
 class Tracer:
     """Handed to the work that `in_tracer` runs."""
 
-    def __init__(self, pid: int, max_pause: float, pipe: int) -> None:
+    def __init__(self, pid: int, terms: Terms, pipe: int) -> None:
         self.pid = pid
-        self.max_pause = max_pause
+        self._max_pause = terms.max_pause
         self._pipe = pipe
-        self._arch = procfs.arch(procfs.live_thread(pid))
         self._is_contained = procfs.inner_id(procfs.status(pid)) != pid
         self._timer = syscalls.KillTimer()
+        self._stopper = Stopper(pid, procfs.arch(procfs.live_thread(pid)), terms.stops_all)
+        self.cut_short = self._stopper.cut_short
 
-    def pause(self, work: Callable[[List[StoppedThread]], T]) -> Tuple[T, float]:
-        """What `work` returns while every thread is stopped, and the seconds that they were."""
+    def pause(self, work: Callable[[List[HeldThread]], T]) -> Tuple[T, float]:
+        """What `work` returns while no thread runs code of its own, and the seconds of all the pauses for it."""
+        paused, tries = 0.0, 0
+        while True:
+            (result, woken), seconds = self._in_turn(
+                lambda threads: (work(threads), self._stopper.woken()), self._max_pause - paused
+            )
+            paused += seconds
+            if not woken:
+                return result, paused
+            transfer = next(filter(None, woken.values()), None)
+            if transfer:
+                tries += 1
+                if tries > _RETRIES or paused + 2 * seconds > self._max_pause:
+                    raise calls.declined(self.pid, transfer)
+                give_up = time.monotonic() + calls.TRANSFER_WAIT / _RETRIES
+                while self._stopper.is_still_in(transfer) and time.monotonic() < give_up:
+                    time.sleep(0.01)
+
+    def glance(self, work: Callable[[List[HeldThread]], T]) -> Tuple[T, float]:
+        """As `pause`, for work that a thread left asleep may wake during."""
+        return self._in_turn(work, self._max_pause)
+
+    def _in_turn(self, work: Callable[[List[HeldThread]], T], limit: float) -> Tuple[T, float]:
+        contested = self.pid
         for _ in range(_ATTEMPTS):
-            wait_until_untraced(self.pid)
-            with contextlib.suppress(PermissionError):  # another tracer was quicker, or we are never allowed
-                return self._pause_once(work)
+            wait_until_untraced(contested)
+            try:
+                return self._pause_once(work, limit)
+            except AlreadySeized as refusal:  # another tracer was quicker, or we are never allowed
+                contested = self.pid if procfs.has_ended(refusal.args[0]) else refusal.args[0]
         raise procfs.cannot_open(self.pid, PermissionError())
 
-    def _with_inner_ids(self, threads: List[StoppedThread]) -> List[StoppedThread]:
+    def _with_inner_ids(self, threads: List[HeldThread]) -> List[HeldThread]:
         if not self._is_contained:
             return threads
         return [thread._replace(inner_tid=procfs.inner_id(procfs.status(thread.tid))) for thread in threads]
 
-    def _pause_once(self, work: Callable[[List[StoppedThread]], T]) -> Tuple[T, float]:
+    def _pause_once(self, work: Callable[[List[HeldThread]], T], limit: float) -> Tuple[T, float]:
         results: List[T] = []
         failures: List[BaseException] = []
         tracers: List[str] = []
@@ -79,39 +102,35 @@ class Tracer:
         def trace() -> None:
             try:
                 tracers.append(os.readlink("/proc/thread-self"))
-                results.append(work(self._with_inner_ids(_stop_threads(self.pid, self._arch))))
+                results.append(work(self._with_inner_ids(self._stopper.stop())))
             except BaseException as failure:
                 failures.append(failure)
 
         thread = threading.Thread(target=trace)
         os.write(self._pipe, _PAUSING)
-        started = time.monotonic()
-        self._timer.set(max(self.max_pause, 1e-6))
+        self._timer.set(max(limit, 1e-6))
         thread.start()
         thread.join()
         # join() returns a moment before the kernel sees the thread end.
         while any(os.path.exists(f"/proc/{tracer}") for tracer in tracers):
             time.sleep(0.0001)
         self._timer.set(0)
-        seconds = time.monotonic() - started
+        ended = time.monotonic()
         os.write(self._pipe, _RESUMED)
         if failures:
             raise failures[0]
-        return results[0], seconds
+        return results[0], ended - (self._stopper.paused_at or ended)
 
 
-def in_tracer(pid: int, max_pause: float, work: Callable[[Tracer], T]) -> T:
+def in_tracer(pid: int, terms: Terms, work: Callable[[Tracer], T]) -> T:
     """Run `work` in a process of its own, which dies with this one and when a pause overruns."""
     reading, writing = os.pipe()
     parent = os.getpid()
-    with warnings.catch_warnings():
-        # Python warns of gdb's threads, which the child never needs.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child = os.fork()
+    child = forks.fork()
     if not child:
         try:
             os.close(reading)
-            _serve(parent, writing, lambda: work(Tracer(pid, max_pause, writing)))
+            _serve(parent, writing, lambda: work(Tracer(pid, terms, writing)))
         finally:
             os._exit(0)
     try:
@@ -122,7 +141,7 @@ def in_tracer(pid: int, max_pause: float, work: Callable[[Tracer], T]) -> T:
         with contextlib.suppress(ProcessLookupError, ChildProcessError):
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
-    return cast(T, _outcome(answer, pid, max_pause))
+    return cast(T, _outcome(answer, pid, terms.max_pause))
 
 
 def _serve(parent: int, pipe: int, work: Callable[[], object]) -> None:
@@ -134,8 +153,6 @@ def _serve(parent: int, pipe: int, work: Callable[[], object]) -> None:
     syscalls.set_name(_TRACER_NAME)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # gdb's handler would tell the parent of every stop
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")  # if memory runs out, the kernel is to kill us and not the daemon
     outcome: Tuple[object, Optional[Exception]]
     try:
         outcome = work(), None
@@ -186,52 +203,3 @@ def wait_until_untraced(pid: int) -> None:
                 "Detach that debugger first, or `source` gdbext inside it.",
             )
         time.sleep(0.01)
-
-
-def _stop_threads(pid: int, arch: Arch) -> List[StoppedThread]:
-    stopped: Dict[int, StoppedThread] = {}
-    seized: Set[int] = set()
-    patience = time.monotonic() + _STUCK_AFTER
-    while True:
-        # A thread may start another until it is stopped, so the last listing must come after the last stop.
-        listed = procfs.thread_ids(pid)
-        awaited = [tid for tid in listed if tid not in stopped and not procfs.has_ended(tid)]
-        if not awaited and len(listed) == procfs.stat(pid).threads:
-            break
-        for tid in awaited:
-            if tid not in seized and _seize(tid):
-                seized.add(tid)
-        for tid in seized.intersection(awaited):
-            registers = syscalls.register_set(tid, NT_PRSTATUS)
-            stuck = registers is None and time.monotonic() > patience
-            registers = _registers_in_kernel(tid, arch) if stuck else registers
-            if registers:
-                stopped[tid] = StoppedThread(tid, tid, registers, stuck)
-        if not stopped.keys() >= set(awaited):
-            time.sleep(0.0001)
-    if not stopped:
-        raise procfs.exited(pid)
-    return [stopped[tid] for tid in sorted(stopped, key=lambda tid: (tid != pid, tid))]
-
-
-def _seize(tid: int) -> bool:
-    try:
-        syscalls.seize(tid)
-    except OSError as error:
-        if isinstance(error, ProcessLookupError) or procfs.has_ended(tid):
-            return False
-        raise
-    return True
-
-
-def _registers_in_kernel(tid: int, arch: Arch) -> Optional[bytes]:
-    """Of a thread that waits on a dead file server, say. It will stop before it runs any code of its own."""
-    try:
-        if procfs.stat(tid, tid).state != "D":
-            return None
-        *call, sp, pc = (int(word, 0) for word in procfs.read(tid, "syscall").split())
-    except (UsageError, ValueError):  # it is running after all
-        return None
-    known = {**dict(zip(arch.system_call, call)), arch.sp: sp, arch.pc: pc}
-    values = (known.get(name, 0) % (1 << 8 * arch.word) for name in arch.registers)
-    return struct.pack(f"<{len(arch.registers)}{arch.word_format}", *values)

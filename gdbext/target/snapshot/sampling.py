@@ -4,10 +4,12 @@ import contextlib
 from typing import Dict, List, NamedTuple, Sequence, Tuple
 
 from gdbext.errors import Incomplete, Unreadable, UsageError
-from gdbext.target import facts, procfs
+from gdbext.target import aftermath, facts, forks, procfs
+from gdbext.target.calls import CutShort
 from gdbext.target.facts import ProcessFacts
 from gdbext.target.memory import Memory, Region
-from gdbext.target.snapshot.pause import StoppedThread, Tracer, in_tracer
+from gdbext.target.snapshot.pause import Terms, Tracer, in_tracer
+from gdbext.target.snapshot.stopping import HeldThread
 from gdbext.target.syscalls import Span
 
 _MAX_PAUSE = 1.0
@@ -52,20 +54,25 @@ def current_facts(earlier: ProcessFacts) -> ProcessFacts:
 
 def sample(earlier: ProcessFacts, spans: Sequence[Span] = ()) -> Sample:
     before = current_facts(earlier)
-
-    def look(tracer: Tracer) -> Sample:
-        (registers, memory), seconds = tracer.pause(lambda threads: _copy(threads, spans))
-        return Sample(before, registers, memory, seconds)
-
     try:
-        return in_tracer(earlier.pid, _MAX_PAUSE, look)
+        taken, cut_short = forks.call(_take, before, spans)
     except UsageError as error:
         raise NotSampled(
             f"no further sample could be taken: {error.message}", "Run the command again."
         ) from None
+    aftermath.note_cut_short(cut_short)
+    return taken
 
 
-def _copy(threads: List[StoppedThread], spans: Sequence[Span]) -> Tuple[Dict[int, Dict[str, int]], Memory]:
+def _take(before: ProcessFacts, spans: Sequence[Span]) -> Tuple[Sample, List[CutShort]]:
+    def look(tracer: Tracer) -> Tuple[Sample, List[CutShort]]:
+        (registers, memory), seconds = tracer.glance(lambda threads: _copy(threads, spans))
+        return Sample(before, registers, memory, seconds), tracer.cut_short
+
+    return in_tracer(before.pid, Terms(_MAX_PAUSE), look)
+
+
+def _copy(threads: List[HeldThread], spans: Sequence[Span]) -> Tuple[Dict[int, Dict[str, int]], Memory]:
     memory = procfs.ProcessMemory(threads[0].tid)
     arch = memory.arch
     registers = {thread.inner_tid: arch.unpack_registers(thread.registers) for thread in threads}

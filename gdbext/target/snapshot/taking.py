@@ -3,28 +3,32 @@
 import errno
 import os
 import time
-from typing import BinaryIO, Dict, List, NamedTuple, Set, Tuple
+from typing import BinaryIO, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from gdbext import __version__, units
 from gdbext.errors import UsageError
-from gdbext.target import facts, open_files, procfs, scratch
+from gdbext.target import budget, facts, open_files, procfs, scratch
+from gdbext.target.calls import CutShort
 from gdbext.target.corefile import NT_AUXV
-from gdbext.target.elf import Note
+from gdbext.target.elf import Note, Segment
 from gdbext.target.facts import ProcessFacts
 from gdbext.target.snapshot import carrying, copying, note, pages, writer
 from gdbext.target.snapshot.note import SnapshotNote
-from gdbext.target.snapshot.pause import PauseTooLong, StoppedThread, Tracer, in_tracer
+from gdbext.target.snapshot.pause import PauseTooLong, Terms, Tracer, in_tracer
+from gdbext.target.snapshot.stopping import HeldThread
 
 STREAMED = (
     "too little memory is free for a copy in RAM, so the daemon was streamed to disk, in a longer pause"
 )
 _MOST_OFFSETS = 256  # of open files, read again during the pause so that they agree with the memory
+_LEAST_MEMORY = 5_000_000
+_LIKELY_NOTE_BYTES = 1 << 22
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Settings(NamedTuple):
     name: str  # of the file, for messages
-    max_pause: float
+    terms: Terms
     stream: bool = False
     temporary: bool = False
 
@@ -41,7 +45,7 @@ class _Moment(NamedTuple):
     """All that is gathered during the pause, but for the memory."""
 
     at: float
-    threads: List[Tuple[StoppedThread, List[Note]]]
+    threads: List[Tuple[HeldThread, List[Note]]]
     planned: List[pages.Planned]
     layout: writer.Layout
     offsets: Dict[int, int]
@@ -61,26 +65,37 @@ def take(pid: int, file: BinaryIO, settings: Settings) -> Taken:
             advice = "Free some space, or choose another disk." if error.errno in _NO_ROOM else ""
             raise UsageError(f"cannot write {settings.name}: {error.strerror}", advice) from None
 
+    budget.require(_LEAST_MEMORY, "even to stream a snapshot", "Free some, or raise that limit.")
     try:
-        return in_tracer(pid, settings.max_pause, work)
+        return in_tracer(pid, settings.terms, work)
     except MemoryError:
         raise UsageError(
-            f"there is too little memory to copy process {pid}", "Free some, or use --attach."
+            f"there is too little memory to copy process {pid}",
+            "Free some, or use `gdbext snapshot --stream`.",
         ) from None
     except UsageError:
         procfs.live_thread(pid)  # if the process has exited, that is the cause of whatever failed
         raise
 
 
-def temporary(pid: int, max_pause: float) -> Tuple[BinaryIO, Taken]:
+def data_bytes(pid: int) -> int:
+    """How much a snapshot would copy."""
+    return pages.data_bytes(pages.plan(procfs.live_thread(pid), set()))
+
+
+def temporary(pid: int, terms: Terms) -> Tuple[BinaryIO, Taken]:
     """A snapshot that is gone when its file is closed."""
     planned = pages.plan(procfs.live_thread(pid), set())
     file = scratch.unnamed_file(pages.data_bytes(planned), writer.lay_out(planned, 0).end)
     try:
-        return file, take(pid, file, Settings("the temporary copy", max_pause, temporary=True))
+        return file, take(pid, file, Settings("the temporary copy", terms, temporary=True))
     except BaseException:
         file.close()
         raise
+
+
+def _swapped_bytes(thread: int) -> int:
+    return procfs.kilobytes(procfs.status(thread).get("VmSwap"))
 
 
 class _Snapshot:
@@ -92,53 +107,70 @@ class _Snapshot:
         self._cargo = carrying.find(thread)
         # A copy that nobody else will see may hold them, and a leak scan needs the pointers in them.
         self._withheld: Set[int] = set() if settings.temporary else pages.not_to_be_dumped(thread)
+        self._writer = scratch.Writer(file)
+        self._earlier: Sequence[Segment] = ()
         self._copier = self._prepare_copier(thread)
         self._facts = facts.read(pid)
         self._followed_files = [file for file in self._facts.open_files if file.kind == "file"][
             :_MOST_OFFSETS
         ]
         # The numbers that the pause will fill in may have more digits.
-        self._note_room = 2 * len(note.encode(self._note(self._facts, 0, [], 0))) + pages.PAGE
+        self._note_room = 2 * len(note.encode(self._note(self._facts, 0, [], [], 0))) + pages.PAGE
 
     def _prepare_copier(self, thread: int) -> copying.Copier:
         started = time.process_time()
         planned = pages.plan(thread, self._withheld)
-        pieces = writer.lay_out(planned, 0).pieces
+        layout = writer.lay_out(planned, 0)
         planning = time.process_time() - started
         size = pages.data_bytes(planned)
         self._require_space(size + sum(len(item.data) for item in self._cargo))
-        copier: copying.Copier = copying.Streamed(self._file)
-        swapped = procfs.kilobytes(procfs.status(thread).get("VmSwap"))
-        if not self._settings.stream and scratch.fits_in_memory(size + swapped):
-            try:
-                copier = copying.ThroughRam(self._file, size)
-            except OSError as error:
-                if error.errno != errno.ENOMEM:
-                    raise
-        if swapped and scratch.fits_in_memory(swapped):
-            copier.swap_in(thread, pieces)
-        least = planning + copier.least_seconds(thread, pieces)
-        if least > self._settings.max_pause:
+        copier = None if self._settings.stream else self._through_ram(thread, size)
+        if copier is None:
+            copier = copying.Streamed(self._writer)
+            headers = writer.header_room(planned, 2 * procfs.stat(self._pid).threads, _LIKELY_NOTE_BYTES)
+            layout = writer.with_room_to_grow(planned, headers)
+            self._earlier = layout.segments
+        # What is in swap would make the trials slow, and the pause will not be.
+        has_swapped = bool(_swapped_bytes(thread))
+        if has_swapped:
+            copier.prepare(thread, layout.pieces)
+        self._refuse_long_pause(size, planning + copier.least_seconds(thread, layout.pieces))
+        if not has_swapped:
+            copier.prepare(thread, layout.pieces)
+        return copier
+
+    def _through_ram(self, thread: int, size: int) -> Optional[copying.Copier]:
+        swapped = _swapped_bytes(thread)
+        if not budget.fits(size + swapped):
+            return None
+        # What comes back from swap counts against the daemon's own limits.
+        swaps_in = 0 < 2 * swapped <= budget.Cgroups(self._pid).tightest().bytes
+        try:
+            return copying.ThroughRam(self._writer, size, swaps_in)
+        except OSError as error:
+            if error.errno != errno.ENOMEM:
+                raise
+        return None
+
+    def _refuse_long_pause(self, size: int, least: float) -> None:
+        limit = self._settings.terms.max_pause
+        if least > limit:
             raise PauseTooLong(
                 f"did not stop process {self._pid}: copying its {units.size(size)} would take at least "
-                f"{units.duration(least)}, and the limit is {units.duration(self._settings.max_pause)}",
+                f"{units.duration(least)}, and the limit is {units.duration(limit)}",
                 "Allow more with --max-pause. Slurm's clients give up after 10 s.",
             )
-        return copier
 
     def _require_space(self, size: int) -> None:
         room = scratch.free_space(self._file)
         if room is not None and room < size:
-            raise UsageError(
-                f"there is no space for {self._settings.name}: it needs {units.size(size)}, "
-                f"and {units.size(room)} can be used there",
-                "Free some space, or choose another disk.",
-            )
+            advice = "Free some space, or choose another disk."
+            raise scratch.no_space(f"space for {self._settings.name}", size, room, "there", advice)
 
     def take(self, tracer: Tracer) -> Taken:
         moment, pause = tracer.pause(self._copy)
         self._copier.finish()
-        written = self._write(moment, pause)
+        written = self._write(moment, pause, tracer.cut_short)
         withheld = [entry.mapping for entry in moment.planned if entry.mapping.start in self._withheld]
         return Taken(
             written,
@@ -148,7 +180,7 @@ class _Snapshot:
             sum(mapping.end - mapping.start for mapping in withheld if "w" in mapping.permissions),
         )
 
-    def _copy(self, threads: List[StoppedThread]) -> _Moment:
+    def _copy(self, threads: List[HeldThread]) -> _Moment:
         thread = threads[0].tid
         if not self._facts.is_running():  # its pid has passed to another process
             raise procfs.exited(self._pid)
@@ -157,7 +189,8 @@ class _Snapshot:
                 f"process {self._pid} started another program meanwhile", "Run the command again."
             )
         planned = pages.plan(thread, self._withheld)
-        layout = writer.lay_out(planned, writer.header_room(planned, len(threads), self._note_room))
+        start = writer.header_room(planned, len(threads), self._note_room)
+        layout = writer.lay_out(planned, start, self._earlier)
         moment = _Moment(
             at=time.time(),
             threads=[(stopped, writer.extra_registers(stopped, self._arch)) for stopped in threads],
@@ -171,24 +204,34 @@ class _Snapshot:
             raise procfs.exited(self._pid)
         return moment
 
-    def _note(self, process: ProcessFacts, pause: float, stuck: List[int], files_from: int) -> SnapshotNote:
+    def _note(
+        self,
+        process: ProcessFacts,
+        pause: float,
+        threads: List[HeldThread],
+        cut_short: List[CutShort],
+        files_from: int,
+    ) -> SnapshotNote:
         return SnapshotNote(
             format=note.FORMAT,
             written_by=f"gdbext {__version__}",
             temporary=self._settings.temporary,
             pause_seconds=round(pause, 6),
             process=process,
-            stuck_threads=stuck,
+            stuck_threads=[thread.inner_tid for thread in threads if thread.stuck],
             files=carrying.place(self._cargo, files_from),
+            threads_left_asleep=[thread.inner_tid for thread in threads if thread.left_asleep],
+            cut_short=cut_short,
         )
 
-    def _write(self, moment: _Moment, pause: float) -> SnapshotNote:
+    def _write(self, moment: _Moment, pause: float, cut_short: List[CutShort]) -> SnapshotNote:
         files = [
             open_files.moved_to(f, moment.offsets.get(f.descriptor, f.offset)) for f in self._facts.open_files
         ]
         process = self._facts.seen_from_inside()._replace(taken_at=moment.at, open_files=files)
-        stuck = [thread.inner_tid for thread, _ in moment.threads if thread.stuck]
-        own = self._note(process, pause, stuck, moment.layout.end)
+        own = self._note(
+            process, pause, [thread for thread, _ in moment.threads], cut_short, moment.layout.end
+        )
         notes = [
             *self._process_notes,
             writer.files_note(moment.planned, self._arch),
@@ -200,8 +243,8 @@ class _Snapshot:
         headers = writer.headers(self._arch, writer.served_from(moment.layout.segments, code), notes)
         end = moment.layout.end
         for item, placed in zip(self._cargo, own.files):
-            scratch.write_all(self._file, memoryview(item.data), placed.offset)
+            self._writer.write(memoryview(item.data), placed.offset)
             end = writer.round_up(placed.offset + placed.size_bytes)
         os.ftruncate(self._file, end)
-        scratch.write_all(self._file, headers, 0)
+        self._writer.write(headers, 0)
         return own

@@ -10,13 +10,14 @@ from gdbext.target.elf import Note, Segment
 from gdbext.target.snapshot import note
 from gdbext.target.snapshot.copying import Piece
 from gdbext.target.snapshot.pages import PAGE, Planned
-from gdbext.target.snapshot.pause import StoppedThread
+from gdbext.target.snapshot.stopping import HeldThread
 
 _NT_FPREGSET, _NT_X86_XSTATE = 2, 0x202
 _XSTATE_THROUGH_AVX, _FEATURES_THROUGH_AVX = 832, 7
 _XSTATE_FEATURE_BYTES = (464, 512)  # which features the processor has, and which are in use
 # File systems limit the size of a file, holes included, and a sanitizer maps terabytes.
 _LARGEST_HOLE = 1 << 38
+_ROOM_TO_GROW = 1 << 26
 
 
 class Layout(NamedTuple):
@@ -29,8 +30,12 @@ def round_up(size: int) -> int:
     return size + -size % PAGE
 
 
-def lay_out(planned: Sequence[Planned], start: int) -> Layout:
-    """Each mapping at full length from the file offset `start`, so that pages without data are holes."""
+def lay_out(planned: Sequence[Planned], start: int, earlier: Sequence[Segment] = ()) -> Layout:
+    """Each mapping at full length from the file offset `start`, so that pages without data are holes.
+
+    As far as they can, mappings stay where an `earlier` layout has them.
+    """
+    places = {segment.address: segment.offset for segment in earlier}
     segments: List[Segment] = []
     pieces: List[Piece] = []
     offset = start
@@ -39,12 +44,22 @@ def lay_out(planned: Sequence[Planned], start: int) -> Layout:
         flags = sum(bit for letter, bit in bits if letter in entry.mapping.permissions)
         for part in _without_vast_holes(entry):
             address = part.mapping.start
+            offset = max(offset, places.get(address, 0))
             segments.append(
                 Segment(elf.PT_LOAD, flags, offset, address, part.stored_bytes, part.mapping.end - address)
             )
             pieces += [(first, length, offset + first - address) for first, length in part.spans]
             offset += part.stored_bytes
     return Layout(segments, pieces, offset)
+
+
+def with_room_to_grow(planned: Sequence[Planned], start: int) -> Layout:
+    """So that a heap that grows, or a new thread's stack, moves little in the next layout."""
+    spaced, shift = [], 0
+    for segment in lay_out(planned, start).segments:
+        spaced.append(segment._replace(offset=segment.offset + shift))
+        shift += _ROOM_TO_GROW if segment.file_size >= _ROOM_TO_GROW // 4 else 0
+    return lay_out(planned, start, spaced)
 
 
 def _without_vast_holes(entry: Planned) -> Iterator[Planned]:
@@ -74,11 +89,11 @@ def header_room(planned: Sequence[Planned], threads: int, own_note_bytes: int) -
     )
 
 
-def extra_registers(thread: StoppedThread, arch: Arch) -> List[Note]:
+def extra_registers(thread: HeldThread, arch: Arch) -> List[Note]:
     """Needs the thread stopped."""
     notes = []
     for note_type in (_NT_FPREGSET, *arch.register_notes, _NT_X86_XSTATE):
-        data = None if thread.stuck else syscalls.register_set(thread.tid, note_type)
+        data = syscalls.register_set(thread.tid, note_type) if thread.is_stopped else None
         if data and note_type == _NT_X86_XSTATE:
             notes += _portable_xstate(data)
         elif data:
@@ -98,10 +113,10 @@ def _portable_xstate(data: bytes) -> List[Note]:
     ]
 
 
-def status_note(thread: StoppedThread, arch: Arch) -> Note:
+def status_note(thread: HeldThread, arch: Arch) -> Note:
     data = bytearray(arch.prstatus_registers)
     struct.pack_into("<i", data, arch.prstatus_pid, thread.inner_tid)
-    has_floats = int(not thread.stuck).to_bytes(arch.word, "little")
+    has_floats = int(thread.is_stopped).to_bytes(arch.word, "little")
     return Note(b"CORE", corefile.NT_PRSTATUS, bytes(data) + thread.registers + has_floats)
 
 

@@ -5,6 +5,7 @@ from typing import Callable, ContextManager, Dict, NamedTuple, Tuple
 from gdbext import __version__, daemons, units
 from gdbext.errors import UsageError
 from gdbext.report import NOTE, Finding, FindingsHere, Line, Report, TileMap
+from gdbext.target import aftermath
 from gdbext.target.target import Target
 from gdbext.triage.crash import diagnosis, fault
 from gdbext.triage.crash.explain import report_crash
@@ -31,6 +32,7 @@ class Triage:
         self._sections: Dict[str, Report] = {}
         self._people = redaction.local_users()
         self._has_faulted = False
+        self._run = target.run()
 
     def run(self, report: Report) -> None:
         """`report` gets nothing until the end, so a failure on the way cannot show what was not yet redacted."""
@@ -101,7 +103,8 @@ class Triage:
         whole.findings = [
             each._replace(advice="") if each.advice in advised else each for each in whole.findings
         ]
-        verdict, sentence = self._verdict(whole)
+        is_gone = aftermath.report_on(self._run, whole)
+        verdict, sentence = self._verdict(whole, is_gone)
         if verdict == "stuck":  # so looking again will not find the records at rest
             whole.gaps = [gap._replace(advice="") if gap.code == "provisional" else gap for gap in whole.gaps]
         whole.summary.update(
@@ -121,12 +124,14 @@ class Triage:
         whole.say(f"gdbext {__version__}. {_REDACTED if self._settings.redacts else 'Not redacted.'}", "dim")
         return whole
 
-    def _verdict(self, whole: Report) -> Tuple[str, str]:
+    def _verdict(self, whole: Report, is_gone: bool) -> Tuple[str, str]:
         about = self._sections["daemon"].summary
         who = " ".join(
             filter(None, [about.get("daemon") or self._target.program or "The program", about.get("version")])
         )
         problems = sum(finding.severity != NOTE for finding in whole.findings)
+        if is_gone:
+            return "gone", f"What follows is {who} as it was until then."
         if self._has_faulted:
             return "crashed", f"{who} crashed."
         if self._sections["threads"].summary.get("stuck"):

@@ -10,6 +10,7 @@ from gdbext.daemons.slurm.orphans.census import Census
 from gdbext.daemons.slurm.orphans.weighing import Scales
 from gdbext.errors import Unreadable
 from gdbext.report import WARNING, Column, Report, Row
+from gdbext.target.target import unread_registers
 
 NOBODY = "nobody"
 _SAMPLES = 5
@@ -38,7 +39,7 @@ class Account:
         self, controller: Controller, census: Census, kind: str, lists: Set[int], owners: Dict[str, Set[int]]
     ) -> None:
         """A list with several owners counts for the first."""
-        self.kind = kind
+        self.target, self.kind = controller.target, kind
         self.total = len(lists)
         self.orphans = set(lists)
         self.owned: Dict[str, int] = {}
@@ -75,11 +76,19 @@ COLUMNS = (
 )
 
 
-def report_loss(report: Report, account: Account, code: str, explanation: str, advice: str) -> None:
-    """Lists seem lost when their owners could not be read, and then nothing is claimed."""
+def report_loss(
+    report: Report, account: Account, code: str, explanation: str, advice: str, per_pointer: int = 1
+) -> None:
+    """Lists seem lost when their owners could not be read, and then nothing is claimed.
+
+    `per_pointer` is how many lists one pointer may hold.
+    """
     if not account.orphans:
         return
-    if report.gaps or damage.was_found(report):
+    target = account.target
+    if len(account.orphans) <= len(target.unread_threads) * len(target.arch.preserved) * per_pointer:
+        report.gap(*unread_registers(target, f"it proves no leak that {account.loss()}"))
+    elif report.gaps or damage.was_found(report):
         report.gap("owners-unreadable", f"{account.loss()} that could be read, which does not prove a leak")
     else:
         report.find(code, WARNING, account.loss() + explanation, advice, **account.details())

@@ -20,7 +20,7 @@ def in_frames(target: Target, is_wanted: Callable[[Type], bool]) -> Held:
     """Pointers, held by any frame, to types that `is_wanted` accepts."""
     held = Held(set(), set())
     for thread in target.debugger.threads():
-        frames, is_hidden = thread.frames(), False
+        frames, is_hidden = thread.frames(), thread.tid in target.unread_threads
         for variable in (variable for frame in frames for variable in frame.variables()):
             type_ = variable.value.type
             if type_.kind != "pointer":
@@ -34,7 +34,7 @@ def in_frames(target: Target, is_wanted: Callable[[Type], bool]) -> Held:
             with contextlib.suppress(Unreadable):
                 if record:
                     held.typed.add(target.memory.word(record.number()) if is_indirect else record.number())
-        if is_hidden:
+        if is_hidden and frames:
             held.suspected.update(_words_of(target, frames))
     return held
 

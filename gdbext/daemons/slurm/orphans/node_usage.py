@@ -97,7 +97,9 @@ def walk(cluster: Cluster, expression: str, count: Optional[int]) -> None:
             }
             explanation += f". In a freed copy at {remains.address:#x}, "
             explanation += f"only [{remains.destroyed}].gres_list was destroyed"
-    accounts.report_loss(report, account, "node-gres-lists-leaked", explanation, _advice(controller))
+    accounts.report_loss(
+        report, account, "node-gres-lists-leaked", explanation, _advice(controller), per_copy
+    )
     if not account.orphans and report.status == "clean":
         report.say("No leak: every node gres list has an owner.", "clean")
 

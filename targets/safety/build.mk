@@ -1,0 +1,12 @@
+SAFETY := $(OUT)/safety
+PROGRAMS += $(foreach build,64 32 frames,$(SAFETY)/$(build)/calls) $(SAFETY)/filler
+SAFETY_FLAGS_32 := -m32
+SAFETY_FLAGS_frames := -O0
+
+$(SAFETY)/%/calls: safety/calls.c sample.h
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(SAFETY_FLAGS_$*) -I. -o $@ $<
+
+$(SAFETY)/filler: safety/filler.c sample.h
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -I. -o $@ $<

@@ -1,0 +1,23 @@
+"""The processes that a test has started, directly or not."""
+
+import contextlib
+from pathlib import Path
+
+MARK = "GDBEXT_TEST_RUN"
+
+
+def marked(mark):
+    """Those that inherited MARK=mark, even if their parents have gone."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"{MARK}={mark}\0".encode() in (entry / "environ").read_bytes():
+                found.append(int(entry.name))
+    return found
+
+
+def named(pids, name):
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
+                yield pid
