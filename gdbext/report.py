@@ -1,7 +1,7 @@
 """The one result of a command. Text, JSON and HTML are renderings of it."""
 
 import contextlib
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from gdbext.errors import Incomplete
 
@@ -23,10 +23,23 @@ class Column(NamedTuple):
     optional: bool = False  # left out when every row shown is empty here
 
 
+class LazyRows(Sequence[Row]):
+    """Rows made as they are read, for a table that may not fit in memory."""
+
+    def __init__(self, keys: Sequence[int], make: Callable[[int], Row]) -> None:
+        self._keys, self._make = keys, make
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, at: Any) -> Any:
+        return list(map(self._make, self._keys[at])) if isinstance(at, slice) else self._make(self._keys[at])
+
+
 class Table(NamedTuple):
     title: str
     columns: Sequence[Column]
-    rows: List[Row]
+    rows: Sequence[Row]
     empty: str  # said instead of a table with no rows
     first_rows: Optional[int]  # how many rows text shows unless asked; None for the usual number
 
@@ -121,10 +134,15 @@ class Report:
 
         A table with no columns appears in JSON alone.
         """
-        table = self.tables[name] = Table(title, columns, [], empty, first_rows)
+        rows: List[Row] = []
+        self.tables[name] = Table(title, columns, rows, empty, first_rows)
         if columns:
-            self.blocks.append(table)
-        return table.rows
+            self.blocks.append(self.tables[name])
+        return rows
+
+    def long_table(self, name: str, columns: Sequence[Column], rows: LazyRows, first_rows: int) -> None:
+        self.tables[name] = Table("", columns, rows, "", first_rows)
+        self.blocks.append(self.tables[name])
 
     def find(self, code: str, severity: str, message: str, advice: str = "", **details: Any) -> None:
         self.findings.append(Finding(code, severity, message, advice, details))

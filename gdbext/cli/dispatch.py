@@ -62,7 +62,7 @@ def _dispatch(arguments: List[str]) -> int:
     options = _parsed(command, rest)
     if not command.needs.has_target:
         report = running.run_on_host(command, options)
-        console.OUT.write(running.render(report, options, console.OUT.descriptor))
+        running.show(report, options)
         return report.exit_code
     with opening.opened(command, options) as target:
         return gdb_process.run(arguments, options, target)

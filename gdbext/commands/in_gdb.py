@@ -18,7 +18,7 @@ _COMPLETERS = {"expression": gdb.COMPLETE_EXPRESSION, "file": gdb.COMPLETE_FILEN
 
 def _show(report: Report, options: Options) -> None:
     gdb.set_convenience_variable(STATUS_VARIABLE, report.exit_code)
-    console.OUT.write(running.render(report, options, console.OUT.descriptor))
+    running.show(report, options)
 
 
 class _Command(gdb.Command):

@@ -162,11 +162,12 @@ def _control(command: Command, options: Options, request: Request) -> Report:
 
 def _write(report: Report, options: Options, request: Request) -> None:
     try:
-        text = running.render(report, options, request.stdout)
-        if len(text) > _LARGE_RESULT and stat.S_ISREG(os.fstat(request.stdout).st_mode):
-            reserve.require(request.stdout, len(text))
-        os.write(request.progress, ANSWERING)
-        console.OUT.write(text)
+        for number, text in enumerate(running.render(report, options, request.stdout)):
+            if len(text) > _LARGE_RESULT and stat.S_ISREG(os.fstat(request.stdout).st_mode):
+                reserve.require(request.stdout, len(text))
+            if not number:
+                os.write(request.progress, ANSWERING)
+            console.OUT.write(text)
     except BrokenPipeError:
         raise
     except OSError as error:

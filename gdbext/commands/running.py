@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gdbext.target.target import Target
 
 _EXIT_INTERRUPTED, _EXIT_CLOSED_PIPE = 130, 141
+_PIECE = 1 << 20
 
 
 def run_on_target(
@@ -47,7 +48,7 @@ def run_controlling(command: Command, options: Options, control: "Control") -> R
     report = Report(command.name)
     with guarded(report):
         command.run(control, options, report)
-    aftermath.report_on(control.run, report)
+    aftermath.report_on(control.run, report, control.has_seen_it_go)
     return report
 
 
@@ -114,8 +115,20 @@ def _note_what_is_missing(target: "Target", report: Report) -> None:
             )
 
 
-def render(report: Report, options: Options, descriptor: int) -> str:
-    """As the options ask, for the file or terminal open on `descriptor`."""
-    if options.json:
-        return json_record.render(report)
-    return text.render(report, Style.for_output(descriptor, 0 if options.all else options.limit))
+def render(report: Report, options: Options, descriptor: int) -> Iterator[str]:
+    """As the options ask, for the file or terminal open on `descriptor`. Only a long result has several pieces."""
+    if not options.json:
+        yield text.render(report, Style.for_output(descriptor, 0 if options.all else options.limit))
+        return
+    pending = ""
+    for piece in json_record.pieces(report):
+        if len(pending) > _PIECE:
+            yield pending
+            pending = ""
+        pending += piece
+    yield pending
+
+
+def show(report: Report, options: Options) -> None:
+    for piece in render(report, options, console.OUT.descriptor):
+        console.OUT.write(piece)

@@ -1,18 +1,20 @@
 """Taking an array, a list, a container or a struct apart into its elements."""
 
 import collections
-from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from gdbext import units
+from gdbext import console, units
 from gdbext.damage import Damaged
-from gdbext.errors import UsageError
+from gdbext.errors import Incomplete, Unreadable, UsageError
 from gdbext.heap import cxx, layouts, routes
 from gdbext.heap.analysis import Heap
+from gdbext.heap.kernel.tables import IDLE
 from gdbext.heap.knowledge import BORROWED_ELEMENT, ELEMENT, LINK, Pointer
 from gdbext.heap.layouts import is_record
 from gdbext.heap.nodes import asked
+from gdbext.target import scratch
 from gdbext.target.records import Record
-from gdbext.target.types import Type
+from gdbext.target.types import Field, Type
 
 _MOST_ELEMENTS = 5_000_000
 _CONTAINER_ROLES = (LINK, ELEMENT, BORROWED_ELEMENT)
@@ -21,17 +23,36 @@ _LARGEST_CONTAINER = 1 << 16
 Link = Tuple[int, Pointer]  # with its offset
 
 
-class Element(NamedTuple):
-    label: str
-    address: int
-    size: int  # 0 for one that is the whole block at `address`
+class Addresses:
+    """A list that may have an entry for every block of the heap."""
+
+    def __init__(self, most: int) -> None:
+        self._table, self._count = scratch.numbers(most), 0
+
+    def append(self, address: int) -> None:
+        self._table[self._count] = address
+        self._count += 1
+
+    def so_far(self) -> Sequence[int]:
+        return self._table[: self._count]
 
 
 class Structure(NamedTuple):
     form: str  # "array", "list" or "struct"
     type: Optional[Type]  # of its elements, or of the struct
-    elements: Iterator[Element]  # raises after those before any damage
-    plumbing: Set[int]  # addresses in the blocks that hold it together; complete once the elements are
+    addresses: Sequence[int]  # of its elements
+    plumbing: Sequence[int]  # addresses in the blocks that hold it together
+    fields: Sequence[Field] = ()  # the elements of a struct
+    damage: Optional[Incomplete] = None  # what ended a list early
+
+    def label(self, number: int) -> str:
+        return f".{self.fields[number].name}" if self.fields else f"[{number}]"
+
+    def size(self, number: int) -> int:
+        """0 for an element that is the whole block at its address."""
+        if self.fields:
+            return self.fields[number].type.size
+        return self.type.size if self.type and self.form == "array" else 0
 
 
 def take_apart(heap: Heap, record: Record, expression: str, count: Optional[int]) -> Structure:
@@ -43,7 +64,7 @@ def take_apart(heap: Heap, record: Record, expression: str, count: Optional[int]
     if type_.kind == "pointer":
         type_, address = type_.target, record.number()
         if not address:
-            return Structure("list", type_, iter(()), set())
+            return Structure("list", type_, (), ())
         heap.target.memory.read(address, 1)
         found = heap.describe(address)
         if not type_.size and found and found.type:
@@ -96,8 +117,7 @@ def _array(heap: Heap, type_: Type, address: int, count: int) -> Structure:
         raise UsageError(
             f"{count:,} elements are too many to list", "Take the first with --count, or use `heap-owners`."
         )
-    elements = (Element(f"[{index}]", address + index * type_.size, type_.size) for index in range(count))
-    return Structure("array", type_, elements, {address})
+    return Structure("array", type_, range(address, address + count * type_.size, type_.size), [address])
 
 
 def _vector(heap: Heap, type_: Type, address: int) -> Optional[Structure]:
@@ -106,16 +126,15 @@ def _vector(heap: Heap, type_: Type, address: int) -> Optional[Structure]:
     record, element = heap.target.record(type_, address), type_.field("_M_impl._M_start").type.target
     start, end = record.number("_M_impl._M_start"), record.number("_M_impl._M_finish")
     if start == end:
-        return Structure("array", element, iter(()), {address})
+        return Structure("array", element, (), [address])
     return _array(heap, element, start, (end - start) // max(element.size, 1))
 
 
 def _struct(type_: Type, address: int) -> Structure:
-    fields = (
+    fields = [
         field for field in type_.fields if field.type.kind not in ("integer", "float") and field.type.size
-    )
-    elements = (Element(f".{field.name}", address + field.offset, field.type.size) for field in fields)
-    return Structure("struct", type_, elements, {address})
+    ]
+    return Structure("struct", type_, [address + field.offset for field in fields], [address], fields)
 
 
 class _Linked:
@@ -126,7 +145,7 @@ class _Linked:
         self._word = heap.target.arch.word
         self._classes = cxx.Classes(heap.target)
         self._links: Dict[Type, List[Link]] = {}
-        self._plumbing: Set[int] = set()
+        self._plumbing = Addresses(heap.blocks.tables.count + 1)
 
     def structure(self, type_: Type, address: int, expression: str) -> Optional[Structure]:
         found = self._heap.describe(address)
@@ -141,12 +160,9 @@ class _Linked:
         if not links:
             return None
         known = [pointer.target for _, pointer in links if pointer.role == ELEMENT]
-        return Structure(
-            "list",
-            type_ if is_node else next(iter(known), None),
-            self._walk(address, links, is_node),
-            self._plumbing,
-        )
+        element = type_ if is_node else next(iter(known), None)
+        addresses, damage = self._walk(address, links, is_node)
+        return Structure("list", element, addresses, self._plumbing.so_far(), damage=damage)
 
     def _starts_block(self, address: int) -> bool:
         block = self._heap.blocks.at(address)
@@ -196,13 +212,22 @@ class _Linked:
         is_linked = is_record(node) and any(pointer.target is node for _, pointer in self._links_of(node))
         return [(offset, Pointer(node, ELEMENT)) for offset, _ in members] if is_linked else []
 
-    def _walk(self, start: int, links: List[Link], is_node: bool) -> Iterator[Element]:
-        for number, address in enumerate(self._addresses(start, links, is_node)):
-            yield Element(f"[{number}]", address, 0)
+    def _walk(
+        self, start: int, links: List[Link], is_node: bool
+    ) -> Tuple[Sequence[int], Optional[Incomplete]]:
+        found = Addresses(self._heap.blocks.tables.count + 1)
+        try:
+            for number, address in enumerate(self._addresses(start, links, is_node)):
+                if not number % 10_000:
+                    console.progress(f"following the list: {number:,} elements")
+                found.append(address)
+        except (Damaged, Unreadable) as damage:
+            return found.so_far(), damage
+        return found.so_far(), None
 
     def _addresses(self, start: int, links: List[Link], is_node: bool) -> Iterator[int]:
         heap, first = self._heap, self._heap.blocks.index_of(start)
-        self._plumbing.add(start)
+        self._plumbing.append(start)
         if first is not None and heap.marking.cell_of(first).node.scan.chain_head:
             yield from (
                 hop.value for _, hop in routes.pointers_of(heap.marking, first) if hop.element is not None
@@ -210,20 +235,23 @@ class _Linked:
             return
         if is_node:
             yield start
-        seen, queue = {first}, collections.deque([(start, links, is_node)])
+        seen, queue = scratch.table(heap.blocks.tables.count), collections.deque([(start, links, is_node)])
+        if first is not None:
+            seen[first] = True
         while queue:
             address, links, from_element = queue.popleft()
             for link in links:
                 offset, (target, role, interior) = link
                 value = heap.target.memory.word(address + offset)
-                self._require_alive(value, address + offset, role == LINK or from_element)
                 index = heap.blocks.index_of(value)
-                if index is None or index in seen:
+                if index is None or heap.blocks.tables.labels[index] & IDLE:
+                    self._require_alive(value, address + offset, role == LINK or from_element)
+                if index is None or seen[index]:
                     continue
-                seen.add(index)
+                seen[index] = True
                 onward = [link] if interior else self._links_of(target) if target else []
                 if role == LINK and not from_element:
-                    self._plumbing.add(value)
+                    self._plumbing.append(value)
                     queue.append((value, onward, False))
                     continue
                 yield heap.blocks.tables.starts[index] if interior else value

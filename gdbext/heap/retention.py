@@ -1,15 +1,17 @@
 """What each element of a structure alone keeps alive, and the lost blocks of the same kinds."""
 
 import collections
-from typing import Counter, Dict, Iterable, List, NamedTuple, Optional, Sequence, Set
+import itertools
+from typing import Counter, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from gdbext import console, ranges
 from gdbext.heap import cxx, layouts, naming
 from gdbext.heap.analysis import Counted, Heap
-from gdbext.heap.elements import Element, Structure
+from gdbext.heap.elements import Structure
 from gdbext.heap.kernel.tables import IDLE, VISITED
 from gdbext.heap.likeness import COMMON_SIZE
 from gdbext.heap.nodes import Cell, Path
+from gdbext.target import scratch
 from gdbext.target.types import Type
 
 _DEEPEST_TYPE = 3
@@ -35,45 +37,61 @@ class Kin(NamedTuple):
 class Retention:
     """An element retains what no global reaches but through the structure. The first to reach a block has it."""
 
-    def __init__(self, heap: Heap, structure: Structure, elements: Sequence[Element]) -> None:
+    def __init__(self, heap: Heap, structure: Structure) -> None:
         self._heap, self._marking, self._tables = heap, heap.marking, heap.blocks.tables
+        self._structure = structure
         self._declared = _record_sizes(structure.type, _DEEPEST_TYPE) if structure.type else {}
-        of_pointers = bool(structure.type and structure.type.kind == "pointer")
-        bodies = [self._body(element, of_pointers) for element in elements]
-        self._unweighed = {body for body in bodies if body is not None}
+        self._of_pointers = bool(structure.type and structure.type.kind == "pointer")
+        self._unweighed = scratch.table(self._tables.count)  # a flag for each block
         self._blocks: Counter[int] = collections.Counter()  # both by cell
         self._bytes: Counter[int] = collections.Counter()
+        count = len(structure.addresses)
+        self.blocks, self.bytes = scratch.numbers(count), scratch.numbers(count)  # of each element
         with self._marking.visiting():
             # What the other globals reach without passing through the structure is nobody's here.
-            for index in (*self._unweighed, *map(heap.blocks.index_of, structure.plumbing)):
-                if index is not None:
-                    self._tables.labels[index] |= VISITED
-            self._marking.visit(self._other_globals(elements, structure.plumbing))
+            self._marking.visit(self._other_globals(ranges.merged(self._fence_off())))
             self._add_visited(-1)
-            self.elements = []
-            for number, (element, body) in enumerate(zip(elements, bodies)):
+            for number in range(count):
                 if not number % 10_000:
-                    console.progress(f"weighing elements: {number:,} of {len(elements):,}")
-                self.elements.append(self._weigh(element, body))
+                    console.progress(f"weighing elements: {number:,} of {count:,}")
+                self.blocks[number], self.bytes[number] = self._weigh(number)
             self._add_visited(1)
+
+    def _fence_off(self) -> Iterator[ranges.Range]:
+        """Marks the structure's own blocks as visited, and yields its parts that lie outside the heap."""
+        structure, labels = self._structure, self._tables.labels
+        for number, address in enumerate(structure.addresses):
+            body = self._body(number)
+            if body is not None:
+                self._unweighed[body] = True
+                labels[body] |= VISITED
+            elif structure.form == "list":
+                yield address, address + 1
+        if structure.form != "list" and structure.addresses:
+            yield min(structure.addresses), max(structure.addresses) + 1
+        for address in structure.plumbing:
+            index = self._heap.blocks.index_of(address)
+            if index is None:
+                yield address, address + 1
+            else:
+                labels[index] |= VISITED
 
     def _add_visited(self, sign: int) -> None:
         for number, tally in self._marking.tally(VISITED)[0].items():
             self._blocks[number] += sign * tally.blocks
             self._bytes[number] += sign * tally.bytes
 
-    def _body(self, element: Element, of_pointers: bool) -> Optional[int]:
+    def _body(self, number: int) -> Optional[int]:
         """The block that an element is, or points at."""
-        if element.size and not of_pointers:
-            return None
-        address = self._heap.blocks.kernel.read_word(element.address) if element.size else element.address
+        address = self._structure.addresses[number]
+        if self._structure.size(number):
+            if not self._of_pointers:
+                return None
+            address = self._heap.blocks.kernel.read_word(address)
         index = self._heap.blocks.index_of(address)
         return None if index is None or self._tables.labels[index] & IDLE else index
 
-    def _other_globals(self, elements: Sequence[Element], plumbing: Iterable[int]) -> List[int]:
-        own = ranges.merged(
-            (address, address + 1) for address in (*plumbing, *(each.address for each in elements))
-        )
+    def _other_globals(self, own: List[ranges.Range]) -> List[int]:
         globals_ = enumerate(
             self._marking.roots[: self._marking.root_tiers[0] - self._tables.count], self._tables.count
         )
@@ -83,19 +101,30 @@ class Retention:
             if not root.data and not ranges.within(own, root.start, root.end)
         ]
 
-    def _weigh(self, element: Element, body: Optional[int]) -> Retained:
-        tables = self._tables
+    def _weigh(self, number: int) -> Tuple[int, int]:
+        tables, body = self._tables, self._body(number)
         tables.found = tables.found_bytes = 0
-        if body is not None and body in self._unweighed:
-            self._unweighed.remove(body)
+        if body is not None and self._unweighed[body]:
+            self._unweighed[body] = False
             self._marking.visit([body])
-            number, size = self._marking.cell_number(body), self._heap.blocks.block(body).size
-            self._blocks[number] += 1
-            self._bytes[number] += size
-            return Retained(tables.found + 1, tables.found_bytes + size)
-        if element.size:
-            self._marking.visit([self._heap.blocks.stand_in(element.address, element.address + element.size)])
-        return Retained(tables.found, tables.found_bytes)
+            cell, size = self._marking.cell_number(body), tables.words[body] * tables.word
+            self._blocks[cell] += 1
+            self._bytes[cell] += size
+            return tables.found + 1, tables.found_bytes + size
+        address, size = self._structure.addresses[number], self._structure.size(number)
+        if size:
+            self._marking.visit([self._heap.blocks.stand_in(address, address + size)])
+        return tables.found, tables.found_bytes
+
+    def largest_first(self) -> Sequence[int]:
+        """The elements' numbers. A counting sort, as there are few sizes and may be no room for another."""
+        counts, order = collections.Counter(self.bytes), scratch.numbers(len(self.bytes))
+        sizes = sorted(counts, reverse=True)
+        places = dict(zip(sizes, itertools.accumulate([0, *(counts[size] for size in sizes)])))
+        for number, size in enumerate(self.bytes):
+            order[places[size]] = number
+            places[size] += 1
+        return order
 
     def kin(self) -> List[Kin]:
         """Most orphans first."""

@@ -1,12 +1,12 @@
 """A report as JSON: complete, and never cut."""
 
 import json
-from typing import Any, List
+from typing import Any, Iterator, Sequence
 
-from gdbext.render import json_rows
 from gdbext.report import Report, Row
 
 SCHEMA = 1
+_BATCH = 1000
 
 
 def record(report: Report) -> Row:
@@ -26,20 +26,34 @@ def record(report: Report) -> Row:
 
 
 def render(report: Report) -> str:
-    text = _line(record(report))
-    return _line(_as_unicode(record(report))) if "\\udc" in text else text
+    return "".join(pieces(report))
 
 
-def _line(whole: Row) -> str:
-    pieces: List[str] = []
-    for key, value in whole.items():
-        pieces += [", " if pieces else "{", json.dumps(key), ": "]
+def pieces(report: Report) -> Iterator[str]:
+    """One line, of which no more than a batch of rows is in memory at once."""
+    for place, (key, value) in enumerate(record(report).items()):
+        yield f'{", " if place else "{"}"{key}": '
         if key == "tables":
-            tables = (f"{json.dumps(name)}: {json_rows.encode(rows)}" for name, rows in value.items())
-            pieces += ["{", ", ".join(tables), "}"]
+            yield "{"
+            for number, (name, rows) in enumerate(value.items()):
+                yield f'{", " if number else ""}"{name}": '
+                yield from _batches(rows)
+            yield "}"
         else:
-            pieces.append(json.dumps(value))
-    return "".join([*pieces, "}\n"])
+            yield _encode(value)
+    yield "}\n"
+
+
+def _batches(rows: Sequence[Row]) -> Iterator[str]:
+    yield "["
+    for first in range(0, len(rows), _BATCH):
+        yield (", " if first else "") + _encode(rows[first : first + _BATCH])[1:-1]
+    yield "]"
+
+
+def _encode(value: object) -> str:
+    text = json.dumps(value, check_circular=False)
+    return json.dumps(_as_unicode(value)) if "\\udc" in text else text
 
 
 def _as_unicode(value: Any) -> Any:

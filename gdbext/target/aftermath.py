@@ -13,8 +13,6 @@ from gdbext.target.memory import Memory
 
 GONE = "daemon-gone"
 _AT_RANDOM, _RANDOM_BYTES = 25, 16
-# A command that watched the daemon go has said how.
-_SAID_HOW = ("daemon-died", "daemon-failed", "daemon-replaced", "daemon-forked")
 _CUT_SHORT: List[CutShort] = []
 
 
@@ -59,20 +57,20 @@ def note_cut_short(writes: Iterable[CutShort]) -> None:
     _CUT_SHORT.extend(write for write in writes if write not in _CUT_SHORT)
 
 
-def report_on(run: Optional[Run], report: Report) -> bool:
+def report_on(run: Optional[Run], report: Report, is_explained: bool = False) -> bool:
     """Whether the daemon is gone. It may be called again for one report."""
     while _CUT_SHORT:
         cut = _CUT_SHORT.pop(0)
         advice = "A program that checks what write() returns goes on unharmed. Check the reader of that data."
         report.find("write-cut-short", WARNING, str(cut), advice, **cut._asdict())
-    codes = {each.code for each in report.findings} | {gap.code for gap in report.gaps}
+    codes = {each.code for each in report.findings}
     ending = run.ending() if run else ""
     if run is None or not ending or GONE in codes:
         return GONE in codes
     who = f"{report.target.get('program') or 'The daemon'} (pid {run.pid})"
     what = "has ended" if ending == "ended" else "has started another program, or itself anew,"
     report.lead_with(f"{who} {what} since this command began.")
-    if codes.isdisjoint(_SAID_HOW):
+    if not is_explained:
         advice = "Its log and `dmesg` say why. If it left a core, so does `gdbext crash-explain -c CORE`."
         if ending == "replaced":
             advice = "Run the command again."

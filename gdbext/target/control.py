@@ -118,6 +118,7 @@ class Control(abc.ABC):
     has_prompt: bool  # whether there is a user to leave the stopped daemon to
     keeps_daemon: bool  # whether gdb still holds the daemon after the command
     run: Optional[Run]  # once the daemon is known
+    has_seen_it_go = False  # so that the command itself says how
 
     @abc.abstractmethod
     def hold(self) -> Target:

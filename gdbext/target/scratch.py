@@ -89,6 +89,11 @@ def table(size: int, likely_bytes: Optional[int] = None) -> mmap.mmap:
         raise MemoryError from None
 
 
+def numbers(count: int, likely: Optional[int] = None) -> memoryview:
+    """A table of 64-bit zeros."""
+    return memoryview(table(8 * count, None if likely is None else 8 * likely)).cast("Q")[:count]
+
+
 def is_paged(table: mmap.mmap) -> bool:
     return table not in _PROMISED
 

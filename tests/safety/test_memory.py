@@ -48,7 +48,14 @@ def test_so_is_heap_summary_when_attached(system_gdbext, full):
     sample, cgroup = full
     result = system_gdbext("heap-summary", "--attach", "-p", sample.pid, preexec_fn=cgroup.join, **SLOW)
     nodes = [row["blocks"] for row in result.tables["groups"] if row["name"] == "struct node"]
-    assert (nodes, cgroup.kills) == ([sample.truth["listed"] + sample.truth["lost_blocks"]], 0)
+    assert (nodes, cgroup.kills) == ([sample.truth["listed"]], 0)
+
+
+def test_and_leak_walk_on_a_list_that_fills_the_heap(system_gdbext):
+    with confined(32 * MB, "safety/filler", "blocks=500000") as (sample, cgroup):
+        result = system_gdbext("leak-walk", "list_head", "-p", sample.pid, preexec_fn=cgroup.join, **SLOW)
+    assert result.summary["elements"] == len(result.tables["elements"]) == sample.truth["listed"]
+    assert result.summary["retained_bytes"] == 24 * sample.truth["listed"]
 
 
 def test_and_triage_under_every_gdb(gdbext):

@@ -345,7 +345,7 @@ def test_a_poll_that_ends_after_the_snapshot_is_not_called_blocked(lab, system_g
 def test_a_busy_seg_that_ends_after_the_snapshot_cannot_be_watched(lab, system_gdbext):
     with stuck_in_a_poll(lab):
         result = check_with_a_change_after_the_snapshot(system_gdbext, lab, lab.__exit__)
-    assert (result.status, result.unchecked_codes) == ("incomplete", {"not-sampled", "busy"})
+    assert (result.codes, result.unchecked_codes) == ({"daemon-gone"}, {"not-sampled", "busy"})
 
 
 @contextlib.contextmanager

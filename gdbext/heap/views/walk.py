@@ -1,6 +1,6 @@
 """leak-walk on any structure: what its elements retain, and the blocks like theirs that have no owner."""
 
-from typing import List, Optional
+from typing import Optional
 
 from gdbext import damage, units
 from gdbext.heap import cxx, elements, layouts
@@ -8,7 +8,7 @@ from gdbext.heap.analysis import Heap
 from gdbext.heap.knowledge import Anchor
 from gdbext.heap.retention import Retention
 from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, counted, share
-from gdbext.report import WARNING, Column, Report
+from gdbext.report import WARNING, Column, LazyRows, Report, Row
 from gdbext.target.records import Record
 
 _ELEMENT_COLUMNS = (Column("element", "ELEMENT"), Column("address", "ADDRESS"), BLOCKS, BYTES, *SHARE)
@@ -25,28 +25,31 @@ def show(heap: Heap, report: Report, record: Record, expression: str, count: Opt
     heap = _knowing_type(heap, record, expression)
     heap.report_problems(report)
     structure = elements.take_apart(heap, record, expression, count)
-    found: List[elements.Element] = []
-    with damage.surviving(report, expression):
-        for element in structure.elements:
-            found.append(element)
-    retention = Retention(heap, structure, found)
-    blocks, size = (sum(each[field] for each in retention.elements) for field in (0, 1))
+    if structure.damage:
+        damage.record(report, structure.damage, expression)
+    retention = Retention(heap, structure)
+    blocks, size = sum(retention.blocks), sum(retention.bytes)
     report.summary.update(
-        form=structure.form, elements=len(found), retained_blocks=blocks, retained_bytes=size
+        form=structure.form, elements=len(structure.addresses), retained_blocks=blocks, retained_bytes=size
     )
-    report.say(
-        f"{expression}: {_description(heap, structure, found)}, retaining {units.amount(size, blocks)}."
-    )
-    rows = report.table("elements", _ELEMENT_COLUMNS, first_rows=10)
-    for (label, address, _), own in sorted(zip(found, retention.elements), key=lambda pair: -pair[1].bytes):
-        rows.append(
-            {"element": label, "address": hex(address), **own._asdict(), "share": share(own.bytes, size)}
-        )
+    report.say(f"{expression}: {_description(heap, structure)}, retaining {units.amount(size, blocks)}.")
+
+    def row(number: int) -> Row:
+        return {
+            "element": structure.label(number),
+            "address": hex(structure.addresses[number]),
+            "blocks": retention.blocks[number],
+            "bytes": retention.bytes[number],
+            "share": share(retention.bytes[number], size),
+        }
+
+    report.long_table("elements", _ELEMENT_COLUMNS, LazyRows(retention.largest_first(), row), first_rows=10)
     _show_orphans(heap, report, retention, expression)
 
 
-def _description(heap: Heap, structure: elements.Structure, found: List[elements.Element]) -> str:
-    first = heap.describe(found[0].address) if found and structure.form == "list" else None
+def _description(heap: Heap, structure: elements.Structure) -> str:
+    found = structure.addresses
+    first = heap.describe(found[0]) if found and structure.form == "list" else None
     name = cxx.short(layouts.display_name(structure.type)) if structure.type else ""
     if structure.form == "struct":
         return name

@@ -73,7 +73,7 @@ class GdbBreakpoints(Breakpoints):
         self._exec_entries = departure.exec_entries(stopped)
         self._originals: Dict[int, int] = {}  # the byte under each breakpoint that there has been
         _FORK_HOOK.originals = self._originals
-        self._last: Optional[Stop] = None
+        self.last_stop: Optional[Stop] = None
         self._failure: Optional[BaseException] = None
         self._is_to_stay_stopped = False
         self._heeds_endings = True
@@ -110,7 +110,7 @@ class GdbBreakpoints(Breakpoints):
                 with contextlib.suppress(ThreadGone):
                     self.on_trap(GdbHit(self.target.memory).register(self.target.arch.pc))
             stop = self._reason_to_return(deadline) or self._run_once(deadline)
-        self._last = stop
+        self.last_stop = stop
         return stop
 
     def on_trap(self, address: int) -> bool:
@@ -140,7 +140,7 @@ class GdbBreakpoints(Breakpoints):
         self._exec_entries.clear()
         self._remove_traps()
         self._heeds_endings = False
-        was_running = self._last and self._last.reason in (control.TIME_UP, control.INTERRUPTED)
+        was_running = self.last_stop and self.last_stop.reason in (control.TIME_UP, control.INTERRUPTED)
         if was_running and not self._is_to_stay_stopped:
             with contextlib.suppress(Incomplete):
                 self._run_once(time.monotonic() + _DRAIN_SECONDS)
@@ -288,7 +288,7 @@ def _caught(event: str, condition: str = "") -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def placed(stopped: Target, endings: Endings, is_our_gdb: bool) -> Iterator[Breakpoints]:
+def placed(stopped: Target, endings: Endings, is_our_gdb: bool) -> Iterator[GdbBreakpoints]:
     if gdb.parameter("non-stop"):
         raise UsageError("gdb is in non-stop mode", "Start gdb again without `set non-stop on`.")
     with contextlib.ExitStack() as stack:

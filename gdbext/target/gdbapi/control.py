@@ -97,7 +97,10 @@ class GdbControl(Control):
     def breakpoints(self) -> Iterator[Breakpoints]:
         try:
             with breakpoints.placed(self.hold(), self._endings, self._is_our_gdb) as placed:
-                yield placed
+                try:
+                    yield placed
+                finally:
+                    self.has_seen_it_go = bool(placed.last_stop and placed.last_stop.daemon_is_gone)
         finally:
             SESSION.forget_data()
 

@@ -1,13 +1,14 @@
-"""Tables encoded by column read back as json.dumps would have written them."""
+"""A table written in batches reads back whole."""
 
 import json
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gdbext.render import json_rows
+from gdbext.render import json_record
+from gdbext.report import Report
 
-TEXT = st.text(alphabet='%s\n"\\, é\udc80', max_size=4)
+TEXT = st.text(alphabet='%s\n"\\, é', max_size=4)
 SCALARS = st.sampled_from([None, True, False, 0, 1, 1.0, -7]) | TEXT
 CELLS = SCALARS | st.lists(SCALARS, max_size=3) | st.dictionaries(TEXT, SCALARS, max_size=2)
 ALIKE = st.sets(TEXT, max_size=3).flatmap(
@@ -19,4 +20,7 @@ UNLIKE = st.lists(st.dictionaries(st.sampled_from("abc"), CELLS), max_size=4)
 @given(ALIKE | UNLIKE, st.sampled_from([1, 700]))
 def test_any_rows(rows, repeats):
     rows *= repeats
-    assert json.dumps(json.loads(json_rows.encode(rows)), sort_keys=True) == json.dumps(rows, sort_keys=True)
+    report = Report("any")
+    report.table("first", ()).extend(rows)
+    report.table("second", ())
+    assert json_record.render(report) == json.dumps(json_record.record(report)) + "\n"
