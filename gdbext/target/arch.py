@@ -1,7 +1,7 @@
 """Every fact that depends on the processor. A new architecture is one more entry."""
 
 import struct
-from typing import Dict, NamedTuple, Tuple
+from typing import Dict, NamedTuple, Optional, Tuple
 
 from gdbext.errors import UsageError
 
@@ -29,6 +29,9 @@ class Arch(NamedTuple):
     call_names: Dict[int, str]  # by number, the system calls whose result a stop may change
     socket_calls: Dict[int, str]  # the same, by the first argument of socketcall
     ipc_calls: Dict[int, str]  # and of ipc
+    frame_pointer: str
+    # Code that sets the frame pointer up; its one group is the size of the locals, in the bytes of the code.
+    frame_prologue: Optional[bytes]
 
     def unpack_registers(self, data: bytes, offset: int = 0) -> Dict[str, int]:
         values = struct.unpack_from(f"<{len(self.registers)}{self.word_format}", data, offset)
@@ -77,6 +80,9 @@ X86_64 = Arch(
     ),
     socket_calls={},
     ipc_calls={},
+    frame_pointer="rbp",
+    # push %rbp; mov %rsp,%rbp; sub $N,%rsp, with whatever the compiler has scheduled between them
+    frame_prologue=rb"\x55.{0,16}?\x48\x89\xe5(?:.{0,40}?\x48[\x81\x83]\xec((?<=\x83\xec).|(?<=\x81\xec).{4}))?",
 )
 
 I386 = Arch(
@@ -114,6 +120,8 @@ I386 = Arch(
         20 sendmmsg"""
     ),
     ipc_calls=_numbered("1 semop 4 semtimedop"),
+    frame_pointer="ebp",
+    frame_prologue=None,  # the vDSO saves it on the stack, where gdb finds it
 )
 
 

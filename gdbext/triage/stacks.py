@@ -9,10 +9,10 @@ from gdbext.daemons.insight import Insight
 from gdbext.errors import MissingDebugInfo
 from gdbext.report import NOTE, Report, Row
 from gdbext.target.debugger import Frame, Thread
+from gdbext.target.function_bounds import function_bounds
 from gdbext.target.modules import Module
 from gdbext.target.target import Target
 from gdbext.triage.code import x86
-from gdbext.triage.code.bounds import function_bounds
 
 RUNTIME, HELPER, OWN = "runtime", "helper", "own"
 _RUNTIME_MODULE = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+\w*|[at]san)|ld|ld-linux.*)[-.]")
@@ -107,7 +107,7 @@ class Stack:
         module, source = self.target.modules.at(pc), frame.source()
         function = "<signal handler called>" if frame.is_signal_return else _without_templates(frame.function)
         if not function:
-            start = (function_bounds(self.target, pc) or (frame.pc,))[0]
+            start = (function_bounds(self.target.memory, self.target.modules, pc) or (frame.pc,))[0]
             function = module.offset_name(start) if module else "??"
         file = os.path.basename(source.file) if source else ""
         if module is None or frame.is_signal_return or is_runtime(module):

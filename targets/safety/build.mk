@@ -1,7 +1,8 @@
 SAFETY := $(OUT)/safety
-PROGRAMS += $(foreach build,64 32 frames,$(SAFETY)/$(build)/calls) $(SAFETY)/filler
+PROGRAMS += $(foreach build,64 32 frames optimised-frames,$(SAFETY)/$(build)/calls) $(SAFETY)/filler
 SAFETY_FLAGS_32 := -m32
 SAFETY_FLAGS_frames := -O0
+SAFETY_FLAGS_optimised-frames := -fno-omit-frame-pointer
 
 $(SAFETY)/%/calls: safety/calls.c sample.h
 	@mkdir -p $(@D)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -159,6 +160,19 @@ def test_a_thread_left_asleep_is_still_explained(gdbext):
     (stack,) = (row for row in result.tables["stacks"] if sample.truth["worker"] in row["tids"])
     assert f"descriptor {sample.truth['descriptor']}" in stack["doing"]
     assert "work" in [frame["function"] for frame in stack["frames"]]
+
+
+@pytest.mark.parametrize("build", ["frames", "optimised-frames", "32"])
+@pytest.mark.parametrize("name", ["write-pipe", "send", "recv-all", "splice"])
+def test_its_stack_is_the_one_that_a_stop_shows(system_gdbext, tmp_path, build, name):
+    def stacks(*options):
+        system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core", *options)
+        shown = system_gdbext.batch("thread 2", "bt", target=(sample.program, tmp_path / "core")).stdout
+        return re.findall(r"^#\d+ +(\S+)", shown.partition("[Switching")[2], re.MULTILINE)
+
+    with asleep_in(name, build=build) as sample:
+        left, stopped = stacks(), stacks("--stop-all")
+    assert left == stopped and len(left) > 3
 
 
 UNDER_GDB = [("heap-summary", "--attach"), ("leak-trace", "--size", "64", "--for", "0.3s")]

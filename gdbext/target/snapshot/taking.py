@@ -1,5 +1,6 @@
 """One snapshot: prepare, pause and copy, resume, write."""
 
+import contextlib
 import errno
 import os
 import time
@@ -13,6 +14,7 @@ from gdbext.target.corefile import NT_AUXV
 from gdbext.target.elf import Note, Segment
 from gdbext.target.facts import ProcessFacts
 from gdbext.target.snapshot import carrying, copying, note, pages, writer
+from gdbext.target.snapshot.frame_pointers import FramePointers
 from gdbext.target.snapshot.note import SnapshotNote
 from gdbext.target.snapshot.pause import PauseTooLong, Terms, Tracer, in_tracer
 from gdbext.target.snapshot.stopping import HeldThread
@@ -169,6 +171,7 @@ class _Snapshot:
 
     def take(self, tracer: Tracer) -> Taken:
         moment, pause = tracer.pause(self._copy)
+        moment = self._with_frame_pointers(moment)
         self._copier.finish()
         written = self._write(moment, pause, tracer.cut_short)
         withheld = [entry.mapping for entry in moment.planned if entry.mapping.start in self._withheld]
@@ -179,6 +182,16 @@ class _Snapshot:
             len(moment.threads),
             sum(mapping.end - mapping.start for mapping in withheld if "w" in mapping.permissions),
         )
+
+    def _with_frame_pointers(self, moment: _Moment) -> _Moment:
+        """After the pause, as threads that it did not stop seldom go anywhere."""
+        if not all(thread.is_stopped for thread, _ in moment.threads):
+            with contextlib.suppress(UsageError):  # it has ended
+                pointers = FramePointers(moment.threads[0][0].tid)
+                return moment._replace(
+                    threads=[(pointers.completed(t), notes) for t, notes in moment.threads]
+                )
+        return moment
 
     def _copy(self, threads: List[HeldThread]) -> _Moment:
         thread = threads[0].tid

@@ -6,9 +6,9 @@ import re
 from typing import Callable, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
 
 from gdbext.errors import Unreadable
+from gdbext.target.function_bounds import function_bounds
 from gdbext.target.target import Target
 from gdbext.triage.code import x86
-from gdbext.triage.code.bounds import function_bounds
 from gdbext.triage.code.x86 import Instruction, Operand
 
 ENTRY = -1
@@ -192,7 +192,7 @@ class Code:
         return [x86.parse(*row) for row in listing]
 
     def function_at(self, pc: int) -> Optional[Function]:
-        bounds = function_bounds(self._target, pc)
+        bounds = function_bounds(self._target.memory, self._target.modules, pc)
         if bounds is None:
             return None
         if bounds not in self._functions:

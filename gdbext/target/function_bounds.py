@@ -5,18 +5,18 @@ from typing import Optional, Tuple
 
 from gdbext.errors import Unreadable
 from gdbext.target.elf import PT_GNU_EH_FRAME
-from gdbext.target.modules import Module
-from gdbext.target.target import Target
+from gdbext.target.memory import Memory
+from gdbext.target.modules import Module, Modules
 
 _USUAL_ENCODINGS = b"\x01\x1b\x03\x3b"  # version 1, then 32-bit offsets throughout
 
 
-def function_bounds(target: Target, pc: int) -> Optional[Tuple[int, int]]:
-    module = target.modules.at(pc)
+def function_bounds(memory: Memory, modules: Modules, pc: int) -> Optional[Tuple[int, int]]:
+    module = modules.at(pc)
     if module is None:
         return None
     try:
-        bounds = _from_unwind_table(target, module, pc)
+        bounds = _from_unwind_table(memory, module, pc)
     except Unreadable:
         bounds = None
     if bounds:
@@ -25,12 +25,12 @@ def function_bounds(target: Target, pc: int) -> Optional[Tuple[int, int]]:
     return (symbol.address, symbol.address + symbol.size) if symbol and symbol.size else None
 
 
-def _from_unwind_table(target: Target, module: Module, pc: int) -> Optional[Tuple[int, int]]:
-    read = target.memory.read
+def _from_unwind_table(memory: Memory, module: Module, pc: int) -> Optional[Tuple[int, int]]:
+    read = memory.read
     table = next((module.bias + s.address for s in module.segments if s.type == PT_GNU_EH_FRAME), None)
     if table is None or read(table, 4) != _USUAL_ENCODINGS:
         return None
-    low, high, found = 0, target.memory.integer(table + 8, 4), None
+    low, high, found = 0, memory.integer(table + 8, 4), None
     while low < high:
         middle = (low + high) // 2
         start, entry = struct.unpack("<ii", read(table + 12 + 8 * middle, 8))
@@ -40,5 +40,5 @@ def _from_unwind_table(target: Target, module: Module, pc: int) -> Optional[Tupl
             high = middle
     if found is None:
         return None
-    end = found[0] + target.memory.integer(found[1] + 12, 4)
+    end = found[0] + memory.integer(found[1] + 12, 4)
     return (found[0], end) if pc < end else None
