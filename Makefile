@@ -45,7 +45,7 @@ docs:
 damage: ready
 	$(TOOLS)/python -m tests.damage $(DAMAGE)
 
-# TRIALS is the number for each kind of command, and may go on to name kinds, as in TRIALS="50 attach risk".
+# TRIALS is the number for each kind of command, and may go on to name kinds, as in TRIALS="50 attach trace-risk".
 interruptions: ready
 	$(TOOLS)/python -m tests.safety $(TRIALS)
 

@@ -32,7 +32,8 @@ class Keeper:
 
     def hold(self, daemon: int, stays_stopped: bool) -> None:
         """gdb stops threads with SIGSTOP, which outlives it. Should gdb die, the daemon gets a SIGCONT."""
-        self._ask("hold", os.getpid(), daemon, procfs.stat(daemon).start_ticks, stays_stopped)
+        started = procfs.stat(daemon).start_ticks
+        self._ask("hold", os.getpid(), daemon, started, stays_stopped, self is of_launcher)
 
     def let_go(self) -> None:
         with contextlib.suppress(Incomplete):
@@ -120,6 +121,7 @@ class _Service:
         self._memory: Optional[int] = None
         self._originals: Dict[int, int] = {}
         self._is_armed = self._is_woken = self._heeds_endings = self._ends_hangs = self._stays_stopped = False
+        self._owns_group = False
         self._last_in_order = time.monotonic()
         self._deadline: Optional[float] = None
         self._due_at: Optional[float] = None
@@ -128,7 +130,8 @@ class _Service:
     def serve(self) -> None:
         self._stand_apart()
         while True:
-            if select.select([self._channel], [], [], self._patience())[0] and not self._listen():
+            is_spoken_to = select.select([self._channel], [], [], self._patience())[0]
+            if not (self._listen() if is_spoken_to else self._is_gdb_alive()):
                 self._clean_up()
                 return
             if self._is_due() and not self._would_cut_transfer():
@@ -167,7 +170,7 @@ class _Service:
 
     def _answer(self, verb: str, *arguments: Any) -> object:
         if verb == "hold":
-            self._debugger, self._daemon, self._start_ticks, self._stays_stopped = arguments
+            self._debugger, self._daemon, self._start_ticks, self._stays_stopped, self._owns_group = arguments
         elif verb == "let_go":
             self._daemon, self._originals = 0, {}
         elif verb == "trap":
@@ -183,9 +186,9 @@ class _Service:
         return os.getpid()
 
     def _patience(self) -> Optional[float]:
-        if not self._is_armed:
+        if not self._debugger:
             return None
-        if self._deadline is not None and self._due_at is None:
+        if self._is_armed and self._deadline is not None and self._due_at is None:
             return min(max(self._deadline - time.monotonic(), 0), _POLL_SECONDS)
         return _POLL_SECONDS
 
@@ -207,6 +210,10 @@ class _Service:
             )
         return False
 
+    def _is_gdb_alive(self) -> bool:
+        """The channel does not always tell: gdb tries ptrace out on a child, which has it open too."""
+        return not procfs.has_ended(self._debugger)
+
     def _is_gdb_hung(self) -> bool:
         if not (self._is_armed and _awaits_collection(self._daemon)):
             self._last_in_order = time.monotonic()
@@ -223,6 +230,9 @@ class _Service:
             leftovers.restore(self._memory, self._originals)
         if not self._stays_stopped:
             self._signal_daemon(signal.SIGCONT)
+        if self._owns_group and not self._is_gdb_alive():
+            with contextlib.suppress(OSError):
+                os.killpg(self._debugger, signal.SIGKILL)  # that child, which would stay stopped for ever
 
     def _signal_daemon(self, number: int) -> None:
         with contextlib.suppress(OSError, GdbextError):

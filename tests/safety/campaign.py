@@ -16,6 +16,7 @@ from tests.control.running import changed_code, heed_signals, is_alive, status
 from tests.growth.subject import held_threads
 from tests.support import processes
 from tests.support.launcher import Gdbext
+from tests.support.samples import Sample
 from tests.support.slurm_lab import SlurmLab
 
 TRACE = ("leak-trace", "--size", "64", "--for", "0.6s", "--wait", "0.05s")
@@ -25,7 +26,7 @@ KINDS = {
     "attach": [("heap-summary", "--attach"), ("slurm-jobs", "--attach"), ("hang-explain", "--attach")],
     "watch": [("leak-watch", "--every", "0.1s", "--count", "1")],
     "trace": [TRACE],
-    "guard": [("slurm-guard", "--force", "--for", "0.5s")],
+    "guard": [("slurm-guard", "--force", "--repair", "--for", "0.5s")],
 }
 ENDINGS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGKILL")
 BLOWS = [
@@ -68,6 +69,49 @@ class BusyController:
         self._is_over.set()
         self._clients.join()
         self.lab.stop()
+
+
+class BusySample:
+    """A controller with the bug that slurm-guard is for, whose jobs end and start without rest."""
+
+    def __init__(self):
+        self._lock, self._is_over = threading.Lock(), threading.Event()
+        self._start()
+        self._clients = threading.Thread(target=self._keep_busy)
+        self._clients.start()
+
+    def _start(self):
+        self._sample = Sample("slurm-14.03.5/slurmctld", "backfill=10")
+        self.pid = self._sample.pid
+
+    def _keep_busy(self):
+        while not self._is_over.wait(0.02):
+            self.answers()
+
+    def answers(self):
+        with self._lock, contextlib.suppress(AssertionError, OSError, ValueError):
+            self._sample.ask("end 102")
+            self._sample.ask("restart 102")
+            return True
+        return False
+
+    def _end(self):
+        self._sample.process.kill()
+        with self._lock, contextlib.suppress(OSError):
+            self._sample.__exit__()
+
+    def restart(self):
+        self._end()
+        with self._lock:
+            self._start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._is_over.set()
+        self._end()
+        self._clients.join()
 
 
 def _until(condition, seconds, step=0.005):
@@ -126,7 +170,7 @@ class Run:
                 while pipe.write(bytes(4096)):
                     pass
         elif whom == "gdb":
-            return any([_kill(pid, what) for pid in processes.named(processes.marked(self.mark), "gdb")])
+            return sum(_kill(pid, what) for pid in processes.named(processes.marked(self.mark), "gdb")) > 0
         else:
             return _kill(-self.process.pid if whom == "group" else self.process.pid, what)
         return True
@@ -167,7 +211,7 @@ class Campaign:
         chance = random.Random(f"{kind} {seed}")
         while True:
             arguments = chance.choice(KINDS[kind])
-            blows = [each for each in BLOWS if each != RISKY or kind != "trace"]
+            blows = [each for each in BLOWS if each != RISKY or kind not in ("trace", "guard")]
             what, whom = blow or chance.choice(blows)
             length, run = self._length(arguments), self._start(arguments, whom == "terminal")
             try:
@@ -184,7 +228,7 @@ class Campaign:
         if chance.random() < 0.5:
             time.sleep(chance.uniform(0, length))
             return
-        wanted = chance.choice(("gdb", "")) if run.process.args[3] == "leak-trace" else ""
+        wanted = chance.choice(("gdb", "")) if run.process.args[3] in ("leak-trace", "slurm-guard") else ""
 
         def is_traced():
             tracer = int(status(self._daemon.pid, "TracerPid"))
