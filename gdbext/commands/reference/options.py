@@ -17,7 +17,7 @@ VARIABLES = {
     "GDBEXT_KERNEL": "`python` makes the heap commands use the kernel's Python twin.",
     "GDBEXT_DEBUG": "`1` shows the traceback of an internal error; `gdb` also shows all that gdb said.",
     "NO_COLOR": "Turns colour off. There is none anyway unless the output is a terminal.",
-    "TMPDIR": "Where a temporary snapshot goes when memory is short.",
+    "TMPDIR": "Where the temporary snapshot, the tables and gdb's heap go when memory is short.",
     "DEBUGINFOD_URLS": "The servers that `--debuginfod` asks.",
 }
 
