@@ -6,16 +6,17 @@ These names keep working in later releases. Every other module is internal.
 import json
 from typing import Any, Dict, Iterator, Union
 
-from gdbext import daemons, oom_score
+from gdbext import daemons
+from gdbext.base.errors import GdbextError as Error
+from gdbext.base.errors import UsageError
+from gdbext.cdata.records import Record
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Needs
 from gdbext.daemons.slurm import Slurm
 from gdbext.daemons.slurm.controller import Controller
-from gdbext.errors import GdbextError as Error
-from gdbext.errors import UsageError
+from gdbext.gdbapi.session import SESSION
+from gdbext.linux import oom_score
 from gdbext.render import json_record
-from gdbext.target.gdbapi.session import SESSION
-from gdbext.target.records import Record
 
 __all__ = ["Error", "Record", "read", "run", "slurm_bits", "slurm_list"]
 

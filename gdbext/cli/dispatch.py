@@ -6,11 +6,12 @@ import signal
 import sys
 from typing import List, Sequence
 
-from gdbext import __version__, console
+from gdbext import __version__
+from gdbext.base import console
+from gdbext.base.errors import UsageError
 from gdbext.cli import gdb_process, opening
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
-from gdbext.errors import UsageError
 from gdbext.report import EXIT_USAGE
 
 

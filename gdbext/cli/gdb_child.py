@@ -11,11 +11,11 @@ import subprocess
 import time
 from typing import BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequence
 
+from gdbext.base.errors import UsageError
 from gdbext.cli.shortage import Shortage, Watch
 from gdbext.commands import declaration
 from gdbext.commands.launched import ALIVE, ANSWERING
-from gdbext.errors import UsageError
-from gdbext.target import endings, forks, procfs, syscalls
+from gdbext.linux import forking, procfs, signals, syscalls
 
 PATIENCE_VARIABLE = "GDBEXT_GDB_TIMEOUT"
 _PATIENCE = "2m"
@@ -54,7 +54,7 @@ class GdbChild:
             if os.getppid() != launcher:
                 os._exit(1)
             if not reads_core:
-                endings.block()  # they wait for the command, which knows when it is safe to end
+                signals.block()  # they wait for the command, which knows when it is safe to end
             if not controls:
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
@@ -97,7 +97,7 @@ class GdbChild:
             self._keep_within(watch)
             if calls in ready:
                 try:
-                    forks.answer(calls)
+                    forking.answer(calls)
                 except (EOFError, OSError, pickle.UnpicklingError):
                     channels.remove(calls)
             elif ready:
@@ -161,7 +161,7 @@ class GdbChild:
                 self._told_to_end.setdefault(number, time.monotonic())
             self._process.send_signal(signal.SIGTERM if number == signal.SIGQUIT else number)
 
-        numbers = (*endings.SIGNALS, signal.SIGWINCH) if self._controls else ()
+        numbers = (*signals.SIGNALS, signal.SIGWINCH) if self._controls else ()
         # nohup is obeyed. A script's `&` ignores SIGINT too, but its author expects `kill -INT` to end us.
         heeded = [n for n in numbers if n == signal.SIGINT or signal.getsignal(n) is not signal.SIG_IGN]
         before = {number: signal.signal(number, pass_on) for number in heeded}

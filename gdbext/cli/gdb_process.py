@@ -9,15 +9,16 @@ import socket
 import tempfile
 from typing import BinaryIO, Dict, List, Tuple
 
-from gdbext import console, locations, oom_score, reserve, units
+from gdbext.base import console, disk_reserve, locations, units
+from gdbext.base.errors import UsageError
 from gdbext.cli import shortage
 from gdbext.cli.gdb_child import PATIENCE_VARIABLE, GdbChild, Outcome
 from gdbext.cli.opening import Opened
 from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs, Options
 from gdbext.commands.launched import REQUEST_VARIABLE, Request
-from gdbext.errors import UsageError
-from gdbext.target import keeper, paging, procfs, syscalls
+from gdbext.control import watchdog
+from gdbext.linux import oom_score, paged_heap, procfs, syscalls
 
 _SETTINGS = (
     "set confirm off",
@@ -85,7 +86,7 @@ def _run_once(
         # Before any file is opened, which could take the number of a closed stream.
         stdin, stdout, stderr = map(for_gdb, (0, 1, 2))
         (progress, progress_end), (calls, calls_end) = pair(), pair()
-        keeper_end = None if target.core else for_gdb(gdbs.enter_context(keeper.start().channel).fileno())
+        keeper_end = None if target.core else for_gdb(gdbs.enter_context(watchdog.start().channel).fileno())
         log = ours.enter_context(_log())
         request = Request(
             arguments,
@@ -100,7 +101,7 @@ def _run_once(
         environment = _environment(request, options)
         if is_paged:
             file = gdbs.enter_context(shortage.paging_file())
-            environment.update(paging.ENVIRONMENT, **{paging.VARIABLE: str(for_gdb(file.fileno()))})
+            environment.update(paged_heap.ENVIRONMENT, **{paged_heap.VARIABLE: str(for_gdb(file.fileno()))})
         gdb = GdbChild(command_line, environment, log, inherited, bool(target.core), controls)
         gdbs.close()
         outcome = gdb.wait(progress, calls, shortage.Watch(is_paged))
@@ -128,7 +129,7 @@ def _duplicate(descriptor: int) -> int:
 def _log() -> BinaryIO:
     """In RAM if no folder can be written to: a full disk is a common reason to be here."""
     try:
-        reserve.require(tempfile.gettempdir(), _MOST_CHATTER)
+        disk_reserve.require(tempfile.gettempdir(), _MOST_CHATTER)
         return tempfile.TemporaryFile()
     except OSError:
         return open(syscalls.memory_file("gdb.log"), "w+b")
@@ -150,7 +151,7 @@ def _command_line(
     # Without -batch, gdb still quits at the end of its empty input, unless it has been given the terminal.
     line = [locations.find_gdb(options.gdb), "-nx", "-q" if has_terminal else "-batch"]
     if is_paged:
-        line += ["-ix", paging.__file__]
+        line += ["-ix", paged_heap.__file__]
     for setting in settings:
         line += ["-iex", setting]
     program = target.program or (_program_to_control(target) if controls else None)
@@ -170,9 +171,9 @@ def _command_line(
 def _program_to_control(target: Opened) -> str:
     """gdb reads its symbols before it stops the daemon."""
     if target.start:
-        from gdbext.target import spawning
+        from gdbext.linux import spawn
 
-        return spawning.find_program(target.start[0])
+        return spawn.find_program(target.start[0])
     link = f"/proc/{target.pid}/exe"
     with contextlib.suppress(OSError):
         if os.path.samefile(os.readlink(link), link):
@@ -212,7 +213,7 @@ def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> 
             f"{'reading' if outcome.has_opened else 'opening'} the target, and was ended",
             f"{damaged} To wait longer, set {PATIENCE_VARIABLE}, as in 30m.",
         )
-    if controls and outcome.returncode == -keeper.HUNG_SIGNAL:
+    if controls and outcome.returncode == -watchdog.HUNG_SIGNAL:
         return UsageError(
             "gdb hung when the daemon ended or restarted itself, and was ended so as not to hold that up",
             "The daemon's log says which it was. If it runs, try again.",

@@ -3,7 +3,7 @@
 import sys
 from typing import List, Optional
 
-from gdbext import oom_score
+from gdbext.linux import oom_score
 
 
 def main(arguments: Optional[List[str]] = None) -> int:

@@ -4,16 +4,16 @@ import contextlib
 import os
 from typing import Iterator, NamedTuple, Optional, Sequence
 
-from gdbext import console
+from gdbext.base import console
+from gdbext.base.errors import UsageError
 from gdbext.cli import shortage
 from gdbext.commands.declaration import Command, Needs, Options
-from gdbext.errors import UsageError
+from gdbext.elf.core import CoreFile, undeleted
+from gdbext.elf.reader import Elf
+from gdbext.linux import processes, procfs, scratch
+from gdbext.linux.pause import Terms
 from gdbext.report import Row
-from gdbext.target import compressed, processes, procfs, scratch
-from gdbext.target.corefile import CoreFile, undeleted
-from gdbext.target.elf import Elf
-from gdbext.target.snapshot import note, taking
-from gdbext.target.snapshot.pause import Terms
+from gdbext.snapshot import capture, compressed, note
 
 
 class Opened(NamedTuple):
@@ -52,14 +52,14 @@ def opened(command: Command, options: Options) -> Iterator[Opened]:
         return
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
-    controls, size = command.needs is Needs.CONTROL, taking.data_bytes(pid)
+    controls, size = command.needs is Needs.CONTROL, capture.data_bytes(pid)
     shortage.require_room(size, 0 if controls or options.attach else size, controls, shortage.ELSEWHERE)
     if controls or options.attach:
         yield Opened(None, pid, options.exe or _hidden_program(pid), options.sysroot, {}, data_bytes=size)
         return
-    file, taken = taking.temporary(pid, Terms(options.max_pause, options.stop_all))
+    file, taken = capture.temporary(pid, Terms(options.max_pause, options.stop_all))
     if taken.method == "stream":
-        console.tell(taking.STREAMED)
+        console.tell(capture.STREAMED)
     with file, _core(CoreFile(scratch.path_of(file)), options) as target:
         yield target
 

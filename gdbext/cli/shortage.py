@@ -6,10 +6,10 @@ import resource
 import stat
 from typing import BinaryIO, Iterator, Optional
 
-from gdbext import reserve, units
-from gdbext.errors import UsageError
-from gdbext.target import budget, procfs, scratch
-from gdbext.target.corefile import DELETED
+from gdbext.base import disk_reserve, units
+from gdbext.base.errors import UsageError
+from gdbext.elf.core import DELETED
+from gdbext.linux import memory_budget, procfs, scratch
 
 MB = 10**6
 ELSEWHERE = (
@@ -31,12 +31,12 @@ def _working_bytes(data_bytes: int) -> int:
 
 
 def needs_paging(data_bytes: int) -> bool:
-    return not budget.fits(_working_bytes(data_bytes))
+    return not memory_budget.fits(_working_bytes(data_bytes))
 
 
 def require_room(data_bytes: int, copied_bytes: int, controls: bool, advice: str) -> None:
     """Before the daemon is touched."""
-    budget.require(_LEAST_CONTROLLING if controls else _LEAST_PAGED, "to run gdb here", advice)
+    memory_budget.require(_LEAST_CONTROLLING if controls else _LEAST_PAGED, "to run gdb here", advice)
     if not controls and needs_paging(data_bytes):
         scratch.disk_file(
             copied_bytes + _working_bytes(data_bytes), "what does not fit in memory", advice
@@ -63,7 +63,7 @@ class Watch:
     """Nothing inside gdb can bound what it takes, so the launcher looks on and ends it in time."""
 
     def __init__(self, is_paged: bool) -> None:
-        self._cgroups = budget.Cgroups()
+        self._cgroups = memory_budget.Cgroups()
         self._floor = max(
             _LAST_RESERVE, 0 if is_paged else min(self._cgroups.tightest().bytes // 8, 1000 * MB)
         )
@@ -73,7 +73,7 @@ class Watch:
         room = self._cgroups.tightest()
         for path in _own_files(gdb):
             with contextlib.suppress(OSError), open(path, "rb") as file:
-                if (reserve.room_above(file.fileno()) or 0) < 0:
+                if (disk_reserve.room_above(file.fileno()) or 0) < 0:
                     return Shortage(
                         "gdbext stopped its work so as not to fill the disk that holds its temporary files",
                         f"Set TMPDIR to a folder on a disk with room. {ELSEWHERE}",

@@ -5,12 +5,14 @@ from typing import List, Union
 
 import gdb
 
-from gdbext import __version__, console, locations, oom_score
+from gdbext import __version__
+from gdbext.base import console, locations
+from gdbext.base.errors import UsageError
 from gdbext.commands import catalogue, parsing, printers, running
 from gdbext.commands.declaration import Command, Needs, Options
-from gdbext.errors import UsageError
+from gdbext.gdbapi.session import SESSION
+from gdbext.linux import oom_score
 from gdbext.report import EXIT_USAGE, Report
-from gdbext.target.gdbapi.session import SESSION
 
 STATUS_VARIABLE = "_gdbext_status"
 _COMPLETERS = {"expression": gdb.COMPLETE_EXPRESSION, "file": gdb.COMPLETE_FILENAME}
@@ -57,7 +59,7 @@ class _Command(gdb.Command):
         if self._command.needs is Needs.MEMORY:
             _show(running.run_on_target(self._command, options, SESSION.target()), options)
             return
-        from gdbext.target.gdbapi.control import GdbControl
+        from gdbext.gdbapi.control import GdbControl
 
         control = GdbControl()
         try:

@@ -8,10 +8,10 @@ import stat
 import traceback
 from typing import Any, List, NamedTuple, Optional
 
-from gdbext import console, reserve
+from gdbext.base import console, disk_reserve
+from gdbext.base.errors import UsageError
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
-from gdbext.errors import UsageError
 from gdbext.report import EXIT_CODES, Report, Row
 
 REQUEST_VARIABLE = "GDBEXT_REQUEST"
@@ -57,19 +57,20 @@ def _respelled(value: Any, respell: Any) -> Any:
 
 
 def serve() -> None:
-    from gdbext.target import forks, keeper
-    from gdbext.target.gdbapi import departure
-    from gdbext.target.gdbapi.session import SESSION
+    from gdbext.control import watchdog
+    from gdbext.gdbapi import process_exit
+    from gdbext.gdbapi.session import SESSION
+    from gdbext.linux import forking
 
     request = Request.decode(os.environ.pop(REQUEST_VARIABLE))
     console.OUT.redirect(request.stdout)
     console.ERR.redirect(request.stderr)
     for descriptor in (request.stdin, request.stdout, request.stderr, request.progress, request.calls):
         os.set_inheritable(descriptor, False)
-    forks.delegate_to(request.calls)
+    forking.delegate_to(request.calls)
     if request.keeper is not None:
         os.set_inheritable(request.keeper, False)
-        keeper.adopt(request.keeper)
+        watchdog.adopt(request.keeper)
     SESSION.core_path = request.core
     command = catalogue.commands(internal=True)[request.arguments[0]]
     if request.core and not SESSION.is_open():
@@ -77,7 +78,7 @@ def serve() -> None:
     exit_code = _exit_code_of(command, request)
     with contextlib.suppress(BrokenPipeError):
         os.write(request.progress, str(exit_code).encode())
-    if request.core or departure.is_unnoticed():
+    if request.core or process_exit.is_unnoticed():
         os._exit(0)  # there is nothing to detach from, and freeing gdb's tables takes time
 
 
@@ -96,7 +97,7 @@ def _show_signs_of_life(progress: int, repeatedly: bool) -> None:
 
 
 def _exit_code_of(command: Command, request: Request) -> int:
-    from gdbext.target.gdbapi import attaching
+    from gdbext.gdbapi import attaching
 
     def answer() -> int:
         options = parsing.parser_for(command, in_launcher=True).parse_args(request.arguments[1:])
@@ -115,14 +116,14 @@ def _exit_code_of(command: Command, request: Request) -> int:
 
 
 def _read(command: Command, options: Options, request: Request) -> Report:
-    from gdbext.target import endings
-    from gdbext.target.gdbapi import attaching
-    from gdbext.target.gdbapi.session import SESSION
+    from gdbext.gdbapi import attaching
+    from gdbext.gdbapi.session import SESSION
+    from gdbext.linux import signals
 
     try:
         if request.pid:
             attaching.attach(request.pid)
-            endings.unblock()
+            signals.unblock()
         _show_signs_of_life(request.progress, repeatedly=True)
         report = running.run_on_target(command, options, SESSION.target(), request.target)
     finally:
@@ -133,10 +134,10 @@ def _read(command: Command, options: Options, request: Request) -> Report:
 
 
 def _control(command: Command, options: Options, request: Request) -> Report:
-    from gdbext.target import procfs
-    from gdbext.target.gdbapi import attaching
-    from gdbext.target.gdbapi import control as gdb_control
-    from gdbext.target.spawning import Heritage
+    from gdbext.gdbapi import attaching
+    from gdbext.gdbapi import control as gdb_control
+    from gdbext.linux import procfs
+    from gdbext.linux.spawn import Heritage
 
     _show_signs_of_life(request.progress, repeatedly=False)
     variables = (entry.partition(b"=") for entry in procfs.read(request.launcher, "environ").split(b"\0"))
@@ -164,7 +165,7 @@ def _write(report: Report, options: Options, request: Request) -> None:
     try:
         for number, text in enumerate(running.render(report, options, request.stdout)):
             if len(text) > _LARGE_RESULT and stat.S_ISREG(os.fstat(request.stdout).st_mode):
-                reserve.require(request.stdout, len(text))
+                disk_reserve.require(request.stdout, len(text))
             if not number:
                 os.write(request.progress, ANSWERING)
             console.OUT.write(text)

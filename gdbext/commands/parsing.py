@@ -4,8 +4,8 @@ import argparse
 import itertools
 from typing import Iterable, List, NoReturn, Sequence
 
+from gdbext.base.errors import UsageError
 from gdbext.commands.declaration import Argument, Command, Needs, argument, positive_integer, seconds
-from gdbext.errors import UsageError
 
 OUTPUT_ARGUMENTS = (
     argument("--json", action="store_true", help="print one JSON record, never cut"),

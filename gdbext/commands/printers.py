@@ -5,11 +5,12 @@ from typing import Dict, Optional, Type
 import gdb
 import gdb.printing
 
-from gdbext import console, daemons
+from gdbext import daemons
+from gdbext.base import console
+from gdbext.base.errors import GdbextError, Unreadable
+from gdbext.base.problems import Damaged
 from gdbext.daemons.base import Daemon
-from gdbext.damage import Damaged
-from gdbext.errors import GdbextError, Unreadable
-from gdbext.target.gdbapi.session import SESSION
+from gdbext.gdbapi.session import SESSION
 
 
 class _Described:

@@ -6,15 +6,15 @@ import os
 import traceback
 from typing import TYPE_CHECKING, Callable, Iterator, Optional
 
-from gdbext import console, units
+from gdbext.base import console, units
+from gdbext.base.errors import UsageError
 from gdbext.commands.declaration import Command, Options
-from gdbext.errors import UsageError
 from gdbext.render import json_record, text
 from gdbext.render.style import Style
 from gdbext.report import EXIT_USAGE, Report, Row
 
 if TYPE_CHECKING:
-    from gdbext.target.control import Control
+    from gdbext.control.interface import Control
     from gdbext.target.target import Target
 
 _EXIT_INTERRUPTED, _EXIT_CLOSED_PIPE = 130, 141
@@ -24,14 +24,14 @@ _PIECE = 1 << 20
 def run_on_target(
     command: Command, options: Options, target: "Target", overrides: Optional[Row] = None
 ) -> Report:
-    from gdbext.target import aftermath
+    from gdbext.linux import liveness
 
     report, run = Report(command.name, {**target.describe(), **(overrides or {})}), target.run()
-    aftermath.note_cut_short(target.snapshot.cut_short if target.snapshot and run else ())
+    liveness.note_cut_short(target.snapshot.cut_short if target.snapshot and run else ())
     with guarded(report), _collector_paused():
         _note_what_is_missing(target, report)
         command.run(target, options, report)
-    aftermath.report_on(run, report)
+    liveness.report_on(run, report)
     return report
 
 
@@ -43,12 +43,12 @@ def run_on_host(command: Command, options: Options) -> Report:
 
 
 def run_controlling(command: Command, options: Options, control: "Control") -> Report:
-    from gdbext.target import aftermath
+    from gdbext.linux import liveness
 
     report = Report(command.name)
     with guarded(report):
         command.run(control, options, report)
-    aftermath.report_on(control.run, report, control.has_seen_it_go)
+    liveness.report_on(control.run, report, control.has_seen_it_go)
     return report
 
 

@@ -4,14 +4,14 @@ import contextlib
 import os
 from typing import List, Optional
 
+from gdbext.base.errors import UsageError
 from gdbext.commands.declaration import Options
-from gdbext.errors import UsageError
 from gdbext.growth import history, watch_report
 from gdbext.growth.history import History
 from gdbext.growth.watch import Plan, Watch
+from gdbext.linux import liveness, processes
 from gdbext.render import charts, html_page
 from gdbext.report import Report
-from gdbext.target import aftermath, processes
 
 
 def run(options: Options, report: Report) -> None:
@@ -43,7 +43,7 @@ def _watch(options: Options, report: Report) -> None:
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
     report.target.update(processes.describe(pid))
-    run = aftermath.of_process(pid)
+    run = liveness.of_process(pid)
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(history.opened(options.output, to_append=True)) if options.output else None
         seen = file.read() if file else History()
@@ -81,12 +81,12 @@ def _present(
     watch: Optional[Watch],
     page: Optional[str],
     report: Report,
-    run: Optional[aftermath.Run] = None,
+    run: Optional[liveness.Run] = None,
 ) -> None:
     drawn = watch_report.describe(seen, report)
     if watch:
         watch.report_course(report)
-    aftermath.report_on(run, report)
+    liveness.report_on(run, report)
     if page:
         title = f"Growth of {report.target.get('program') or 'a daemon'}"
         html_page.save(page, html_page.render(report, title, [charts.render(drawn)]))

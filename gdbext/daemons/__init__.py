@@ -4,8 +4,8 @@ import importlib
 import pkgutil
 from typing import List, Optional, Type, TypeVar
 
+from gdbext.base.errors import UsageError
 from gdbext.daemons.base import Daemon
-from gdbext.errors import UsageError
 from gdbext.target.target import Target
 
 D = TypeVar("D", bound=Daemon)

@@ -3,10 +3,10 @@
 import abc
 from typing import Dict, Optional, Sequence
 
+from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight
 from gdbext.heap.knowledge import Knowledge
 from gdbext.report import Report
-from gdbext.target.records import Record
 from gdbext.target.target import Target
 
 

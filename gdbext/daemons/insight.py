@@ -5,9 +5,9 @@ Any method may raise `Incomplete`; the analysis then goes on without its answer.
 
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
+from gdbext.cdata.records import Record
 from gdbext.report import Row, Tile
 from gdbext.target.debugger import Frame
-from gdbext.target.records import Record
 
 
 class Subject(NamedTuple):

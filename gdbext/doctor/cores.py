@@ -7,10 +7,10 @@ import shlex
 import stat
 from typing import Optional
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host
-from gdbext.target import facts, procfs
+from gdbext.linux import process_facts, procfs
 
 _CHECK = "cores"
 _TO_FILES = "sysctl kernel.core_pattern=/var/tmp/core.%e.%p"
@@ -50,7 +50,7 @@ def _core_size(pid: int) -> int:
 
 
 def _check_limit(checkup: Checkup, host: Host, pid: int, size: int) -> None:
-    limit = facts.limits_of(pid)["core_file_size"].soft
+    limit = process_facts.limits_of(pid)["core_file_size"].soft
     if limit is not None and limit < size:
         outcome = f"is cut at {units.size(limit)} of about {units.size(size)}" if limit else "is not written"
         checkup.warning(

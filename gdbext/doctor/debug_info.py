@@ -4,12 +4,13 @@ import os
 import re
 from typing import Dict, List, Set
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host
-from gdbext.target import debug_files, procfs
-from gdbext.target.corefile import undeleted
-from gdbext.target.elf import Elf, open_if_elf
+from gdbext.elf import debug_files
+from gdbext.elf.core import undeleted
+from gdbext.elf.reader import Elf, open_if_elf
+from gdbext.linux import procfs
 
 _CHECK = "debug info"
 # No command needs the types of a library that is installed for everyone.

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from typing import List, Optional
 
-from gdbext.target import procfs
+from gdbext.linux import procfs
 
 _PATIENCE = 20
 _INSTALLERS = ("apt-get", "dnf", "yum", "zypper")

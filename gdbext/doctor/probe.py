@@ -2,8 +2,8 @@
 
 import json
 
-from gdbext.locations import OPTIONAL_PACKAGES
-from gdbext.render import optional
+from gdbext.base import optional_packages
+from gdbext.base.locations import OPTIONAL_PACKAGES
 
 MARK = "gdbext-probe: "
 
@@ -17,7 +17,7 @@ def _kernel_problem() -> str:
 
 
 def answer(debug_folders: str) -> None:
-    loaded = {name: optional.load(name) for name in OPTIONAL_PACKAGES}
+    loaded = {name: optional_packages.load(name) for name in OPTIONAL_PACKAGES}
     found = {
         "kernel_problem": _kernel_problem(),
         "packages": {name: getattr(module, "__version__", "?") for name, module in loaded.items() if module},

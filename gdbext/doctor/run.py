@@ -2,13 +2,14 @@
 
 from typing import Optional
 
-from gdbext import __version__, units
+from gdbext import __version__
+from gdbext.base import units
+from gdbext.base.errors import Incomplete, UsageError
 from gdbext.doctor import cores, debug_info, tools, tracing
 from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host
-from gdbext.errors import Incomplete, UsageError
+from gdbext.linux import processes, procfs
 from gdbext.report import ERROR, WARNING, Report
-from gdbext.target import processes, procfs
 
 
 def examine(pid_or_name: Optional[str], gdb: Optional[str], report: Report) -> None:

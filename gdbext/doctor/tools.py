@@ -7,11 +7,11 @@ import shutil
 import subprocess
 from typing import List, Optional
 
-from gdbext import locations, units
+from gdbext.base import locations, units
+from gdbext.base.errors import UsageError
 from gdbext.doctor import probe
 from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host, output_of
-from gdbext.errors import UsageError
 from gdbext.heap.kernel import compiling
 from gdbext.report import Row
 

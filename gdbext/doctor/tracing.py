@@ -4,12 +4,12 @@ import os
 import signal
 from typing import NamedTuple, Optional
 
-from gdbext import locations
+from gdbext.base import locations
+from gdbext.base.errors import UsageError
 from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host
-from gdbext.errors import UsageError
-from gdbext.target import procfs, syscalls
-from gdbext.target.snapshot.pause import AlreadyTraced, wait_until_untraced
+from gdbext.linux import procfs, syscalls
+from gdbext.linux.pause import AlreadyTraced, wait_until_untraced
 
 _CHECK = "ptrace"
 _CAP_SYS_PTRACE = 1 << 19

@@ -7,16 +7,16 @@ import os
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext import __version__
+from gdbext.base.errors import Unreadable
 from gdbext.daemons import recognise
 from gdbext.daemons.heap import heap_of
-from gdbext.errors import Unreadable
+from gdbext.elf.core import parse_auxv
+from gdbext.elf.modules import Module
 from gdbext.heap.analysis import Heap, Owner, grouped
 from gdbext.heap.nodes import Cell
 from gdbext.heap.roots import STACKS
+from gdbext.linux import procfs
 from gdbext.report import Gap, Report
-from gdbext.target import procfs
-from gdbext.target.corefile import parse_auxv
-from gdbext.target.modules import Module
 from gdbext.target.target import Target
 
 FORMAT = 1

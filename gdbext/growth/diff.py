@@ -3,15 +3,16 @@
 import os
 from typing import List, Optional, Tuple
 
-from gdbext import console, units
-from gdbext.errors import Incomplete, UsageError
+from gdbext.base import console, units
+from gdbext.base.errors import Incomplete, UsageError
+from gdbext.elf.core import AT_PHDR, CoreFile, CoreMemory, undeleted
+from gdbext.elf.modules import Modules
 from gdbext.growth import census, elsewhere, showing
 from gdbext.growth.census import Census
 from gdbext.growth.judging import Growth
+from gdbext.linux import memory_budget
 from gdbext.report import NOTE, Report
-from gdbext.target import budget, compressed
-from gdbext.target.corefile import AT_PHDR, CoreFile, CoreMemory, undeleted
-from gdbext.target.modules import Modules
+from gdbext.snapshot import compressed
 from gdbext.target.target import Target
 
 
@@ -67,7 +68,7 @@ def _require_same_program(core: CoreFile, target: Target) -> None:
 def _censuses(core: CoreFile, target: Target, own_path: Optional[str]) -> Tuple[Census, Census]:
     interpreter = elsewhere.this_gdb()
     arguments = [f"--core={core.path}", f"--gdb={interpreter[0]}", *_same_files(target)]
-    both_at_once = budget.fits(2 * os.stat(core.path).st_blocks * 512)
+    both_at_once = memory_budget.fits(2 * os.stat(core.path).st_blocks * 512)
     new = None if both_at_once else census.take(target, own_path)
     with elsewhere.CensusTaker(interpreter, arguments) as taker:
         new = new or census.take(target, own_path)

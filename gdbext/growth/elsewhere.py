@@ -6,17 +6,17 @@ import subprocess
 import sys
 from typing import List, Sequence, Set
 
-from gdbext import console, locations
-from gdbext.errors import Incomplete, UsageError
+from gdbext.base import console, locations
+from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.serialise import from_plain
 from gdbext.growth.census import Census
-from gdbext.plain import from_plain
 from gdbext.report import Gap
 
 COMMAND = "_census"
 _ARGUMENTS_VARIABLE = "GDBEXT_ARGUMENTS"
 # The arguments travel in the environment, as bytes, so that neither gdb nor a locale can change them.
 _LAUNCH = (
-    "import json, os; from gdbext.cli.main import main; from gdbext.target import syscalls; "
+    "import json, os; from gdbext.cli.main import main; from gdbext.linux import syscalls; "
     f"syscalls.die_with_parent(); words = json.loads(os.environ.pop('{_ARGUMENTS_VARIABLE}')); "
     "os._exit(main([os.fsdecode(bytes.fromhex(word)) for word in words]))"
 )

@@ -7,10 +7,10 @@ import os
 import stat
 from typing import BinaryIO, Iterator, List, Optional
 
-from gdbext.errors import UsageError
+from gdbext.base.errors import UsageError
+from gdbext.base.serialise import from_plain, to_plain
 from gdbext.growth.census import FORMAT, Census
-from gdbext.plain import from_plain, to_plain
-from gdbext.target import scratch
+from gdbext.linux import scratch
 
 _MOST_KEPT = 400
 _LONGEST_LINE = 1 << 22

@@ -3,14 +3,14 @@
 import contextlib
 from typing import List, NamedTuple, Optional
 
-from gdbext import units
-from gdbext.errors import UsageError
+from gdbext.base import units
+from gdbext.base.errors import UsageError
 from gdbext.growth import judging
 from gdbext.growth.census import GLOBAL, Room
 from gdbext.growth.judging import Growth, Judged
 from gdbext.growth.series import Series
+from gdbext.linux import memory_budget, process_facts, procfs
 from gdbext.report import NOTE, WARNING, Report
-from gdbext.target import budget, facts, procfs
 
 _LIMITS = {"host": "on this host", "cgroup": "in its cgroup", "address-space": "in its address space"}
 _SOON = 7 * 86400
@@ -29,10 +29,14 @@ def room_of(pid: int) -> Optional[Room]:
     with contextlib.suppress(UsageError):
         thread = procfs.live_thread(pid)
         rooms = [
-            Room(budget.host_room().once_written, "host"),
-            *(Room(room.once_written, "cgroup") for room in budget.Cgroups(pid).rooms() if room.is_fatal),
+            Room(memory_budget.host_room().once_written, "host"),
+            *(
+                Room(room.once_written, "cgroup")
+                for room in memory_budget.Cgroups(pid).rooms()
+                if room.is_fatal
+            ),
         ]
-        limit = facts.limits_of(thread)["address_space"].soft or 1 << 64
+        limit = process_facts.limits_of(thread)["address_space"].soft or 1 << 64
         mapped = procfs.kilobytes(procfs.status(thread).get("VmSize"))
         tightest = min(
             [*rooms, Room(min(limit, 1 << 8 * procfs.arch(thread).word) - mapped, "address-space")]

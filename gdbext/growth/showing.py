@@ -2,7 +2,7 @@
 
 from typing import Dict, Optional, Sequence
 
-from gdbext import damage, units
+from gdbext.base import problems, units
 from gdbext.growth import judging, trend
 from gdbext.growth.census import NOTHING, Census
 from gdbext.growth.judging import Growth, Judged
@@ -172,7 +172,7 @@ def _details(group: Judged) -> Row:
 
 def add_problems(census: Census, report: Report, prefix: str = "", skipped: Sequence[str] = ()) -> None:
     for message in census.damage:
-        report.find("heap-corrupt", ERROR, prefix + message, damage.ADVICE)
+        report.find("heap-corrupt", ERROR, prefix + message, problems.ADVICE)
     for gap in census.unchecked:
         if gap.code not in skipped:
             report.gap(gap.code, prefix + gap.message, gap.advice)

@@ -5,13 +5,13 @@ import itertools
 import time
 from typing import Callable, NamedTuple, Optional, Sequence, Set
 
-from gdbext import console, units
-from gdbext.errors import GdbextError, Incomplete, UsageError
+from gdbext.base import console, units
+from gdbext.base.errors import GdbextError, Incomplete, UsageError
 from gdbext.growth import elsewhere, outlook, showing
 from gdbext.growth.census import Census
 from gdbext.growth.history import History, WatchFile
+from gdbext.linux import process_facts, procfs
 from gdbext.report import NOTE, Report
-from gdbext.target import facts, procfs
 
 _POLL_SECONDS = 0.25
 _RUNS_PER_PAUSE = 20  # whatever the interval, the daemon runs this many times as long as it is paused
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
 class Watch:
     def __init__(self, pid: int, plan: Plan, history: History, file: Optional[WatchFile]) -> None:
         self._plan, self._history, self._file = plan, history, file
-        self._daemon = facts.read(pid)
+        self._daemon = process_facts.read(pid)
         self._name = procfs.stat(pid).name
         self._previous: Optional[Census] = None
         self._missed = 0

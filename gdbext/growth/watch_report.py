@@ -2,7 +2,7 @@
 
 from typing import List, NamedTuple, Optional, Sequence
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.growth import judging, outlook, showing, trend
 from gdbext.growth.history import History
 from gdbext.growth.judging import Growth

@@ -5,17 +5,18 @@ import contextlib
 import signal
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
-from gdbext import console, damage, ranges, units
-from gdbext.errors import Incomplete
+from gdbext.base import console, problems, units
+from gdbext.base.errors import Incomplete
+from gdbext.base.lazy import lazy
+from gdbext.cdata import ranges
+from gdbext.cdata.types import Type
 from gdbext.heap.blocks import Block, Blocks
 from gdbext.heap.chunks import Damage
 from gdbext.heap.knowledge import Anchor, Knowledge
 from gdbext.heap.marking import Marking, Tally
 from gdbext.heap.nodes import Cell, Path
-from gdbext.lazy import lazy
 from gdbext.report import ERROR, Report, Row
 from gdbext.target.target import Target, unread_registers
-from gdbext.target.types import Type
 
 _MOST_SAMPLES = 5
 _MOST_IN_FLUX = 2  # chunks that one call of malloc or free leaves inconsistent for a moment
@@ -275,7 +276,7 @@ class Heap:
             message += f"; the block before it is {before['address']} ({what}{before['size_bytes']:,} bytes)"
         resumed = hex(found.resumed_at) if found.resumed_at else None
         details = {"address": hex(found.address), "before": before, "after": after, "resumed_at": resumed}
-        report.find("heap-corrupt", ERROR, message, damage.ADVICE, **details)
+        report.find("heap-corrupt", ERROR, message, problems.ADVICE, **details)
 
     def _neighbour(self, block: Optional[Block]) -> Optional[Row]:
         if block is None:

@@ -3,12 +3,12 @@
 import contextlib
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
-from gdbext import ranges
-from gdbext.errors import Incomplete, Unreadable
-from gdbext.ranges import Range
-from gdbext.target.elf import PF_W, PT_LOAD
-from gdbext.target.memory import Memory
-from gdbext.target.modules import Module, is_libc
+from gdbext.base.errors import Incomplete, Unreadable
+from gdbext.cdata import ranges
+from gdbext.cdata.memory import Memory
+from gdbext.cdata.ranges import Range
+from gdbext.elf.modules import Module, is_libc
+from gdbext.elf.reader import PF_W, PT_LOAD
 from gdbext.target.target import Target
 
 # By word size: where `top` lies in an arena, with the number of fastbins before it and the chunk alignment.

@@ -5,8 +5,10 @@ import functools
 import os
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
-from gdbext import console, ranges, units
-from gdbext.errors import Incomplete
+from gdbext.base import console, units
+from gdbext.base.errors import Incomplete
+from gdbext.cdata import ranges
+from gdbext.cdata.ranges import Range
 from gdbext.heap import arenas, chunks, image, threads
 from gdbext.heap.caches import Caches
 from gdbext.heap.chunks import BUDGET, Damage
@@ -14,7 +16,6 @@ from gdbext.heap.kernel import compiling
 from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables
 from gdbext.heap.kernel.twin import Kernel
 from gdbext.heap.knowledge import Pool
-from gdbext.ranges import Range
 from gdbext.report import Gap
 from gdbext.target.target import Target
 

@@ -4,15 +4,16 @@ import contextlib
 import functools
 from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple
 
-from gdbext import console, ranges, units
-from gdbext.errors import Incomplete, Unreadable
+from gdbext.base import console, units
+from gdbext.base.errors import Incomplete, Unreadable
+from gdbext.cdata import ranges
+from gdbext.cdata.memory import Memory
+from gdbext.cdata.ranges import Range
 from gdbext.heap import arenas
 from gdbext.heap.arenas import Arena, Layout
 from gdbext.heap.image import Image
 from gdbext.heap.kernel.tables import BAD_FOOTER, BAD_LINK, DONE, PAUSED, as_words
 from gdbext.heap.kernel.twin import Kernel
-from gdbext.ranges import Range
-from gdbext.target.memory import Memory
 
 BUDGET = 1 << 19  # blocks between two chances to show progress and to notice Ctrl-C
 _PREVIOUS_IN_USE, _IS_MMAPPED, _NOT_MAIN_ARENA = 1, 2, 4

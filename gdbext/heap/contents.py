@@ -8,13 +8,13 @@ import random
 import re
 from typing import Counter, Iterator, List, NamedTuple
 
-from gdbext.errors import Unreadable
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.memory import decode
+from gdbext.cdata.records import Record
 from gdbext.heap.analysis import Heap
 from gdbext.heap.blocks import Block
 from gdbext.heap.kernel.tables import as_words
 from gdbext.heap.layouts import is_character
-from gdbext.target.memory import decode
-from gdbext.target.records import Record
 
 _LONGEST_TEXT = 60
 _WORDS_SHOWN = 4

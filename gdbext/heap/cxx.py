@@ -4,12 +4,12 @@ import contextlib
 import re
 from typing import Dict, List, Optional, Sequence
 
-from gdbext import ranges
-from gdbext.errors import Unreadable
+from gdbext.base.errors import Unreadable
+from gdbext.cdata import ranges
+from gdbext.cdata.types import Field, Type
 from gdbext.heap.knowledge import ELEMENT, LINK, Identity, Pointer, opaque
 from gdbext.heap.layouts import Member, display_name
 from gdbext.target.target import Target
-from gdbext.target.types import Field, Type
 
 _PLUMBING = re.compile(r"(\.|->)_M_\w+")
 _LENGTH = re.compile(r"L?(\d{1,4})")

@@ -3,18 +3,18 @@
 import collections
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from gdbext import console, units
-from gdbext.damage import Damaged
-from gdbext.errors import Incomplete, Unreadable, UsageError
+from gdbext.base import console, units
+from gdbext.base.errors import Incomplete, Unreadable, UsageError
+from gdbext.base.problems import Damaged
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Field, Type
 from gdbext.heap import cxx, layouts, routes
 from gdbext.heap.analysis import Heap
 from gdbext.heap.kernel.tables import IDLE
 from gdbext.heap.knowledge import BORROWED_ELEMENT, ELEMENT, LINK, Pointer
 from gdbext.heap.layouts import is_record
 from gdbext.heap.nodes import asked
-from gdbext.target import scratch
-from gdbext.target.records import Record
-from gdbext.target.types import Field, Type
+from gdbext.linux import scratch
 
 _MOST_ELEMENTS = 5_000_000
 _CONTAINER_ROLES = (LINK, ELEMENT, BORROWED_ELEMENT)

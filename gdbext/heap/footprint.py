@@ -2,7 +2,7 @@
 
 from typing import List, NamedTuple, Optional
 
-from gdbext import ranges
+from gdbext.cdata import ranges
 from gdbext.heap.blocks import USED, Blocks
 from gdbext.target.target import Target
 

@@ -5,15 +5,16 @@ import contextlib
 import errno
 from typing import List, NamedTuple, Tuple
 
-from gdbext import console, ranges, units
-from gdbext.errors import Unreadable
+from gdbext.base import console, units
+from gdbext.base.errors import Unreadable
+from gdbext.cdata import ranges
+from gdbext.cdata.memory import Region
+from gdbext.cdata.ranges import Range
+from gdbext.elf.core import CoreFile
 from gdbext.heap.arenas import writable_data
 from gdbext.heap.kernel.tables import Span, reserve
-from gdbext.ranges import Range
-from gdbext.target.corefile import CoreFile
-from gdbext.target.memory import Region
-from gdbext.target.snapshot.pages import PageMap
-from gdbext.target.syscalls import SEEK_DATA, SEEK_HOLE
+from gdbext.linux.syscalls import SEEK_DATA, SEEK_HOLE
+from gdbext.snapshot.pages import PageMap
 from gdbext.target.target import Target
 
 _PIECE = 1 << 22

@@ -6,7 +6,7 @@ no answer.
 
 from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence
 
-from gdbext.target.types import Type
+from gdbext.cdata.types import Type
 
 if TYPE_CHECKING:
     from gdbext.heap.blocks import Blocks

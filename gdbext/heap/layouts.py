@@ -3,8 +3,8 @@
 import re
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
+from gdbext.cdata.types import Type
 from gdbext.heap.kernel.tables import MOST_SLOTS, Scan
-from gdbext.target.types import Type
 
 _DEEPEST = 24
 _LARGEST_LINK = 4  # words

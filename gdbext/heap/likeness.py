@@ -3,14 +3,14 @@
 import collections
 from typing import Counter, Dict, Iterable, List, Optional, Tuple
 
-from gdbext import units
-from gdbext.errors import Unreadable
+from gdbext.base import units
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.types import Type
 from gdbext.heap import layouts, naming
 from gdbext.heap.blocks import USED, Blocks
 from gdbext.heap.knowledge import Identity, Magic
 from gdbext.heap.layouts import display_name
 from gdbext.heap.nodes import Cell, Shape
-from gdbext.target.types import Type
 
 _WORDS_COMPARED = 64
 COMMON_SIZE = 40  # up to this, sharing a size with other blocks means nothing

@@ -6,8 +6,11 @@ The kernel follows the pointers. It comes back here only for a kind of pointer t
 import contextlib
 from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from gdbext import console, units
-from gdbext.errors import Incomplete
+from gdbext.base import console, units
+from gdbext.base.errors import Incomplete
+from gdbext.cdata.ranges import Range
+from gdbext.elf.modules import is_libc
+from gdbext.elf.reader import PF_X, PT_LOAD
 from gdbext.heap import layouts, naming
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.chunks import BUDGET
@@ -18,9 +21,6 @@ from gdbext.heap.likeness import Likeness
 from gdbext.heap.naming import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
 from gdbext.heap.nodes import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
 from gdbext.heap.roots import Root, Roots
-from gdbext.ranges import Range
-from gdbext.target.elf import PF_X, PT_LOAD
-from gdbext.target.modules import is_libc
 
 OFF_MEMORY = 1 << 63  # where registers are given an address
 UNSORTED = "(too varied to sort)"

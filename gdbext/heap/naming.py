@@ -2,7 +2,8 @@
 
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from gdbext import units
+from gdbext.base import units
+from gdbext.cdata.types import Type
 from gdbext.heap import cxx, layouts
 from gdbext.heap.kernel.tables import Scan
 from gdbext.heap.knowledge import (
@@ -19,7 +20,6 @@ from gdbext.heap.knowledge import (
 from gdbext.heap.layouts import Member, display_name, is_character, is_record
 from gdbext.heap.nodes import Kind, Node, Path, Shape, asked
 from gdbext.target.target import Target
-from gdbext.target.types import Type
 
 # Pointers are followed level by level, so that the surest claim to a block comes first.
 TYPED, UNTYPED, DOUBTFUL = range(3)

@@ -3,10 +3,10 @@
 import contextlib
 from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, TypeVar
 
-from gdbext.errors import Incomplete
+from gdbext.base.errors import Incomplete
+from gdbext.cdata.types import Type
 from gdbext.heap.kernel.tables import HAS_HEADER, IS_EXACT, IS_TEXT, Scan, Tables
 from gdbext.heap.knowledge import Magic, Signs
-from gdbext.target.types import Type
 
 T = TypeVar("T")
 

@@ -4,15 +4,16 @@ import collections
 import itertools
 from typing import Counter, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
-from gdbext import console, ranges
+from gdbext.base import console
+from gdbext.cdata import ranges
+from gdbext.cdata.types import Type
 from gdbext.heap import cxx, layouts, naming
 from gdbext.heap.analysis import Counted, Heap
 from gdbext.heap.elements import Structure
 from gdbext.heap.kernel.tables import IDLE, VISITED
 from gdbext.heap.likeness import COMMON_SIZE
 from gdbext.heap.nodes import Cell, Path
-from gdbext.target import scratch
-from gdbext.target.types import Type
+from gdbext.linux import scratch
 
 _DEEPEST_TYPE = 3
 

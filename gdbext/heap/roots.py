@@ -4,16 +4,16 @@ import itertools
 import re
 from typing import Iterable, Iterator, List, NamedTuple, Optional
 
-from gdbext import ranges
+from gdbext.base.lazy import lazy
+from gdbext.cdata import ranges
+from gdbext.cdata.ranges import Range
+from gdbext.cdata.types import Type
+from gdbext.elf.modules import Module
+from gdbext.elf.reader import PT_TLS, Symbol
 from gdbext.heap import arenas, layouts, threads
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.kernel.tables import IDLE, NONE, REACHED, as_words
 from gdbext.heap.knowledge import Anchor
-from gdbext.lazy import lazy
-from gdbext.ranges import Range
-from gdbext.target.elf import PT_TLS, Symbol
-from gdbext.target.modules import Module
-from gdbext.target.types import Type
 
 STACKS, THREAD_DATA = "(thread stacks and registers)", "(thread-local storage)"
 OTHER_MEMORY, DAMAGED = "(memory outside malloc)", "(damaged parts of the heap)"

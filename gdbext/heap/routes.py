@@ -4,13 +4,13 @@ import itertools
 import re
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
+from gdbext.cdata.types import Type
 from gdbext.heap import cxx, layouts
 from gdbext.heap.kernel.tables import VISITED, reserve
 from gdbext.heap.layouts import Member
 from gdbext.heap.marking import OFF_MEMORY, Marking
 from gdbext.heap.nodes import Kind
 from gdbext.heap.roots import Root
-from gdbext.target.types import Type
 
 _MOST_REPEATS = 8  # of one step, before it is counted instead of written out
 _LONGEST_EXPRESSION = 2000

@@ -3,11 +3,11 @@
 import contextlib
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
-from gdbext import ranges
-from gdbext.errors import Unreadable
+from gdbext.base.errors import Unreadable
+from gdbext.cdata import ranges
+from gdbext.cdata.ranges import Range
+from gdbext.elf.modules import is_libc
 from gdbext.heap.kernel.tables import as_words
-from gdbext.ranges import Range
-from gdbext.target.modules import is_libc
 from gdbext.target.target import Target
 
 _DESCRIPTOR_BYTES = 2304  # at most, for glibc's `struct pthread`

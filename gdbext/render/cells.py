@@ -2,8 +2,8 @@
 
 from typing import Any, Callable, Dict, List, Sequence, Tuple
 
-from gdbext import units
-from gdbext.console import printable
+from gdbext.base import units
+from gdbext.base.console import printable
 from gdbext.report import Column, Row
 
 BAR_WIDTH = 20

@@ -4,7 +4,7 @@ import math
 import time
 from typing import Callable, List, Sequence
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.growth.watch_report import Chart, Curve
 from gdbext.render.html_page import escape
 

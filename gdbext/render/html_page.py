@@ -8,10 +8,10 @@ import os
 import re
 from typing import List, Sequence, Union
 
-from gdbext import __version__, reserve
-from gdbext.console import printable
-from gdbext.errors import UsageError
-from gdbext.render import optional
+from gdbext import __version__
+from gdbext.base import disk_reserve, optional_packages
+from gdbext.base.console import printable
+from gdbext.base.errors import UsageError
 from gdbext.render.cells import by_column, is_numeric
 from gdbext.render.page_style import CSS
 from gdbext.report import Block, Column, Finding, Gap, Line, Listing, Report, Row, Source, Table, TileMap
@@ -66,7 +66,7 @@ def save(path: str, page: str) -> None:
     """For the owner's eyes only, as a page may hold what the daemon held."""
     try:
         if os.path.isfile(path) or not os.path.exists(path):
-            reserve.require(os.path.dirname(os.path.realpath(path)), len(page))
+            disk_reserve.require(os.path.dirname(os.path.realpath(path)), len(page))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o600)
         with open(descriptor, "w", encoding="utf-8") as file:
             os.set_blocking(descriptor, True)
@@ -135,7 +135,7 @@ def _source(source: Source) -> str:
 
 def _highlighted(lines: Sequence[str]) -> List[str]:
     plain = [printable(line.expandtabs()) for line in lines]
-    coloured = optional.highlight(plain, "html", "HtmlFormatter", nowrap=True)
+    coloured = optional_packages.highlight(plain, "html", "HtmlFormatter", nowrap=True)
     return coloured or [escape(line) for line in plain]
 
 

@@ -2,8 +2,8 @@
 
 from typing import List, Sequence
 
-from gdbext.console import printable
-from gdbext.render import optional
+from gdbext.base import optional_packages
+from gdbext.base.console import printable
 from gdbext.render.cells import by_column, is_numeric
 from gdbext.render.style import Style
 from gdbext.report import Column, Table
@@ -54,7 +54,7 @@ def _cut(cells: List[str], width: int) -> List[str]:
 
 def _align(columns: Sequence[Column], widths: Sequence[int], grid: Sequence[Sequence[str]]) -> List[str]:
     rows = [[column.title for column in columns], *grid]
-    tabulate = optional.load("tabulate") if len(grid) <= _MOST_ROWS_FOR_TABULATE else None
+    tabulate = optional_packages.load("tabulate") if len(grid) <= _MOST_ROWS_FOR_TABULATE else None
     if tabulate:
         indented = [
             [_INDENT * (len(text) - len(text.lstrip(" "))) + text.lstrip(" ") for text in row] for row in rows

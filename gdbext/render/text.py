@@ -4,8 +4,9 @@ import collections
 import textwrap
 from typing import List, Sequence, Union
 
-from gdbext.console import printable
-from gdbext.render import optional, tables
+from gdbext.base import optional_packages
+from gdbext.base.console import printable
+from gdbext.render import tables
 from gdbext.render.style import Style
 from gdbext.report import Finding, FindingsHere, Gap, Line, Listing, Report, Source, Table, TileMap
 
@@ -45,7 +46,7 @@ def _paragraph(block: Union[Table, Source, Listing, TileMap], style: Style) -> L
 def _source(source: Source, style: Style) -> List[str]:
     lines = [printable(line.expandtabs()) for line in source.lines]
     if style.colour:
-        lines = optional.highlight(lines, "terminal", "TerminalFormatter") or lines
+        lines = optional_packages.highlight(lines, "terminal", "TerminalFormatter") or lines
     width = len(str(source.first_line + len(lines)))
     return [
         f"{style.paint('>', 'error') if number == source.marked_line else ' '} {number:{width}}  {line}".rstrip()

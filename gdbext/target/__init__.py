@@ -1,1 +1,1 @@
-"""The process or core under study: its memory, object files, types and threads."""
+"""One stopped process, and what we ask of a debugger."""

@@ -3,8 +3,8 @@
 import abc
 from typing import ContextManager, Dict, Iterable, List, NamedTuple, Optional, Tuple
 
-from gdbext.target.declarations import Declarations
-from gdbext.target.types import Type
+from gdbext.cdata.type_source import Declarations
+from gdbext.cdata.types import Type
 
 MOST_FRAMES = 256
 

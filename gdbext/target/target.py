@@ -14,22 +14,22 @@ from typing import (
     cast,
 )
 
-from gdbext.errors import Incomplete, MissingDebugInfo
+from gdbext.base.errors import Incomplete, MissingDebugInfo
+from gdbext.cdata.memory import Memory
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type
+from gdbext.elf.core import CoreFile
+from gdbext.elf.modules import Module, Modules, is_libc
+from gdbext.elf.reader import Symbol
+from gdbext.linux import liveness, process_facts
+from gdbext.linux.liveness import Run
+from gdbext.linux.process_facts import ProcessFacts
 from gdbext.report import Gap, Row
-from gdbext.target import aftermath, facts
-from gdbext.target.aftermath import Run
-from gdbext.target.corefile import CoreFile
+from gdbext.snapshot import note
 from gdbext.target.debugger import Debugger, Value
-from gdbext.target.elf import Symbol
-from gdbext.target.facts import ProcessFacts
-from gdbext.target.memory import Memory
-from gdbext.target.modules import Module, Modules, is_libc
-from gdbext.target.records import Record
-from gdbext.target.snapshot import note
-from gdbext.target.types import Type
 
 if TYPE_CHECKING:
-    from gdbext.target.snapshot.sampling import Sample
+    from gdbext.snapshot.sampling import Sample
 
 T = TypeVar("T")
 
@@ -77,9 +77,9 @@ class Target:
     def run(self) -> Optional[Run]:
         """Of the live daemon that the command is about; None for a stored core."""
         if self.core is None:
-            return aftermath.of_process(self.pid)
+            return liveness.of_process(self.pid)
         if self.snapshot and self.running_pid:
-            random = aftermath.random_bytes(self.memory, self.core.auxv)
+            random = liveness.random_bytes(self.memory, self.core.auxv)
             return Run(self.pid, self.snapshot.process.start_ticks, random)
         return None
 
@@ -90,7 +90,7 @@ class Target:
 
     def current_facts(self) -> ProcessFacts:
         """As they are now, without stopping anything. Needs `running_pid`; Incomplete if the process is gone."""
-        from gdbext.target.snapshot import sampling
+        from gdbext.snapshot import sampling
 
         return sampling.current_facts(self._running())
 
@@ -99,7 +99,7 @@ class Target:
 
         Needs `running_pid`; Incomplete if the process is gone or cannot be stopped.
         """
-        from gdbext.target.snapshot import sampling
+        from gdbext.snapshot import sampling
 
         return sampling.sample(self._running(), spans)
 
@@ -195,4 +195,4 @@ def unread_registers(target: Target, consequence: str) -> Gap:
 
 
 def _read_facts(target: Target) -> ProcessFacts:
-    return facts.read(target.pid)
+    return process_facts.read(target.pid)

@@ -3,8 +3,8 @@
 import contextlib
 from typing import Dict, Iterator, List, Optional, Tuple
 
+from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import Insight, Subject
-from gdbext.errors import Incomplete
 from gdbext.report import Row
 from gdbext.target.debugger import Variable
 from gdbext.target.target import Target

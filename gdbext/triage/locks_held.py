@@ -4,15 +4,15 @@ import contextlib
 import re
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
+from gdbext.base.errors import Incomplete
+from gdbext.base.units import listed
+from gdbext.cdata.memory import Memory
 from gdbext.daemons.insight import NamedLock
-from gdbext.errors import Incomplete
-from gdbext.target.elf import Symbol
-from gdbext.target.memory import Memory
+from gdbext.elf.reader import Symbol
 from gdbext.target.target import Target
 from gdbext.triage.code.function import ENTRY
 from gdbext.triage.code.tracing import Point, Tracer
 from gdbext.triage.stacks import RUNTIME, Stack, insight_for, is_runtime
-from gdbext.units import listed
 
 _WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT = 1, 2, 3
 _OLD_READERS = 4  # up to glibc 2.24; later ones keep zero there while the first word is zero

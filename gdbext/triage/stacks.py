@@ -5,12 +5,12 @@ import re
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext import daemons
+from gdbext.base.errors import MissingDebugInfo
 from gdbext.daemons.insight import Insight
-from gdbext.errors import MissingDebugInfo
+from gdbext.elf.function_bounds import function_bounds
+from gdbext.elf.modules import Module
 from gdbext.report import NOTE, Report, Row
 from gdbext.target.debugger import Frame, Thread
-from gdbext.target.function_bounds import function_bounds
-from gdbext.target.modules import Module
 from gdbext.target.target import Target
 from gdbext.triage.code import x86
 

@@ -4,7 +4,7 @@ import contextlib
 import struct
 from typing import Optional
 
-from gdbext.errors import Unreadable
+from gdbext.base.errors import Unreadable
 from gdbext.triage.code import x86
 from gdbext.triage.stacks import Stack
 

@@ -4,7 +4,7 @@ import mmap
 import subprocess
 import time
 
-from gdbext.target.snapshot import pages
+from gdbext.snapshot import pages
 from tests.bench._timing import compare, show
 from tests.growth.subject import subject
 from tests.support.launcher import Gdbext

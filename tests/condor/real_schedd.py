@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from gdbext import units
+from gdbext.base import units
 from tests.condor.lab import CondorLab
 
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from gdbext.target.elf import PT_LOAD, Elf
+from gdbext.elf.reader import PT_LOAD, Elf
 
 PT_NOTE, WRITABLE, PAGE = 4, 2, 4096
 

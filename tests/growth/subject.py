@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from gdbext.target.corefile import CoreFile, CoreMemory
+from gdbext.elf.core import CoreFile, CoreMemory
 from tests.support.samples import Sample, built
 from tests.support.tools import wait_for
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.target import procfs
-from gdbext.target.elf import Elf
-from gdbext.target.snapshot import rebuilding
+from gdbext.elf.reader import Elf
+from gdbext.linux import procfs
+from gdbext.snapshot import library_from_memory
 from tests.growth.subject import install, status_field, subject
 from tests.support.launcher import Result
 from tests.support.samples import Sample
 
 _LOOK = (
-    "python import json; from gdbext.target.gdbapi.session import SESSION; target = SESSION.target(); "
+    "python import json; from gdbext.gdbapi.session import SESSION; target = SESSION.target(); "
     "threads = target.debugger.threads(); print(json.dumps({"
     "'stack': [frame.function for frame in threads[1].frames()], "
     "'tids': [thread.tid for thread in threads], 'known_tids': [thread.tid for thread in target.facts.threads], "
@@ -72,7 +72,9 @@ def test_libc_rebuilt_from_memory_has_its_symbols_and_unwind_table(build):
     with subject(build=build) as sample:
         first = next(region for region in procfs.regions(sample.pid) if "/libc." in region.path)
         original = Elf.open(first.path)
-        rebuilt = Elf(rebuilding.rebuild(procfs.ProcessMemory(sample.pid), first.start, original), "rebuilt")
+        rebuilt = Elf(
+            library_from_memory.rebuild(procfs.ProcessMemory(sample.pid), first.start, original), "rebuilt"
+        )
     assert set(rebuilt.symbols()) == set(original.symbols())
     assert rebuilt.build_id() == original.build_id()
     unwinding = [file.contents(file.section(".eh_frame")) for file in (rebuilt, original)]

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.errors import UsageError
-from gdbext.target import budget, compressed, scratch
-from gdbext.target.arch import X86_64
-from gdbext.target.corefile import CoreFile
-from gdbext.target.elf import PT_LOAD, Segment
-from gdbext.target.snapshot import writer
+from gdbext.arch.base import X86_64
+from gdbext.base.errors import UsageError
+from gdbext.elf.core import CoreFile
+from gdbext.elf.reader import PT_LOAD, Segment
+from gdbext.linux import memory_budget, scratch
+from gdbext.snapshot import compressed, core_writer
 from tests.support.tools import need
 
 TOOLS = ["zstd", "lz4", "xz", "gzip"]
 _DATA = random.Random(1).randbytes(1 << 19) * 3 + bytes(9 << 20) + b"the end"
 CORE = (
-    writer.headers(X86_64, [Segment(PT_LOAD, 6, 4096, 1 << 20, len(_DATA), len(_DATA))], []).ljust(4096)
+    core_writer.headers(X86_64, [Segment(PT_LOAD, 6, 4096, 1 << 20, len(_DATA), len(_DATA))], []).ljust(4096)
     + _DATA
 )
 
@@ -54,7 +54,7 @@ def test_something_else_compressed_is_refused(tmp_path):
 def test_a_core_too_large_for_memory_goes_to_disk_and_never_fills_it(tmp_path, monkeypatch):
     (tmp_path / "core").write_bytes(gzip.compress(CORE, 1))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setattr(budget, "fits", lambda size: False)
+    monkeypatch.setattr(memory_budget, "fits", lambda size: False)
     with compressed.unpacked(str(tmp_path / "core")) as plain:
         assert Path(plain).readlink().parent == tmp_path
         assert [path.name for path in tmp_path.iterdir()] == ["core"]

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from gdbext.errors import UsageError
-from gdbext.target import processes, procfs
+from gdbext.base.errors import UsageError
+from gdbext.linux import processes, procfs
 from tests.growth.subject import assert_runs_on, held_threads, install, subject
 from tests.growth.test_compressed_cores import pack
 from tests.support.launcher import Result

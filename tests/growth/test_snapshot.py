@@ -10,12 +10,12 @@ import time
 
 import pytest
 
-from gdbext.errors import NotCaptured
-from gdbext.target import procfs
-from gdbext.target.arch import I386, X86_64
-from gdbext.target.corefile import CoreFile
-from gdbext.target.elf import PT_LOAD, Elf, Segment
-from gdbext.target.snapshot import note, pages, writer
+from gdbext.arch.base import I386, X86_64
+from gdbext.base.errors import NotCaptured
+from gdbext.elf.core import CoreFile
+from gdbext.elf.reader import PT_LOAD, Elf, Segment
+from gdbext.linux import procfs
+from gdbext.snapshot import core_writer, note, pages
 from tests.growth.subject import assert_runs_on, memory_of, status_field, subject
 from tests.support.samples import gcore
 from tests.support.slurm_lab import WITH_DWARF, SlurmLab
@@ -140,7 +140,7 @@ def test_it_keeps_what_a_core_lacks(gdbext, tmp_path):
         rss = int(status_field(sample.pid, "VmRSS")) * 1024
         gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
     script = (
-        "python import json; from gdbext.plain import to_plain; from gdbext.target.gdbapi.session import SESSION; "
+        "python import json; from gdbext.base.serialise import to_plain; from gdbext.gdbapi.session import SESSION; "
         "target = SESSION.target(); print(json.dumps([to_plain(target.facts), target.running_pid]))"
     )
     done = gdbext.batch(script, target=(sample.program, tmp_path / "core"))
@@ -185,12 +185,12 @@ def test_a_daemon_whose_main_thread_has_ended(system_gdbext, tmp_path):
 @pytest.mark.parametrize("arch", [X86_64, I386], ids=lambda arch: arch.name)
 def test_more_mappings_than_an_elf_header_can_count(arch):
     segments = [Segment(PT_LOAD, 6, 0, 4096 * number, 0, 4096, 4096) for number in range(70_000)]
-    assert Elf(writer.headers(arch, segments, []), "core").segments[1:] == segments
+    assert Elf(core_writer.headers(arch, segments, []), "core").segments[1:] == segments
 
 
 def _with_note(path, text):
-    own = [writer.Note(b"GDBEXT", 0x47584E31, text.encode())]
-    path.write_bytes(writer.headers(X86_64, [], own))
+    own = [core_writer.Note(b"GDBEXT", 0x47584E31, text.encode())]
+    path.write_bytes(core_writer.headers(X86_64, [], own))
     return CoreFile(str(path))
 
 

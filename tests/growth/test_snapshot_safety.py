@@ -12,20 +12,20 @@ from pathlib import Path
 
 import pytest
 
+from gdbext.arch.base import X86_64
+from gdbext.base.errors import Incomplete, UsageError
 from gdbext.cli.main import main
-from gdbext.errors import Incomplete, UsageError
-from gdbext.growth.snapshot import store
+from gdbext.elf.core import CoreFile
+from gdbext.linux import memory_budget, open_files, pause, process_facts, procfs, scratch
+from gdbext.linux.pause import Terms
 from gdbext.report import Report
-from gdbext.target import budget, facts, open_files, procfs, scratch
-from gdbext.target.arch import X86_64
-from gdbext.target.corefile import CoreFile
-from gdbext.target.snapshot import copying, note, pause, sampling, writer
-from gdbext.target.snapshot.pause import Terms
+from gdbext.snapshot import copying, core_writer, note, sampling
+from gdbext.snapshot.store import store
 from tests.growth.subject import assert_runs_on, held_threads, memory_of, status_field, subject
 from tests.support.tools import wait_for
 
 MB = 1 << 20
-OLDER = writer.headers(X86_64, [], [])  # a core
+OLDER = core_writer.headers(X86_64, [], [])  # a core
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
 
@@ -132,7 +132,7 @@ def test_a_pause_that_would_be_too_long_is_refused_beforehand(system_gdbext, tmp
 
 
 def test_short_of_memory_it_streams_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(budget, "room", lambda: budget.Room(40 * MB, 0, ""))
+    monkeypatch.setattr(memory_budget, "room", lambda: memory_budget.Room(40 * MB, 0, ""))
     monkeypatch.setattr(scratch.syscalls, "is_in_ram", lambda file: False)
     report = Report("snapshot")
     with subject("dense=32") as sample:
@@ -253,7 +253,7 @@ def test_a_daemon_under_a_debugger_is_left_to_it(system_gdbext, tmp_path):
 
 def test_samples_tell_a_spinning_thread_from_a_sleeping_one():
     with subject("twins") as sample:
-        start, counter = facts.read(sample.pid), sample.truth["dense"]
+        start, counter = process_facts.read(sample.pid), sample.truth["dense"]
         parked, spinning = (thread.tid for thread in start.threads[1:])
         first = sampling.sample(start, [(counter, 8)])
         wait_for(

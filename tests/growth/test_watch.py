@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from gdbext.growth import history, outlook
-from gdbext.target import procfs
+from gdbext.linux import procfs
 from tests.growth.censuses import made_up
 from tests.growth.subject import assert_runs_on, status_field, subject
 from tests.growth.test_watch_file import write

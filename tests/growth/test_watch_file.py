@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gdbext.errors import UsageError
+from gdbext.base.errors import UsageError
+from gdbext.base.serialise import to_plain
 from gdbext.growth import history, watch_report
-from gdbext.plain import to_plain
 from gdbext.render import charts, html_page, text
 from gdbext.render.style import Style
 from gdbext.report import Report

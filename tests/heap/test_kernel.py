@@ -7,7 +7,7 @@ import sys
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gdbext import ranges
+from gdbext.cdata import ranges
 from gdbext.heap.kernel import native
 from tests.heap.random_heaps import MadeHeap, Pass
 from tests.support.tools import ROOT, need

@@ -8,7 +8,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from gdbext.target.corefile import CoreFile
+from gdbext.elf.core import CoreFile
 from tests.heap.planted import LEAKS, assert_finds_what_was_planted, planted
 from tests.support.launcher import records
 from tests.support.samples import Sample, built, gcore

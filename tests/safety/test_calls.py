@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.target import calls
+from gdbext.linux import blocking_calls
 from tests.control.running import Running, assert_left_alone
 from tests.growth.subject import status_field
 from tests.support.samples import Sample
@@ -211,5 +211,5 @@ def test_under_the_user_s_own_attach_the_write_is_cut(system_gdbext):
 
 def test_the_manual_lists_every_call():
     manual = (Path(__file__).parents[2] / "docs/safety.md").read_text()
-    names = {*calls.RESTARTABLE} - {"rt_sigtimedwait"} | {"sigtimedwait"}
+    names = {*blocking_calls.RESTARTABLE} - {"rt_sigtimedwait"} | {"sigtimedwait"}
     assert not [name for name in names if f"`{name}`" not in manual]

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from gdbext.growth.snapshot import store
+from gdbext.linux.pause import Terms
 from gdbext.report import Report
-from gdbext.target.snapshot import copying
-from gdbext.target.snapshot.pause import Terms
+from gdbext.snapshot import copying
+from gdbext.snapshot.store import store
 from tests.growth.subject import memory_of, subject
 from tests.support.samples import Sample
 

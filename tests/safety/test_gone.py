@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
-from gdbext.growth.snapshot import store
+from gdbext.linux.pause import Terms
 from gdbext.report import Report
-from gdbext.target.snapshot import copying
-from gdbext.target.snapshot.pause import Terms
+from gdbext.snapshot import copying
+from gdbext.snapshot.store import store
 from tests.control.running import Running
 from tests.growth.subject import subject
 from tests.support.tools import wait_for

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from gdbext.base.errors import Unreadable, UsageError
+from gdbext.cdata import memory
 from gdbext.daemons.slurm import bitmaps, hostlist, lists, nodes
 from gdbext.daemons.torque import chains
-from gdbext.errors import Unreadable, UsageError
 from gdbext.render.style import USUAL_ROWS
-from gdbext.target import debugger, memory
+from gdbext.target import debugger
 from tests.support.fakes import FakeMemory
 
 

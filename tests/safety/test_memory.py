@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.target import budget
+from gdbext.linux import memory_budget
 from tests.control.running import Running, assert_left_alone, is_alive, status
 from tests.growth.subject import status_field
 from tests.support.cgroups import MemoryCgroup, resident_bytes
@@ -203,5 +203,5 @@ COMMIT = "CommitLimit: 7 kB\nCommitted_AS: 7 kB\n"
     ids=["max", "high", "unwritten", "container", "host", "old-kernel", "strict-overcommit"],
 )
 def test_the_budget_of_cgroup_version_2_and_of_the_host(monkeypatch, changes, room):
-    monkeypatch.setattr(budget, "text_of", lambda path: {**V2, **changes}.get(path, ""))
-    assert budget.room().bytes == room
+    monkeypatch.setattr(memory_budget, "text_of", lambda path: {**V2, **changes}.get(path, ""))
+    assert memory_budget.room().bytes == room

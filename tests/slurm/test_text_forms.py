@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gdbext import units
+from gdbext.base import units
+from gdbext.base.problems import Damaged
 from gdbext.daemons.slurm import bitmaps, hostlist, states
-from gdbext.damage import Damaged
 from tests.support.fakes import FakeMemory
 
 

@@ -1,8 +1,8 @@
 """Memory made of byte strings, for tests that need no process."""
 
-from gdbext.errors import Unreadable
-from gdbext.target.arch import X86_64
-from gdbext.target.memory import Memory, Region
+from gdbext.arch.base import X86_64
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.memory import Memory, Region
 
 
 class FakeMemory(Memory):

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from gdbext.errors import UsageError
+from gdbext.base.errors import UsageError
 from gdbext.render import html_page, text
 from gdbext.render.style import Style
 from gdbext.report import ERROR, Column, FindingsHere, Listing, Report, Source, Tile, TileMap

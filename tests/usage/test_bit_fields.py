@@ -5,8 +5,8 @@ import ctypes
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gdbext.target.records import Record
-from gdbext.target.types import Field, Type
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Field, Type
 
 
 class Packed(ctypes.Structure):

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from gdbext.target import procfs
-from gdbext.target.snapshot.pause import AlreadyTraced, wait_until_untraced
+from gdbext.linux import procfs
+from gdbext.linux.pause import AlreadyTraced, wait_until_untraced
 from tests.support.tools import ROOT
 
 SAMPLES = ROOT / "tests/growth/watch-format-1.jsonl"

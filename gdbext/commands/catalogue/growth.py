@@ -35,9 +35,9 @@ def snapshot(options: Options, report: Report) -> None:
     The file is a sparse ELF core that gdb opens. It also keeps open files, limits, CPU time, and any
     program or library that an upgrade replaced. If gdbext is killed, the daemon runs on.
     """
-    from gdbext.growth.snapshot import store
-    from gdbext.target import processes
-    from gdbext.target.snapshot.pause import Terms
+    from gdbext.linux import processes
+    from gdbext.linux.pause import Terms
+    from gdbext.snapshot.store import store
 
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
@@ -110,7 +110,7 @@ def leak_watch(options: Options, report: Report) -> None:
 @command("_census", "Growth", "_census")
 def census(target: "Target", options: Options, report: Report) -> None:
     """Summarise the heap for leak-diff or leak-watch."""
+    from gdbext.base.serialise import to_plain
     from gdbext.growth.census import take
-    from gdbext.plain import to_plain
 
     report.summary.update(to_plain(take(target)))

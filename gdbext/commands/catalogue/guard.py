@@ -4,7 +4,7 @@ from gdbext.commands.declaration import Needs, Options, argument, command, secon
 from gdbext.report import Report
 
 if TYPE_CHECKING:
-    from gdbext.target.control import Control
+    from gdbext.control.interface import Control
 
 
 @command(

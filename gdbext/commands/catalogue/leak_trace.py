@@ -7,7 +7,7 @@ from gdbext.commands.parsing import MAX_PAUSE
 from gdbext.report import Report
 
 if TYPE_CHECKING:
-    from gdbext.target.control import Control
+    from gdbext.control.interface import Control
 
 
 def _share(text: str) -> float:

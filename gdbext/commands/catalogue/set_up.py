@@ -2,11 +2,11 @@
 
 from typing import Iterable
 
-from gdbext import console, locations
+from gdbext.base import console, locations
+from gdbext.base.errors import UsageError
 from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs, Options, argument, command
 from gdbext.commands.parsing import GDB, PID
-from gdbext.errors import UsageError
 from gdbext.report import Report
 
 

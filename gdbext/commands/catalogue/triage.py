@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gdbext import console
+from gdbext.base import console
 from gdbext.commands.declaration import Options, argument, command, seconds
 from gdbext.report import ERROR, FindingsHere, Report
 

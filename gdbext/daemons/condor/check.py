@@ -3,12 +3,12 @@
 import re
 from typing import List, Optional
 
-from gdbext import units
+from gdbext.base import units
+from gdbext.base.errors import UnknownLayout
 from gdbext.daemons.condor import classes, queue
 from gdbext.daemons.condor.budget import Budget
 from gdbext.daemons.condor.queue import CLUSTER_CLASS, JOB_CLASS, Queue
 from gdbext.daemons.heap import heap_of
-from gdbext.errors import UnknownLayout
 from gdbext.heap.views.summary import check_address_space
 from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row
 from gdbext.target.target import Target

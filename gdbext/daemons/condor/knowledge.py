@@ -4,14 +4,14 @@ import contextlib
 import itertools
 from typing import Iterator, List, Optional, Set
 
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.types import Field, Type
 from gdbext.daemons.condor import queue
-from gdbext.errors import Unreadable
 from gdbext.heap.arenas import writable_data
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.knowledge import Anchor, Knowledge
 from gdbext.heap.layouts import pointer_to
 from gdbext.target.target import Target
-from gdbext.target.types import Field, Type
 
 # A table starts with two ints, its size and its count. A bucket starts with two more, a cluster and a proc.
 _TWO_INTS = 8

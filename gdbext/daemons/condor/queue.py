@@ -6,9 +6,9 @@ import re
 import struct
 from typing import Dict, List, Optional, Tuple
 
+from gdbext.base.errors import Incomplete, UnknownLayout
+from gdbext.base.lazy import lazy
 from gdbext.daemons.heap import heap_of
-from gdbext.errors import Incomplete, UnknownLayout
-from gdbext.lazy import lazy
 from gdbext.target.target import Target
 
 JOB_CLASS, CLUSTER_CLASS = "JobQueueJob", "JobQueueCluster"

@@ -6,14 +6,14 @@ import re
 import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
+from gdbext.base.errors import Unreadable, UsageError
+from gdbext.cdata.records import Record
 from gdbext.daemons.seg import callbacks
 from gdbext.daemons.seg.callbacks import Callback, Callbacks
 from gdbext.daemons.seg.state import State
-from gdbext.errors import Unreadable, UsageError
-from gdbext.target import procfs
-from gdbext.target.facts import ProcessFacts
-from gdbext.target.modules import Module
-from gdbext.target.records import Record
+from gdbext.elf.modules import Module
+from gdbext.linux import procfs
+from gdbext.linux.process_facts import ProcessFacts
 from gdbext.target.target import Target
 
 WAITING, UNSCHEDULED, BUSY = "waiting", "nothing scheduled", "busy"

@@ -4,11 +4,11 @@ import contextlib
 import struct
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from gdbext.errors import UnknownLayout, Unreadable
-from gdbext.target.memory import Memory
-from gdbext.target.modules import Module
+from gdbext.base.errors import UnknownLayout, Unreadable
+from gdbext.cdata.memory import Memory
+from gdbext.cdata.types import unknown_layout
+from gdbext.elf.modules import Module
 from gdbext.target.target import Target
-from gdbext.target.types import unknown_layout
 
 RECORD_BYTES = 104
 RECORDS_IN_A_POOL = 32

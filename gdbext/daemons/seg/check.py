@@ -4,13 +4,13 @@ import os
 import time
 from typing import Optional
 
-from gdbext import units
+from gdbext.base import units
+from gdbext.base.problems import surviving
 from gdbext.daemons.seg import activity, buffer, logs, showing
 from gdbext.daemons.seg.activity import Activity
 from gdbext.daemons.seg.callbacks import BYTES_PER_HANDLE, Callbacks
 from gdbext.daemons.seg.logs import RESTART
 from gdbext.daemons.seg.state import SchedulerModule, State, find_state, scheduler_module
-from gdbext.damage import surviving
 from gdbext.report import ERROR, WARNING, Report
 from gdbext.target.target import Target
 

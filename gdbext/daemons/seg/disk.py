@@ -5,8 +5,8 @@ import re
 import threading
 from typing import Callable, List, Optional, TypeVar, Union
 
-from gdbext.errors import Incomplete
-from gdbext.target.facts import ProcessFacts
+from gdbext.base.errors import Incomplete
+from gdbext.linux.process_facts import ProcessFacts
 
 T = TypeVar("T")
 

@@ -2,6 +2,7 @@
 
 from typing import Iterable, Iterator, Optional
 
+from gdbext.cdata.types import Type
 from gdbext.daemons.seg import layouts
 from gdbext.daemons.seg.callbacks import RECORD_BYTES, RECORDS_IN_A_POOL, Callbacks
 from gdbext.daemons.seg.state import find_state
@@ -9,7 +10,6 @@ from gdbext.heap.blocks import Blocks
 from gdbext.heap.knowledge import BORROWS, Anchor, Knowledge, Pointer, Pool
 from gdbext.heap.nodes import asked
 from gdbext.target.target import Target
-from gdbext.target.types import Type
 
 
 class SegKnowledge(Knowledge):

@@ -6,12 +6,12 @@ import os
 import stat
 from typing import Optional
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.daemons.seg.disk import Disk, NoFileInformation
 from gdbext.daemons.seg.state import State, Stream
+from gdbext.linux.open_files import OpenFile
+from gdbext.linux.process_facts import ProcessFacts
 from gdbext.report import ERROR, NOTE, WARNING, Report
-from gdbext.target.facts import ProcessFacts
-from gdbext.target.open_files import OpenFile
 
 RESTART = "Restart the SEG with -t set to the time of the last event that it delivered."
 

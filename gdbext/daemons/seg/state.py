@@ -5,14 +5,14 @@ import contextlib
 import re
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
+from gdbext.base.errors import Incomplete, NotCaptured, UnknownLayout, Unreadable
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type, unknown_layout
 from gdbext.daemons.heap import heap_of
 from gdbext.daemons.seg import layouts
 from gdbext.daemons.seg.callbacks import Callbacks
-from gdbext.errors import Incomplete, NotCaptured, UnknownLayout, Unreadable
-from gdbext.target.modules import Module
-from gdbext.target.records import Record
+from gdbext.elf.modules import Module
 from gdbext.target.target import Target
-from gdbext.target.types import Type, unknown_layout
 
 BY_SHAPE = "shape"
 

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Dict, Optional
 
+from gdbext.cdata.records import Record
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
 from gdbext.heap.knowledge import Knowledge
 from gdbext.report import NOTE, Report
-from gdbext.target.records import Record
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:

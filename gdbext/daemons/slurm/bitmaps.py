@@ -4,9 +4,9 @@ import re
 import struct
 from typing import Iterable, List, NamedTuple, Optional
 
-from gdbext import units
-from gdbext.damage import Damaged
-from gdbext.target.memory import INTEGER_FORMATS, Memory
+from gdbext.base import units
+from gdbext.base.problems import Damaged
+from gdbext.cdata.memory import INTEGER_FORMATS, Memory
 
 MAGICS = (0x42434445, 0x42434446)  # on the heap; on a stack
 MOST_BITS = 1 << 26

@@ -5,10 +5,10 @@ import re
 from typing import Dict, List, Optional, Sequence, Set, Tuple
 
 from gdbext import daemons
+from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.lazy import lazy
 from gdbext.daemons.slurm import Slurm, jobs, locks, nodes
 from gdbext.daemons.slurm.controller import Controller
-from gdbext.errors import Incomplete, UsageError
-from gdbext.lazy import lazy
 from gdbext.report import NOTE, Report
 from gdbext.target.target import Target
 

@@ -4,19 +4,19 @@ import contextlib
 import itertools
 from typing import Dict, List, Optional, Set
 
+from gdbext.base.errors import Incomplete, Unreadable
+from gdbext.base.lazy import lazy
+from gdbext.base.problems import Damaged
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type
 from gdbext.daemons.slurm import version as versions
 from gdbext.daemons.slurm.bitmaps import Bitmaps
 from gdbext.daemons.slurm.lists import LONGEST, Lists
 from gdbext.daemons.slurm.states import Series, in_series
 from gdbext.daemons.slurm.xmalloc import Xmalloc
-from gdbext.damage import Damaged
-from gdbext.errors import Incomplete, Unreadable
-from gdbext.lazy import lazy
+from gdbext.elf.modules import Module
 from gdbext.target.debugger import Variable
-from gdbext.target.modules import Module
-from gdbext.target.records import Record
 from gdbext.target.target import Target
-from gdbext.target.types import Type
 
 NO_VAL = 0xFFFFFFFE
 _LIST_COUNT_OFFSETS = {(0, 0): 32, (20, 11): 48, (22, 5): 40, (24, 11): 4}

@@ -3,12 +3,12 @@
 import contextlib
 from typing import Dict, Iterator, List, Optional
 
+from gdbext.base.errors import Incomplete
+from gdbext.base.problems import Damaged
+from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.bitmaps import Bitmap
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.nodes import MOST_NODES
-from gdbext.damage import Damaged
-from gdbext.errors import Incomplete
-from gdbext.target.records import Record
 
 _NO_CONSUME = 0xFFFFFFFFFFFFFFFD
 _SHARED_FLAG = 0x200

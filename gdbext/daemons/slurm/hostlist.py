@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import Iterable, List, Tuple
 
-from gdbext.errors import UsageError
+from gdbext.base.errors import UsageError
 
 _MOST_NAMES = 1_000_000
 _NUMBERED = re.compile(r"(.*?)([0-9]{0,18})", re.DOTALL)

@@ -3,11 +3,11 @@
 import struct
 from typing import Iterator, Set
 
-from gdbext.damage import Damaged
-from gdbext.errors import NotCaptured, Unreadable
-from gdbext.target.memory import Memory
-from gdbext.target.records import Record
-from gdbext.target.types import Type
+from gdbext.base.errors import NotCaptured, Unreadable
+from gdbext.base.problems import Damaged
+from gdbext.cdata.memory import Memory
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type
 
 MAGIC = 0xDEADBEEF
 ITERATOR_MAGIC = 0xDEADBEFF

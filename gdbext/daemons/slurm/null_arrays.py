@@ -2,7 +2,7 @@
 
 from typing import Dict, Iterator, NamedTuple, Optional
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.gres import Gres
 from gdbext.daemons.slurm.jobs import Job

@@ -1,6 +1,6 @@
 """One line about what a pointer points at, for gdb's `print` and `bt`. None of it walks a structure."""
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.daemons.slurm import states
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.jobs import Job

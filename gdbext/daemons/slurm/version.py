@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple, Optional, Tuple
 
-from gdbext.errors import Unreadable
-from gdbext.target.modules import Module
+from gdbext.base.errors import Unreadable
+from gdbext.elf.modules import Module
 from gdbext.target.target import Target
 
 # The linker may store the version as the tail of a longer string, such as the install prefix.

@@ -3,7 +3,7 @@
 import struct
 from typing import Optional
 
-from gdbext.target.memory import INTEGER_FORMATS, Memory
+from gdbext.cdata.memory import INTEGER_FORMATS, Memory
 
 MAGIC = 0x42
 

@@ -3,10 +3,10 @@
 import struct
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple, Union
 
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type, unknown_layout
 from gdbext.daemons.torque.chains import walk_links
-from gdbext.target.records import Record
 from gdbext.target.target import Target
-from gdbext.target.types import Type, unknown_layout
 
 LONG, CHAR, STRING, STRINGS, SIZE, RESOURCES, LIST, ACL, LONG_LONG, SHORT = range(1, 11)
 REQUEST, REQUEST_LIMITS, BOOL = 16, 17, 18

@@ -2,10 +2,10 @@
 
 from typing import List, NamedTuple, Optional, Set
 
-from gdbext.errors import NotCaptured, Unreadable
-from gdbext.target.memory import Memory
-from gdbext.target.records import Record
-from gdbext.target.types import Unpacker
+from gdbext.base.errors import NotCaptured, Unreadable
+from gdbext.cdata.memory import Memory
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Unpacker
 
 MOST_ELEMENTS = 5000000
 

@@ -3,13 +3,13 @@
 import collections
 from typing import Dict
 
-from gdbext import units
+from gdbext.base import units
+from gdbext.base.problems import surviving
 from gdbext.daemons.torque import losses, usage
 from gdbext.daemons.torque.attributes import Attributes, Value
 from gdbext.daemons.torque.connections import check_connections
 from gdbext.daemons.torque.consistency import Consistency, report_damaged_job
 from gdbext.daemons.torque.server import JOB_STATES, Server, state_name, version
-from gdbext.damage import surviving
 from gdbext.report import Column, Report, Row
 from gdbext.target.target import Target
 

@@ -3,11 +3,11 @@
 import contextlib
 from typing import Callable, List, NamedTuple, Optional, Tuple
 
-from gdbext import units
-from gdbext.errors import Incomplete, MissingDebugInfo
+from gdbext.base import units
+from gdbext.base.errors import Incomplete, MissingDebugInfo
+from gdbext.cdata.types import unknown_layout
 from gdbext.report import NOTE, WARNING, Column, Report
 from gdbext.target.target import Target
-from gdbext.target.types import unknown_layout
 
 _IDLE = 7  # of enum conn_type
 _MOST_DESCRIPTORS = 1 << 20

@@ -3,9 +3,9 @@
 import bisect
 from typing import Dict, List, Optional, Sequence
 
+from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight, Subject
 from gdbext.daemons.torque.server import Server, node_name, state_name
-from gdbext.target.records import Record
 from gdbext.target.target import Target
 
 _HELPER_FILES = ("list_link.c", "container.hpp", "pbs_log.c", "log_event.c", "attr_func.c")

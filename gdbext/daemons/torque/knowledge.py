@@ -4,13 +4,13 @@ import re
 import struct
 from typing import Iterator, Optional, Sequence
 
+from gdbext.base.lazy import lazy
+from gdbext.cdata.types import Type
 from gdbext.daemons.torque.naming import NamedAttributes
 from gdbext.heap.blocks import Blocks
 from gdbext.heap.knowledge import BORROWS, ELEMENT, OWNS, Anchor, Identity, Knowledge, Pointer, Signs, opaque
 from gdbext.heap.nodes import asked
-from gdbext.lazy import lazy
 from gdbext.target.target import Target
-from gdbext.target.types import Type
 
 LOST_STRING = "string (decode_str)"
 

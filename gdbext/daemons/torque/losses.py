@@ -1,6 +1,6 @@
 """What keeps the heap and what is lost, side by side, so that a few lost bytes are seen for what they are."""
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.daemons.heap import heap_of
 from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, hedged
 from gdbext.report import NOTE, WARNING, Column, Report

@@ -5,11 +5,11 @@ DWARF has only an array of unions, whose members the heap analysis could not tel
 
 from typing import Dict, Optional
 
+from gdbext.cdata.types import Field, Type
 from gdbext.daemons.torque import attributes as kinds
 from gdbext.daemons.torque.attributes import Attributes, Definition
 from gdbext.heap.layouts import pointer_to
 from gdbext.target.target import Target
-from gdbext.target.types import Field, Type
 
 
 class NamedAttributes:

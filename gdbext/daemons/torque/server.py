@@ -3,12 +3,12 @@
 import contextlib
 from typing import Dict, List, NamedTuple, Optional
 
+from gdbext.base.errors import Incomplete, Unreadable
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type, unknown_layout
 from gdbext.daemons.torque.attributes import Attributes
 from gdbext.daemons.torque.chains import MOST_ELEMENTS, Chain, Damage, walk_links, walk_slots
-from gdbext.errors import Incomplete, Unreadable
-from gdbext.target.records import Record
 from gdbext.target.target import Target
-from gdbext.target.types import Type, unknown_layout
 
 JOB_STATES = ("TRANSIT", "QUEUED", "HELD", "WAITING", "RUNNING", "EXITING", "COMPLETE")
 

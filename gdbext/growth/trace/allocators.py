@@ -2,8 +2,8 @@
 
 from typing import Dict, NamedTuple, Sequence
 
-from gdbext.errors import Incomplete
-from gdbext.target.modules import Module
+from gdbext.base.errors import Incomplete
+from gdbext.elf.modules import Module
 from gdbext.target.target import Target
 
 

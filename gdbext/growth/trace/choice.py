@@ -4,8 +4,9 @@ import contextlib
 import re
 from typing import Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from gdbext import daemons, ranges
-from gdbext.errors import Incomplete, UsageError
+from gdbext import daemons
+from gdbext.base.errors import Incomplete, UsageError
+from gdbext.cdata import ranges
 from gdbext.heap.analysis import Counted, Heap
 from gdbext.heap.nodes import Node
 from gdbext.report import Report

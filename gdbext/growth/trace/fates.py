@@ -6,7 +6,9 @@ import os
 import re
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
-from gdbext import daemons, units
+from gdbext import daemons
+from gdbext.base import units
+from gdbext.control.interface import Caller
 from gdbext.daemons.insight import Insight
 from gdbext.growth.trace.choice import LEAK, SIZE, Group
 from gdbext.growth.trace.sampling import Sample
@@ -15,7 +17,6 @@ from gdbext.heap.analysis import Heap
 from gdbext.heap.blocks import USED
 from gdbext.heap.nodes import Node
 from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
-from gdbext.target.control import Caller
 from gdbext.target.target import Target
 
 _RUNTIME = re.compile(r"lib(c|stdc\+\+|pthread)[.-]|ld-")

@@ -3,9 +3,9 @@
 import contextlib
 from typing import Dict, List, Optional, Tuple
 
-from gdbext.errors import Unreadable
-from gdbext.target.control import Caller, Hit
-from gdbext.target.memory import Memory
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.memory import Memory
+from gdbext.control.interface import Caller, Hit
 
 _MOST_FRAMES = 32
 

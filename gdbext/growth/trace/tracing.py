@@ -3,9 +3,11 @@
 import time
 from typing import Dict, NamedTuple, Optional
 
-from gdbext import console, units
+from gdbext.base import console, units
+from gdbext.base.errors import Incomplete, UsageError
+from gdbext.control import interface as stops
+from gdbext.control.interface import Breakpoints, Control, Stop
 from gdbext.daemons.heap import analyse, heap_of
-from gdbext.errors import Incomplete, UsageError
 from gdbext.growth.trace import choice, fates
 from gdbext.growth.trace.allocators import Allocators
 from gdbext.growth.trace.choice import Choice
@@ -13,8 +15,6 @@ from gdbext.growth.trace.pacing import Pacer
 from gdbext.growth.trace.sampling import PADDINGS, Sampler
 from gdbext.growth.trace.stacks import Stack
 from gdbext.report import Report, Row
-from gdbext.target import control as stops
-from gdbext.target.control import Breakpoints, Control, Stop
 from gdbext.target.target import Target
 
 ENOUGH = "count"

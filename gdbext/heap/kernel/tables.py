@@ -5,7 +5,7 @@ import bisect
 import contextlib
 from typing import Any, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
-from gdbext.target import scratch
+from gdbext.linux import scratch
 
 VERSION = 2
 NONE = (1 << 64) - 1

@@ -1,6 +1,6 @@
 """leak-scan: the blocks that nothing leads to."""
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.heap import contents
 from gdbext.heap.analysis import Heap, Leak
 from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, counted, hedged, share

@@ -3,8 +3,8 @@
 import difflib
 from typing import Iterator, List, Optional
 
-from gdbext import units
-from gdbext.errors import UsageError
+from gdbext.base import units
+from gdbext.base.errors import UsageError
 from gdbext.heap.analysis import Heap, Owner
 from gdbext.heap.views.shared import BLOCKS, BYTES, SHARE, share
 from gdbext.report import Column, Report, Row

@@ -1,6 +1,6 @@
 """heap-summary: where the memory is, and what the blocks in use are."""
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.heap import contents, footprint
 from gdbext.heap.analysis import Heap
 from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, share

@@ -2,14 +2,14 @@
 
 from typing import Optional
 
-from gdbext import damage, units
+from gdbext.base import problems, units
+from gdbext.cdata.records import Record
 from gdbext.heap import cxx, elements, layouts
 from gdbext.heap.analysis import Heap
 from gdbext.heap.knowledge import Anchor
 from gdbext.heap.retention import Retention
 from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, counted, share
 from gdbext.report import WARNING, Column, LazyRows, Report, Row
-from gdbext.target.records import Record
 
 _ELEMENT_COLUMNS = (Column("element", "ELEMENT"), Column("address", "ADDRESS"), BLOCKS, BYTES, *SHARE)
 _TYPE_COLUMNS = (
@@ -26,7 +26,7 @@ def show(heap: Heap, report: Report, record: Record, expression: str, count: Opt
     heap.report_problems(report)
     structure = elements.take_apart(heap, record, expression, count)
     if structure.damage:
-        damage.record(report, structure.damage, expression)
+        problems.record(report, structure.damage, expression)
     retention = Retention(heap, structure)
     blocks, size = sum(retention.blocks), sum(retention.bytes)
     report.summary.update(

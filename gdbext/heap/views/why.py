@@ -4,15 +4,16 @@ import itertools
 import re
 from typing import Callable, Iterator, Optional
 
-from gdbext import ranges, units
-from gdbext.errors import UsageError
+from gdbext.base import units
+from gdbext.base.errors import UsageError
+from gdbext.cdata import ranges
+from gdbext.cdata.records import Record
 from gdbext.heap import contents, layouts, routes
 from gdbext.heap.analysis import Description, Heap
 from gdbext.heap.blocks import Block
 from gdbext.heap.roots import OTHER_MEMORY
 from gdbext.heap.views.shared import hedged
 from gdbext.report import WARNING, Column, Report, Row
-from gdbext.target.records import Record
 from gdbext.target.target import unread_registers
 
 _MOST_HOLDERS = 10_000

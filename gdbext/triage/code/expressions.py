@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Optional, Tuple
 
+from gdbext.cdata.types import Type
 from gdbext.target.target import Target
-from gdbext.target.types import Type
 from gdbext.triage.code.function import signed
 from gdbext.triage.code.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, Origin, pointer_to
 

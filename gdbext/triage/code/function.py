@@ -5,8 +5,8 @@ import contextlib
 import re
 from typing import Callable, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
 
-from gdbext.errors import Unreadable
-from gdbext.target.function_bounds import function_bounds
+from gdbext.base.errors import Unreadable
+from gdbext.elf.function_bounds import function_bounds
 from gdbext.target.target import Target
 from gdbext.triage.code import x86
 from gdbext.triage.code.x86 import Instruction, Operand

@@ -2,7 +2,7 @@
 
 from typing import List, NamedTuple, Optional
 
-from gdbext.target.types import Type
+from gdbext.cdata.types import Type
 
 UNKNOWN, CONSTANT, LOAD, SUM, SCALED, RESULT, FORMULA = range(7)
 RETURNED = -1  # the level of a variable whose inlined function is no longer on the stack

@@ -4,7 +4,7 @@ import contextlib
 import re
 from typing import Dict, FrozenSet, List, NamedTuple, Optional, Tuple, Union
 
-from gdbext.errors import Unreadable
+from gdbext.base.errors import Unreadable
 from gdbext.triage.code import x86
 from gdbext.triage.code.function import ENTRY, Code, Function, Reach, signed
 from gdbext.triage.code.origins import (

@@ -3,7 +3,7 @@
 import re
 from typing import Dict, FrozenSet, NamedTuple, Optional, Tuple
 
-from gdbext.target.arch import Arch
+from gdbext.arch.base import Arch
 
 # Registers go by family on both word sizes: "ax" stands for al, ax, eax and rax.
 _NUMBERED = tuple(f"r{number}" for number in range(8, 16))

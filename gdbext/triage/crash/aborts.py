@@ -5,8 +5,8 @@ import errno
 import re
 from typing import Optional
 
-from gdbext import units
-from gdbext.errors import Unreadable
+from gdbext.base import units
+from gdbext.base.errors import Unreadable
 from gdbext.heap.cxx import demangled_class
 from gdbext.target.target import Target
 from gdbext.triage import thread_state

@@ -4,7 +4,7 @@ import re
 import signal
 from typing import Optional, Tuple
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.triage.code import x86
 from gdbext.triage.code.expressions import Speller
 from gdbext.triage.code.function import signed

@@ -3,7 +3,7 @@
 import re
 from typing import Optional
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.daemons.heap import heap_of
 from gdbext.heap import footprint
 from gdbext.report import ERROR, Column, Report

@@ -7,8 +7,8 @@ import re
 import textwrap
 from typing import List, Optional
 
+from gdbext.base.errors import Incomplete
 from gdbext.daemons.heap import heap_of
-from gdbext.errors import Incomplete
 from gdbext.report import ERROR, NOTE, Column, FindingsHere, Listing, Report, Row, Source
 from gdbext.target.target import Target
 from gdbext.triage import involved, locks_held

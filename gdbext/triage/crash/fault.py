@@ -5,9 +5,9 @@ import signal
 import struct
 from typing import Iterator, NamedTuple, Optional, Tuple
 
-from gdbext import units
-from gdbext.errors import Unreadable
-from gdbext.target.corefile import NT_SIGINFO
+from gdbext.base import units
+from gdbext.base.errors import Unreadable
+from gdbext.elf.core import NT_SIGINFO
 from gdbext.target.debugger import Thread
 from gdbext.target.target import Target
 from gdbext.triage.stacks import OWN, RUNTIME, Stack, all_stacks

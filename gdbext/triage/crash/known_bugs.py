@@ -5,8 +5,8 @@ import re
 from typing import Iterator, Optional, Tuple
 
 from gdbext import daemons
+from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import KnownBug
-from gdbext.errors import Incomplete
 from gdbext.report import NOTE, Report
 from gdbext.triage.code.trail import Trail
 from gdbext.triage.stacks import Stack, insight_for

@@ -4,8 +4,8 @@ import contextlib
 import re
 from typing import List, Optional
 
+from gdbext.base.errors import Incomplete
 from gdbext.daemons.heap import heap_of
-from gdbext.errors import Incomplete
 from gdbext.heap.blocks import FREE
 from gdbext.target.target import Target
 from gdbext.triage.code.expressions import Speller, type_of

@@ -3,9 +3,9 @@
 import contextlib
 from typing import Dict, NamedTuple, Optional, Tuple
 
-from gdbext import units
-from gdbext.errors import Incomplete
-from gdbext.target.memory import Memory
+from gdbext.base import units
+from gdbext.base.errors import Incomplete
+from gdbext.cdata.memory import Memory
 from gdbext.triage.code.expressions import Speller
 from gdbext.triage.code.tracing import Point, Tracer
 from gdbext.triage.stacks import RUNTIME, Stack, insight_for

@@ -4,10 +4,10 @@ import collections
 import contextlib
 from typing import Dict, List, Optional, Set, Tuple
 
-from gdbext import units
-from gdbext.errors import Incomplete
+from gdbext.base import units
+from gdbext.base.errors import Incomplete
+from gdbext.linux.process_facts import ProcessFacts
 from gdbext.report import NOTE, Column, FindingsHere, Listing, Report, Row
-from gdbext.target.facts import ProcessFacts
 from gdbext.target.target import Target
 from gdbext.triage import locks_held
 from gdbext.triage.hang import threads, waits, watching, words

@@ -4,8 +4,8 @@ import contextlib
 import re
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
+from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import NamedLock
-from gdbext.errors import Incomplete
 from gdbext.target.target import Target
 from gdbext.triage import involved, locks_held, thread_state
 from gdbext.triage.code.expressions import Speller

@@ -2,10 +2,10 @@
 
 from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 
-from gdbext import units
+from gdbext.base import units
+from gdbext.linux.process_facts import ProcessFacts
 from gdbext.report import ERROR, NOTE, WARNING, Report
 from gdbext.target.debugger import Debugger
-from gdbext.target.facts import ProcessFacts
 from gdbext.triage import locks_held
 from gdbext.triage.hang import loops, waits, words
 from gdbext.triage.hang.threads import Lock, ThreadView

@@ -4,8 +4,8 @@ import contextlib
 import re
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
-from gdbext.errors import Incomplete
-from gdbext.target.arch import Arch
+from gdbext.arch.base import Arch
+from gdbext.base.errors import Incomplete
 from gdbext.triage import thread_state
 from gdbext.triage.code import x86
 from gdbext.triage.code.function import signed

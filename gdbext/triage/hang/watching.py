@@ -4,11 +4,11 @@ import contextlib
 import time
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set
 
-from gdbext import console
-from gdbext.errors import Unreadable
-from gdbext.target.facts import ProcessFacts, ThreadFacts
-from gdbext.target.snapshot import sampling
-from gdbext.target.snapshot.sampling import Sample
+from gdbext.base import console
+from gdbext.base.errors import Unreadable
+from gdbext.linux.process_facts import ProcessFacts, ThreadFacts
+from gdbext.snapshot import sampling
+from gdbext.snapshot.sampling import Sample
 from gdbext.target.target import Target
 from gdbext.triage.hang import waits
 from gdbext.triage.hang.threads import ThreadView

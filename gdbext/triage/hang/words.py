@@ -2,11 +2,11 @@
 
 from typing import Optional, Sequence
 
-from gdbext.target.facts import Child, ProcessFacts
-from gdbext.target.open_files import OpenFile, PipeEnd
+from gdbext.base.units import listed
+from gdbext.linux.open_files import OpenFile, PipeEnd
+from gdbext.linux.process_facts import Child, ProcessFacts
 from gdbext.triage.hang import waits
 from gdbext.triage.hang.threads import ThreadView
-from gdbext.units import listed
 
 _CHILD_STATES = {
     "Z": "dead",

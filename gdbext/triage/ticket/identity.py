@@ -3,8 +3,9 @@
 import contextlib
 import time
 
-from gdbext import daemons, units
-from gdbext.errors import Incomplete
+from gdbext import daemons
+from gdbext.base import units
+from gdbext.base.errors import Incomplete
 from gdbext.report import Listing, Report
 from gdbext.target.target import Target
 

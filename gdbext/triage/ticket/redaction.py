@@ -11,8 +11,8 @@ import os
 import re
 from typing import Any, Dict, Iterable, List, Match, Tuple
 
+from gdbext.cdata.memory import Memory
 from gdbext.report import Block, Line, Listing, Report, Row, Table
-from gdbext.target.memory import Memory
 
 REDACTED = "[redacted]"
 _PEOPLE_KEYS = {"user": "user", "user_id": "user", "uid": "user", "account": "account"}

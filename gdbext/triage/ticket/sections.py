@@ -2,10 +2,11 @@
 
 from typing import Callable, ContextManager, Dict, NamedTuple, Tuple
 
-from gdbext import __version__, daemons, units
-from gdbext.errors import UsageError
+from gdbext import __version__, daemons
+from gdbext.base import units
+from gdbext.base.errors import UsageError
+from gdbext.linux import liveness
 from gdbext.report import NOTE, Finding, FindingsHere, Line, Report, TileMap
-from gdbext.target import aftermath
 from gdbext.target.target import Target
 from gdbext.triage.crash import diagnosis, fault
 from gdbext.triage.crash.explain import report_crash
@@ -103,7 +104,7 @@ class Triage:
         whole.findings = [
             each._replace(advice="") if each.advice in advised else each for each in whole.findings
         ]
-        is_gone = aftermath.report_on(self._run, whole)
+        is_gone = liveness.report_on(self._run, whole)
         verdict, sentence = self._verdict(whole, is_gone)
         if verdict == "stuck":  # so looking again will not find the records at rest
             whole.gaps = [gap._replace(advice="") if gap.code == "provisional" else gap for gap in whole.gaps]

@@ -2,7 +2,7 @@
 
 import itertools
 
-from gdbext import damage, units
+from gdbext.base import problems, units
 from gdbext.daemons.slurm import locks, null_arrays
 from gdbext.daemons.slurm.checks import gres, jobs, nodes, select, structure
 from gdbext.daemons.slurm.checks.scene import Rule, Scene
@@ -54,9 +54,9 @@ def check(cluster: Cluster) -> None:
 def _run(rule: Rule, scene: Scene) -> Row:
     report = scene.cluster.report
     row = {"code": rule.code, "result": "not checked", "breaches": 0, "holds": rule.holds.rstrip(".")}
-    with report.attempt(f"rule {rule.code}"), damage.surviving(report, f"rule {rule.code}"):
+    with report.attempt(f"rule {rule.code}"), problems.surviving(report, f"rule {rule.code}"):
         breaches = list(itertools.islice(rule.test(scene), _MOST_BREACHES))
-        if breaches and rule.adds_up and damage.was_found(report):
+        if breaches and rule.adds_up and problems.was_found(report):
             return row
         for message, records, is_doubtful, excuse in breaches:
             if excuse:

@@ -3,11 +3,11 @@
 import collections
 from typing import Any, Callable, ContextManager, Dict, Iterable, Iterator, List, NamedTuple, Optional
 
+from gdbext.base.lazy import lazy
 from gdbext.daemons.slurm import bitmaps, jobs
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.gres import GresReader
 from gdbext.daemons.slurm.jobs import Job, Share
-from gdbext.lazy import lazy
 from gdbext.report import ERROR, WARNING, Row
 
 

@@ -3,6 +3,8 @@
 import collections
 from typing import Dict, Iterator, List, NamedTuple, Set, Tuple
 
+from gdbext.base.problems import Damaged
+from gdbext.cdata.records import Record
 from gdbext.daemons.slurm import bitmaps, states, usage
 from gdbext.daemons.slurm.checks.scene import (
     RESTART,
@@ -16,8 +18,6 @@ from gdbext.daemons.slurm.checks.scene import (
 )
 from gdbext.daemons.slurm.jobs import Job
 from gdbext.daemons.slurm.nodes import MOST_NODES, Node
-from gdbext.damage import Damaged
-from gdbext.target.records import Record
 
 _MOST_JOBS_IN_A_ROW = 16 * MOST_NODES
 

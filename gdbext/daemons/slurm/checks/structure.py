@@ -3,13 +3,13 @@
 import collections
 from typing import Dict, Iterator, List, Set, Tuple
 
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type
 from gdbext.daemons.slurm import bitmaps, states
 from gdbext.daemons.slurm.checks.scene import RESTART_SOON, Breach, Scene, breach, error
 from gdbext.daemons.slurm.nodes import MOST_NODES
-from gdbext.errors import Unreadable
 from gdbext.report import Row
-from gdbext.target.records import Record
-from gdbext.target.types import Type
 
 _GRES_LISTS = ("gres_list", "gres_list_req", "gres_list_alloc", "gres_list_req_accum")
 # Named one by one: records also hold borrowed pointers of the same types.

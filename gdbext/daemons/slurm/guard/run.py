@@ -4,15 +4,16 @@ import contextlib
 import time
 from typing import List, Optional, Sequence
 
-from gdbext import console, daemons, units
+from gdbext import daemons
+from gdbext.base import console, units
+from gdbext.base.errors import Incomplete
+from gdbext.control import interface as stops
+from gdbext.control.interface import Breakpoints, Control, Hit, Stop
 from gdbext.daemons.slurm import Slurm, jobs, null_arrays
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.gres import GresReader
 from gdbext.daemons.slurm.guard.sites import Hazard, Sites, is_affected
-from gdbext.errors import Incomplete
 from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row
-from gdbext.target import control as stops
-from gdbext.target.control import Breakpoints, Control, Hit, Stop
 from gdbext.target.target import Target
 
 _MOST_ROWS = 10_000

@@ -8,15 +8,15 @@ import contextlib
 import functools
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from gdbext import damage
+from gdbext.base import problems
+from gdbext.base.errors import Incomplete
+from gdbext.control.interface import Breakpoints, Hit
 from gdbext.daemons.slurm import jobs, null_arrays
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.gres import Gres, GresReader
 from gdbext.daemons.slurm.jobs import Job
 from gdbext.daemons.slurm.null_arrays import DEVICE_ARRAY, STEP_ARRAY
-from gdbext.errors import Incomplete
 from gdbext.report import Report, Row
-from gdbext.target.control import Breakpoints, Hit
 from gdbext.target.target import Target
 
 CLEAR, ALLOCATE = "gres_plugin_job_clear", "gres_plugin_job_alloc"
@@ -89,7 +89,7 @@ class Sites:
 
     def _on_call(self, judge: Callable[[List[Gres]], Iterator[Hazard]], report: Report, hit: Hit) -> bool:
         gres_list, hazards = hit.argument(0), []
-        with damage.surviving(report, "a job's gres list"):
+        with problems.surviving(report, "a job's gres list"):
             hazards = list(judge(list(self._reader.in_list(gres_list, "job"))))
         if hazards:
             self._found[hit.tid] = (gres_list, hazards)

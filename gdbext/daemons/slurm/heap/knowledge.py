@@ -2,6 +2,8 @@
 
 from typing import Dict, Iterable, Optional, Sequence
 
+from gdbext.base.lazy import lazy
+from gdbext.cdata.types import Type
 from gdbext.daemons.slurm import bitmaps, jobs, lists, xmalloc
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.heap import pools
@@ -22,8 +24,6 @@ from gdbext.heap.knowledge import (
     opaque,
 )
 from gdbext.heap.nodes import asked
-from gdbext.lazy import lazy
-from gdbext.target.types import Type
 
 _BITMAP = Magic(0, bitmaps.MAGICS[0])
 _LIST = Magic(0, lists.MAGIC)

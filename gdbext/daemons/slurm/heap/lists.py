@@ -2,9 +2,11 @@
 
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
+from gdbext.base.errors import Incomplete
+from gdbext.base.lazy import lazy
+from gdbext.cdata.types import Field, Type
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.states import in_series
-from gdbext.errors import Incomplete
 from gdbext.heap.knowledge import (
     BORROWED_ELEMENT,
     ELEMENT,
@@ -17,8 +19,6 @@ from gdbext.heap.knowledge import (
     opaque,
 )
 from gdbext.heap.nodes import asked
-from gdbext.lazy import lazy
-from gdbext.target.types import Field, Type
 
 LIST_POOL, NODE_POOL, ITERATOR_POOL = "list", "list node", "list iterator"
 

@@ -4,6 +4,9 @@ import contextlib
 import re
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
+from gdbext.base.errors import Incomplete, MissingDebugInfo
+from gdbext.base.lazy import lazy
+from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight, NamedLock, Subject
 from gdbext.daemons.slurm import jobs, locks
 from gdbext.daemons.slurm.cluster import Cluster
@@ -12,11 +15,8 @@ from gdbext.daemons.slurm.insight import untyped
 from gdbext.daemons.slurm.insight.known_bugs import KNOWN_BUGS
 from gdbext.daemons.slurm.insight.subjects import Subjects, node_state
 from gdbext.daemons.slurm.views.nodes import rows_of
-from gdbext.errors import Incomplete, MissingDebugInfo
-from gdbext.lazy import lazy
 from gdbext.report import Report, Tile
 from gdbext.target.debugger import Frame
-from gdbext.target.records import Record
 
 _HELPER_FILES = re.compile(
     r"(bitstring|hostlist|list|locks|log|pack|strlcpy|threadpool|x(assert|hash|malloc|string|tree))\.c$"

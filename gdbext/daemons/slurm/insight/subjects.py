@@ -4,14 +4,14 @@ import contextlib
 import itertools
 from typing import Callable, Dict, Iterator, List, Optional, Sequence, Set
 
+from gdbext.base.errors import Incomplete
+from gdbext.base.lazy import lazy
+from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Subject
 from gdbext.daemons.slurm import jobs, nodes, states
 from gdbext.daemons.slurm.controller import NO_VAL, Controller
 from gdbext.daemons.slurm.jobs import Job, Step
-from gdbext.errors import Incomplete
-from gdbext.lazy import lazy
 from gdbext.report import Report
-from gdbext.target.records import Record
 
 _GRES_LISTS = ("gres_list", "gres_list_req", "gres_list_alloc")
 _JOB_PARTS = ("details", "job_resrcs", "step_list", "array_recs", *_GRES_LISTS)

@@ -4,12 +4,12 @@ import contextlib
 import re
 from typing import Dict, List, Optional, Sequence, Tuple
 
-from gdbext import units
+from gdbext.base import units
+from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import NamedLock, Subject
 from gdbext.daemons.slurm import locks
 from gdbext.daemons.slurm.controller import NO_VAL, Controller
 from gdbext.daemons.slurm.lists import ITERATOR_MAGIC, LONGEST, MAGIC
-from gdbext.errors import Incomplete
 
 _GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
 RWLOCK_BYTES = 56

@@ -4,11 +4,11 @@ import contextlib
 import itertools
 from typing import Dict, Iterable, List, Set
 
-from gdbext import damage, units
+from gdbext.base import problems, units
+from gdbext.base.errors import Unreadable
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.orphans.census import Census
 from gdbext.daemons.slurm.orphans.weighing import Scales
-from gdbext.errors import Unreadable
 from gdbext.report import WARNING, Column, Report, Row
 from gdbext.target.target import unread_registers
 
@@ -88,7 +88,7 @@ def report_loss(
     target = account.target
     if len(account.orphans) <= len(target.unread_threads) * len(target.arch.preserved) * per_pointer:
         report.gap(*unread_registers(target, f"it proves no leak that {account.loss()}"))
-    elif report.gaps or damage.was_found(report):
+    elif report.gaps or problems.was_found(report):
         report.gap("owners-unreadable", f"{account.loss()} that could be read, which does not prove a leak")
     else:
         report.find(code, WARNING, account.loss() + explanation, advice, **account.details())

@@ -6,12 +6,12 @@ A reachability scan cannot do this up to 19.05: lists are slots in pools, and on
 import bisect
 from typing import Dict, Iterable, Iterator, List, Set, Tuple
 
+from gdbext.base.errors import NotCaptured, Unreadable
+from gdbext.cdata.memory import Memory
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.lists import MAGIC, POOL_SLOTS
-from gdbext.errors import NotCaptured, Unreadable
+from gdbext.elf.core import CoreMemory
 from gdbext.report import Report
-from gdbext.target.corefile import CoreMemory
-from gdbext.target.memory import Memory
 
 _PIECE = 1 << 22
 _OVERLAP = 16

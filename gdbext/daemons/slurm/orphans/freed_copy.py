@@ -4,11 +4,11 @@ import array
 import contextlib
 from typing import List, NamedTuple, Optional, Set
 
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.orphans.census import Census, heap_pieces
-from gdbext.errors import Unreadable
 from gdbext.report import Report
-from gdbext.target.types import Type
 
 # The evidence is a bonus, and not worth more than about a second.
 _MOST_BYTES = 1 << 27

@@ -3,10 +3,10 @@
 import contextlib
 from typing import Callable, List, NamedTuple, Set
 
-from gdbext.errors import Unreadable
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.types import Type
 from gdbext.target.debugger import Frame
 from gdbext.target.target import Target
-from gdbext.target.types import Type
 
 _DEEPEST_STACK = 1 << 20
 

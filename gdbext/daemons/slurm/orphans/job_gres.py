@@ -3,12 +3,12 @@
 import functools
 from typing import Dict, Iterable, Iterator, Set
 
-from gdbext import damage
+from gdbext.base import problems
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.orphans import accounts, holders
 from gdbext.daemons.slurm.orphans.census import Census
-from gdbext.target.records import Record
-from gdbext.target.types import Type
 
 _ADVICE = "`leak-trace` shows who allocates them, and `leak-diff` how fast they grow. A restart gives the memory back."
 
@@ -19,11 +19,11 @@ def walk(cluster: Cluster) -> None:
     job_type = controller.target.type("struct job_record")
     # Rejected jobs, and from 24.05 those that wait to be purged, still own their lists.
     for job in _records(cluster, ("job_list", "purge_jobs_list"), job_type):
-        with damage.surviving(report, f"the job at {job.address:#x}"):
+        with problems.surviving(report, f"the job at {job.address:#x}"):
             _add_job(cluster, job, owners["job"]["jobs"], owners["step"]["steps"])
     reservation_type = controller.target.debugger.find_type("struct slurmctld_resv")
     for reservation in _records(cluster, ("resv_list",), reservation_type) if reservation_type else ():
-        with damage.surviving(report, f"the reservation at {reservation.address:#x}"):
+        with problems.surviving(report, f"the reservation at {reservation.address:#x}"):
             owners["job"]["reservations"].update(_gres_lists(reservation))
 
     destructors = {kind: accounts.destructors(controller, kind, owners[kind][f"{kind}s"]) for kind in owners}
@@ -62,7 +62,7 @@ def _new_owners(*names: str) -> Dict[str, Set[int]]:
 def _records(cluster: Cluster, lists: Iterable[str], type_: Type) -> Iterator[Record]:
     controller = cluster.controller
     for name in filter(controller.has_variable, lists):
-        with damage.surviving(cluster.report, name):
+        with problems.surviving(cluster.report, name):
             for address in controller.lists.items(controller.variable(name).number()):
                 yield controller.target.record(type_, address)
 

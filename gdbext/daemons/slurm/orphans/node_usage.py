@@ -3,7 +3,10 @@
 import contextlib
 from typing import List, Optional, Set, Tuple
 
-from gdbext import damage, units
+from gdbext.base import problems, units
+from gdbext.base.errors import Incomplete, Unreadable, UsageError
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type
 from gdbext.daemons.slurm import usage
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.controller import Controller
@@ -11,10 +14,7 @@ from gdbext.daemons.slurm.gres import GresReader
 from gdbext.daemons.slurm.nodes import MOST_NODES
 from gdbext.daemons.slurm.orphans import accounts, freed_copy, holders
 from gdbext.daemons.slurm.orphans.census import Census
-from gdbext.errors import Incomplete, Unreadable, UsageError
 from gdbext.report import Column, Row
-from gdbext.target.records import Record
-from gdbext.target.types import Type
 
 NAMES = ("node_usage", "select_node_usage")
 _COLUMNS = (
@@ -172,7 +172,7 @@ def _show_elements(cluster: Cluster, elements: List[Record], first_index: int) -
             "gres_list": hex(own) if own else None,
         }
         rows.append(row)
-        with damage.surviving(cluster.report, f"the gres of node {row['node']}", node=row["node"]):
+        with problems.surviving(cluster.report, f"the gres of node {row['node']}", node=row["node"]):
             # Slurm too falls back to the node's list.
             for gres in reader.in_list(own or (node.record.number("gres_list") if node else 0), "node"):
                 if gres.is_present:

@@ -4,11 +4,11 @@ import contextlib
 import random
 from typing import Set, Tuple
 
+from gdbext.base.errors import Unreadable
+from gdbext.base.problems import Damaged
+from gdbext.cdata.types import Type, Unpacker
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.orphans.census import Census
-from gdbext.damage import Damaged
-from gdbext.errors import Unreadable
-from gdbext.target.types import Type, Unpacker
 
 _MOST_WEIGHED = 100_000
 _LONGEST_ARRAY = 1 << 20

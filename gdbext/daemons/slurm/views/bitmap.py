@@ -1,15 +1,15 @@
 """slurm-bitmap"""
 
-from gdbext import damage, units
+from gdbext.base import problems, units
+from gdbext.base.errors import NotCaptured, Unreadable, UsageError
 from gdbext.daemons.slurm.cluster import Cluster
-from gdbext.errors import NotCaptured, Unreadable, UsageError
 
 
 def show(cluster: Cluster, expression: str, as_hosts: bool) -> None:
     report, controller = cluster.report, cluster.controller
     address = _address(cluster, expression)
     report.summary.update(address=hex(address), size=None, set_bits=0, ranges="", hosts=None)
-    with damage.surviving(report, expression):
+    with problems.surviving(report, expression):
         bitmap = controller.bitmaps.read(address)
         if bitmap is None:
             report.say(f"{expression} is NULL")

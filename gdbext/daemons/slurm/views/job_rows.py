@@ -3,14 +3,14 @@
 import pwd
 from typing import Dict, Tuple
 
-from gdbext import damage
+from gdbext.base import problems
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.types import Unpacker
 from gdbext.daemons.slurm import states
 from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.controller import NO_VAL
 from gdbext.daemons.slurm.jobs import HET_ID, HET_OFFSET, Job, user_name
-from gdbext.errors import Unreadable
 from gdbext.report import Row
-from gdbext.target.types import Unpacker
 
 _FIELDS = (
     *("array_job_id", "array_task_id", "array_recs", "user_id", "name", "partition", "account", "details"),
@@ -131,8 +131,8 @@ class JobRows:
                     )
             if not is_waiting:
                 self._add_nodes(job, nodes, row)
-        except (damage.Damaged, Unreadable) as failure:
-            damage.record(self._cluster.report, failure, f"job {job.id}", job_id=job.id)
+        except (problems.Damaged, Unreadable) as failure:
+            problems.record(self._cluster.report, failure, f"job {job.id}", job_id=job.id)
         return row
 
     def _add_nodes(self, job: Job, nodes_string: int, row: Row) -> None:

@@ -3,7 +3,7 @@
 import collections
 from typing import Callable, List, NamedTuple, Optional, Tuple
 
-from gdbext import damage, units
+from gdbext.base import problems, units
 from gdbext.daemons.slurm import bitmaps, jobs, states
 from gdbext.daemons.slurm.cluster import Cluster, chosen_states
 from gdbext.daemons.slurm.gres import GresReader
@@ -136,7 +136,7 @@ def _show_steps(cluster: Cluster, listed: _Listed) -> None:
     controller = cluster.controller
     for job, row in listed:
         owner = job.id if row["array_task_id"] is None else row["shown_id"]
-        with damage.surviving(cluster.report, f"the steps of job {job.id}", job_id=job.id):
+        with problems.surviving(cluster.report, f"the steps of job {job.id}", job_id=job.id):
             for step in job.steps():
                 record = step.record
                 state = (

@@ -3,7 +3,7 @@
 import collections
 from typing import Dict, List, Optional
 
-from gdbext import units
+from gdbext.base import units
 from gdbext.daemons.slurm import bitmaps, states, usage
 from gdbext.daemons.slurm.cluster import Cluster, chosen_states
 from gdbext.daemons.slurm.nodes import Node

@@ -1,0 +1,1 @@
+"""The facts and the decoder of each processor."""

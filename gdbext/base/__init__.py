@@ -1,0 +1,1 @@
+"""Errors, problems, units, the console and stored formats."""

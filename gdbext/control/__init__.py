@@ -1,0 +1,1 @@
+"""Running a daemon under breakpoints, safely."""

@@ -1,0 +1,1 @@
+"""Object files, cores and symbols."""

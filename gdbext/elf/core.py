@@ -1,0 +1,200 @@
+"""An ELF core, from the kernel, gcore or our snapshot: its notes and its memory."""
+
+import bisect
+import os
+import struct
+from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
+
+from gdbext.arch.base import Arch, for_elf_machine
+from gdbext.base.errors import NotCaptured, Unreadable, UsageError
+from gdbext.cdata.memory import Memory, Region, decode
+from gdbext.elf import reader
+
+NT_PRSTATUS, NT_PRPSINFO, NT_AUXV = 1, 3, 6
+NT_SIGINFO, NT_FILE = 0x53494749, 0x46494C45
+AT_PHDR = 3
+DELETED = " (deleted)"
+
+
+def undeleted(path: str) -> str:
+    """Without the kernel's mark for a file that was removed or replaced."""
+    return path[: -len(DELETED)] if path.endswith(DELETED) else path
+
+
+class CoreThread(NamedTuple):
+    tid: int
+    signal: int
+    registers: Dict[str, int]
+    notes: List[reader.Note]  # those that follow its NT_PRSTATUS: vector registers, siginfo, TLS
+
+
+class Extent(NamedTuple):
+    """Addresses whose bytes are in the core file."""
+
+    start: int
+    end: int
+    offset: int
+
+
+class CoreFile:
+    def __init__(self, path: str, name: str = "") -> None:
+        self.path = path
+        self.name = name or path  # for messages: the user's name for a core that we unpacked
+        self.elf = reader.Elf.open(path)
+        if self.elf.type != reader.ET_CORE:
+            raise UsageError(f"{self.name} is a program or library, not a core", "Give a program with -e.")
+        self.arch = for_elf_machine(self.elf.machine)
+        self.notes = list(self.elf.notes())
+        self._loads = [s for s in self.elf.segments if s.type == reader.PT_LOAD and s.memory_size]
+        promised = max((s.offset + s.file_size for s in self.elf.segments if s.file_size), default=0)
+        self.missing_bytes = max(0, promised - len(self.elf.data))
+        self.auxv = parse_auxv(self.note(NT_AUXV), self.arch)
+        self.threads = self._read_threads()
+
+    def note(self, note_type: int, owner: bytes = b"CORE") -> bytes:
+        return next((note.data for note in self.notes if (note.owner, note.type) == (owner, note_type)), b"")
+
+    @property
+    def pid(self) -> int:
+        offset = self.arch.prpsinfo_pid
+        return int.from_bytes(self.note(NT_PRPSINFO)[offset : offset + 4], "little")
+
+    @property
+    def process_name(self) -> str:
+        offset = self.arch.prpsinfo_name
+        return decode(self.note(NT_PRPSINFO)[offset : offset + 16].partition(b"\0")[0])
+
+    @property
+    def executable(self) -> Optional[str]:
+        """The path of the program, as the process knew it."""
+        headers = self.auxv.get(AT_PHDR, 0)
+        return next((r.path for r in self._mapped_files() if r.start <= headers < r.end), None)
+
+    def _read_threads(self) -> List[CoreThread]:
+        arch = self.arch
+        threads: List[CoreThread] = []
+        for note in self.notes:
+            is_status = (note.owner, note.type) == (b"CORE", NT_PRSTATUS)
+            if is_status and len(note.data) >= arch.prstatus_registers + len(arch.registers) * arch.word:
+                (signal,) = struct.unpack_from("<h", note.data, 12)
+                (tid,) = struct.unpack_from("<i", note.data, arch.prstatus_pid)
+                registers = arch.unpack_registers(note.data, arch.prstatus_registers)
+                threads.append(CoreThread(tid, signal, registers, []))
+            elif threads and note.type not in (NT_PRPSINFO, NT_AUXV, NT_FILE):
+                threads[-1].notes.append(note)
+        return threads
+
+    def _mapped_files(self) -> List[Region]:
+        data, word, letter = self.note(NT_FILE), self.arch.word, self.arch.word_format
+        if len(data) < 2 * word:
+            return []
+        count, page = struct.unpack_from(f"<2{letter}", data)
+        names_start = (2 + 3 * count) * word
+        if names_start > len(data):
+            return []
+        spans = struct.iter_unpack(f"<3{letter}", data[2 * word : names_start])
+        return [
+            Region(start, end, "r--", os.fsdecode(name), pages * page)
+            for (start, end, pages), name in zip(spans, data[names_start:].split(b"\0"))
+            if start < end
+        ]
+
+    def regions(self) -> List[Region]:
+        """Every mapping, including the file mappings for which gcore writes no segment."""
+        files = sorted(self._mapped_files())
+        file_starts = [file.start for file in files]
+        regions = []
+        for load in self._loads:
+            flags = zip("rwx", (reader.PF_R, reader.PF_W, reader.PF_X))
+            permissions = "".join(letter if load.flags & bit else "-" for letter, bit in flags)
+            region = Region(load.address, load.address + load.memory_size, permissions)
+            index = bisect.bisect_right(file_starts, load.address) - 1
+            if index >= 0 and load.address < files[index].end:
+                file = files[index]
+                region = region._replace(
+                    path=file.path, file_offset=file.file_offset + load.address - file.start
+                )
+            regions.append(region)
+        dumped = {region.start for region in regions}
+        return regions + [file for file in files if file.start not in dumped]
+
+    def zero_tails(self) -> List[Tuple[int, int]]:
+        """The starts and ends of anonymous memory past the stored part of a segment, which ELF says is zero."""
+        files = {file.start for file in self._mapped_files()}
+        return [
+            (s.address + s.file_size, s.address + s.memory_size)
+            for s in self._loads
+            if 0 < s.file_size < s.memory_size and s.flags & reader.PF_W and s.address not in files
+        ]
+
+    def extents(self) -> List[Extent]:
+        available = len(self.elf.data)
+        sizes = ((s, min(s.file_size, s.memory_size, available - s.offset)) for s in self._loads)
+        return sorted(Extent(s.address, s.address + size, s.offset) for s, size in sizes if size > 0)
+
+
+def parse_auxv(data: bytes, arch: Arch) -> Dict[int, int]:
+    pairs = struct.iter_unpack(f"<2{arch.word_format}", data[: len(data) - len(data) % (2 * arch.word)])
+    return dict(pairs)
+
+
+class CoreMemory(Memory):
+    """The core is mapped, never copied. Read-only data that it omits comes from the mapped files."""
+
+    def __init__(self, core: CoreFile) -> None:
+        super().__init__(core.arch, core.regions())
+        self.core = core
+        self.extents = core.extents()
+        self.file_contents: Callable[[Region], Optional[reader.Buffer]] = lambda region: None
+        self._extent_starts = [extent.start for extent in self.extents]
+        self._zero_tails = core.zero_tails()
+        self._data = core.elf.data
+        self._recent: Tuple[int, int, int] = (0, 0, 0)
+
+    def read(self, address: int, size: int) -> bytes:
+        start, end, offset = self._recent
+        if start <= address <= address + size <= end:
+            offset += address - start
+            return self._data[offset : offset + size]
+        return super().read(address, size)
+
+    def text(self, address: int, limit: int = 4096) -> str:
+        start, end, offset = self._recent
+        if start <= address < end - limit:
+            offset += address - start
+            terminator = self._data.find(b"\0", offset, offset + limit)
+            if terminator >= 0:
+                return self._data[offset:terminator].decode("utf-8", "backslashreplace")
+        return super().text(address, limit)
+
+    def _read_some(self, address: int, size: int) -> bytes:
+        index = bisect.bisect_right(self._extent_starts, address) - 1
+        if index >= 0 and address < self.extents[index].end:
+            start, end, offset = self._recent = self.extents[index]
+            offset += address - start
+            return self._data[offset : offset + min(size, end - address)]
+        return self._read_omitted(address, size)
+
+    def _read_omitted(self, address: int, size: int) -> bytes:
+        region = self.region_at(address)
+        if region is None or region.permissions == "---":
+            raise Unreadable(address)
+        for start, end in self._zero_tails:
+            if start <= address < end:
+                return bytes(min(size, end - address))
+        contents = self.file_contents(region) if "w" not in region.permissions else None
+        offset = region.file_offset + address - region.start
+        if contents is not None and offset < len(contents):
+            return contents[offset : offset + min(size, region.end - address)]
+        if self.core.missing_bytes:
+            raise NotCaptured(
+                address, "the core is truncated", "Raise the core size limit and free some disk."
+            )
+        if region.path:
+            advice = "Run gdbext on the daemon's host, or give a copy of its files with --sysroot."
+            raise NotCaptured(address, f"the core leaves it to {region.path}, which is not here", advice)
+        if "w" not in region.permissions:
+            raise Unreadable(address)
+        raise NotCaptured(
+            address, "the core omits it", "Set /proc/PID/coredump_filter to 0x37 for the next core."
+        )

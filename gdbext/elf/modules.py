@@ -1,0 +1,140 @@
+"""The object files of a process, each with its own symbols.
+
+Slurm's plugins define dead copies of the controller's globals, so a name means little without its file.
+"""
+
+import bisect
+import os
+from typing import Callable, Dict, Iterator, List, Optional
+
+from gdbext.base.errors import Unreadable
+from gdbext.base.lazy import lazy
+from gdbext.cdata.memory import Memory, Region
+from gdbext.elf.core import undeleted
+from gdbext.elf.reader import PF_X, PT_LOAD, BadElf, Elf, Symbol, open_if_elf
+
+# Where a mapped file may be on this machine, best first.
+Locator = Callable[[Region], List[str]]
+
+
+def is_libc(module_name: str) -> bool:
+    return module_name.startswith(("libc.so", "libc-2"))
+
+
+class Module:
+    def __init__(self, first: Region, header: Optional[Elf], candidates: List[str]) -> None:
+        self.path = undeleted(first.path)
+        self.name = os.path.basename(self.path)
+        self.start = first.start
+        self.end = first.end
+        self.file: Optional[Elf] = None  # None when it is missing here, or is another build
+        self.wrong_file: Optional[Elf] = None  # that other build
+        # gdb looks for a library by the loader's name, which may be a missing link.
+        self.is_known_to_gdb = True
+        self.debug_path: Optional[str] = None  # a separate debug file that gdb found
+        for candidate in filter(None, map(open_if_elf, candidates)):
+            if header is None or _same_build(header, candidate):
+                self.file, self.wrong_file = candidate, None
+                break
+            self.wrong_file = self.wrong_file or candidate
+        headers = header or self.file
+        self.build_id = headers.build_id() if headers else None
+        self.segments = headers.segments if headers else []
+        loads = [segment for segment in self.segments if segment.type == PT_LOAD]
+        self.bias = first.start - (loads[0].address - loads[0].offset) if loads else first.start
+        # The bss may continue in an anonymous mapping.
+        self.end = max([self.end] + [self.bias + load.address + load.memory_size for load in loads])
+        self._symbols: Optional[List[Symbol]] = None
+        self._by_name: Dict[str, List[Symbol]] = {}
+
+    def __contains__(self, address: int) -> bool:
+        return self.start <= address < self.end
+
+    def offset_name(self, address: int) -> str:
+        """For a place that no symbol names, as in `libc.so.6+0x1d3c80`."""
+        return f"{self.name}+{address - self.bias:#x}"
+
+    def has_code_at(self, address: int) -> bool:
+        return any(
+            load.type == PT_LOAD
+            and load.flags & PF_X
+            and 0 <= address - self.bias - load.address < load.memory_size
+            for load in self.segments
+        )
+
+    def _richest_file(self) -> Optional[Elf]:
+        return (open_if_elf(self.debug_path) if self.debug_path and self.file else None) or self.file
+
+    @lazy
+    def has_dwarf(self) -> bool:
+        file = self._richest_file()
+        return file is not None and file.has_dwarf()
+
+    @property
+    def symbols(self) -> List[Symbol]:
+        """At their run-time addresses, in address order."""
+        if self._symbols is None:
+            file = self._richest_file()
+            self._symbols = sorted(file.symbols(self.bias)) if file else []
+        return self._symbols
+
+    def symbols_named(self, name: str) -> List[Symbol]:
+        """A global comes before statics of the same name."""
+        if not self._by_name:
+            for symbol in self.symbols:
+                # Link-time optimisation renames statics, as in `job_hash.lto_priv.0`.
+                self._by_name.setdefault(symbol.name.partition(".lto_priv")[0], []).append(symbol)
+        return sorted(self._by_name.get(name, []), key=lambda symbol: not symbol.is_global)
+
+    def symbol(self, name: str) -> Optional[Symbol]:
+        return next(iter(self.symbols_named(name)), None)
+
+    def symbol_at(self, address: int) -> Optional[Symbol]:
+        symbols = self.symbols
+        after = bisect.bisect_left(symbols, (address + 1,))
+        covering = [s for s in symbols[max(0, after - 8) : after] if address < s.address + max(s.size, 1)]
+        # Of several aliases, the shortest is the one that the source uses.
+        return min(covering, key=lambda s: (-s.address, len(s.name)), default=None)
+
+
+def _same_build(in_memory: Elf, on_disk: Elf) -> bool:
+    build_id = in_memory.build_id()
+    if build_id:
+        return build_id == on_disk.build_id()
+    # Some builds, such as conda-forge's, have no id. Segment sizes change with almost any edit.
+    return in_memory.segments == on_disk.segments[: len(in_memory.segments)]
+
+
+class Modules:
+    def __init__(self, memory: Memory, program_headers: int, locate: Locator) -> None:
+        self._modules: List[Module] = []
+        for region in memory.regions:
+            mapped_again = self._modules and region.start in self._modules[-1]
+            if not region.path or region.file_offset or mapped_again:
+                continue
+            try:
+                header: Optional[Elf] = Elf(memory.read(region.start, memory.arch.page), region.path)
+            except Unreadable:
+                header = None
+            except BadElf:
+                continue
+            module = Module(region, header, locate(region))
+            if header or module.file or program_headers in module:
+                self._modules.append(module)
+        self._starts = [module.start for module in self._modules]
+        self.executable = self.at(program_headers)
+
+    def __iter__(self) -> Iterator[Module]:
+        """The executable first, as the dynamic loader binds names."""
+        return iter(sorted(self._modules, key=lambda module: module is not self.executable))
+
+    def at(self, address: int) -> Optional[Module]:
+        index = bisect.bisect_right(self._starts, address) - 1
+        return self._modules[index] if index >= 0 and address in self._modules[index] else None
+
+    def named(self, prefix: str) -> List[Module]:
+        return [module for module in self if module.name.startswith(prefix)]
+
+    def symbol_at(self, address: int) -> Optional[Symbol]:
+        module = self.at(address)
+        return module.symbol_at(address) if module else None

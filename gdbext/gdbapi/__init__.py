@@ -1,0 +1,1 @@
+"""gdb's answers to Debugger, TypeSource and Control."""

@@ -1,0 +1,1 @@
+"""Live processes and the host: /proc, ptrace, signals, memory and disks."""

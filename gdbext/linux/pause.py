@@ -1,0 +1,205 @@
+"""Pausing a process, so that nothing that happens to us can leave it stopped.
+
+The tracer is a thread of a disposable process, and resumes the daemon in one way only: by ending. The kernel
+then detaches every thread and delivers the signals they were about to take, just as when we are killed.
+We never wait() for a traced thread, as that would make its signal ours to pass on, and to lose.
+"""
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import threading
+import time
+import traceback
+from typing import Any, Callable, List, NamedTuple, Optional, Tuple, TypeVar, cast
+
+from gdbext.base import units
+from gdbext.base.errors import GdbextError, UsageError
+from gdbext.linux import blocking_calls, forking, procfs, syscalls
+from gdbext.linux.thread_stops import AlreadySeized, HeldThread, Stopper
+
+T = TypeVar("T")
+
+_TURN_WAIT = 10.0  # seconds to wait for another gdbext's pause to end
+_ATTEMPTS = 20
+_RETRIES = 4  # when a thread in a transfer wakes during the copy
+_TRACER_NAME = "gdbext-pause"
+_PAUSING, _RESUMED = b"P", b"R"
+
+
+class PauseTooLong(UsageError):
+    pass
+
+
+class AlreadyTraced(UsageError):
+    pass
+
+
+class Terms(NamedTuple):
+    """What a command may do to the daemon."""
+
+    max_pause: float
+    stops_all: bool = False  # even a thread whose transfer that cuts short
+
+
+class Tracer:
+    """Handed to the work that `in_tracer` runs."""
+
+    def __init__(self, pid: int, terms: Terms, pipe: int) -> None:
+        self.pid = pid
+        self._max_pause = terms.max_pause
+        self._pipe = pipe
+        self._is_contained = procfs.inner_id(procfs.status(pid)) != pid
+        self._timer = syscalls.KillTimer()
+        self._stopper = Stopper(pid, procfs.arch(procfs.live_thread(pid)), terms.stops_all)
+        self.cut_short = self._stopper.cut_short
+
+    def pause(self, work: Callable[[List[HeldThread]], T]) -> Tuple[T, float]:
+        """What `work` returns while no thread runs code of its own, and the seconds of all the pauses for it."""
+        paused, tries = 0.0, 0
+        while True:
+            (result, woken), seconds = self._in_turn(
+                lambda threads: (work(threads), self._stopper.woken()), self._max_pause - paused
+            )
+            paused += seconds
+            if not woken:
+                return result, paused
+            transfer = next(filter(None, woken.values()), None)
+            if transfer:
+                tries += 1
+                if tries > _RETRIES or paused + 2 * seconds > self._max_pause:
+                    raise blocking_calls.declined(self.pid, transfer)
+                give_up = time.monotonic() + blocking_calls.TRANSFER_WAIT / _RETRIES
+                while self._stopper.is_still_in(transfer) and time.monotonic() < give_up:
+                    time.sleep(0.01)
+
+    def glance(self, work: Callable[[List[HeldThread]], T]) -> Tuple[T, float]:
+        """As `pause`, for work that a thread left asleep may wake during."""
+        return self._in_turn(work, self._max_pause)
+
+    def _in_turn(self, work: Callable[[List[HeldThread]], T], limit: float) -> Tuple[T, float]:
+        contested = self.pid
+        for _ in range(_ATTEMPTS):
+            wait_until_untraced(contested)
+            try:
+                return self._pause_once(work, limit)
+            except AlreadySeized as refusal:  # another tracer was quicker, or we are never allowed
+                contested = self.pid if procfs.has_ended(refusal.args[0]) else refusal.args[0]
+        raise procfs.cannot_open(self.pid, PermissionError())
+
+    def _with_inner_ids(self, threads: List[HeldThread]) -> List[HeldThread]:
+        if not self._is_contained:
+            return threads
+        return [thread._replace(inner_tid=procfs.inner_id(procfs.status(thread.tid))) for thread in threads]
+
+    def _pause_once(self, work: Callable[[List[HeldThread]], T], limit: float) -> Tuple[T, float]:
+        results: List[T] = []
+        failures: List[BaseException] = []
+        tracers: List[str] = []
+
+        def trace() -> None:
+            try:
+                tracers.append(os.readlink("/proc/thread-self"))
+                results.append(work(self._with_inner_ids(self._stopper.stop())))
+            except BaseException as failure:
+                failures.append(failure)
+
+        thread = threading.Thread(target=trace)
+        os.write(self._pipe, _PAUSING)
+        self._timer.set(max(limit, 1e-6))
+        thread.start()
+        thread.join()
+        # join() returns a moment before the kernel sees the thread end.
+        while any(os.path.exists(f"/proc/{tracer}") for tracer in tracers):
+            time.sleep(0.0001)
+        self._timer.set(0)
+        ended = time.monotonic()
+        os.write(self._pipe, _RESUMED)
+        if failures:
+            raise failures[0]
+        return results[0], ended - (self._stopper.paused_at or ended)
+
+
+def in_tracer(pid: int, terms: Terms, work: Callable[[Tracer], T]) -> T:
+    """Run `work` in a process of its own, which dies with this one and when a pause overruns."""
+    reading, writing = os.pipe()
+    parent = os.getpid()
+    child = forking.fork()
+    if not child:
+        try:
+            os.close(reading)
+            _serve(parent, writing, lambda: work(Tracer(pid, terms, writing)))
+        finally:
+            os._exit(0)
+    try:
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            answer = pipe.read()
+    finally:
+        with contextlib.suppress(ProcessLookupError, ChildProcessError):
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+    return cast(T, _outcome(answer, pid, terms.max_pause))
+
+
+def _serve(parent: int, pipe: int, work: Callable[[], object]) -> None:
+    os.setsid()  # out of reach of Ctrl-Z
+    syscalls.die_with_parent()
+    if os.getppid() != parent:
+        return
+    gc.disable()
+    syscalls.set_name(_TRACER_NAME)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # gdb's handler would tell the parent of every stop
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    outcome: Tuple[object, Optional[Exception]]
+    try:
+        outcome = work(), None
+    except (GdbextError, MemoryError) as error:
+        outcome = None, error
+    except Exception as error:
+        outcome = (
+            None,
+            RuntimeError(traceback.format_exc() if os.environ.get("GDBEXT_DEBUG") else repr(error)),
+        )
+    with open(pipe, "wb") as file:
+        pickle.dump(outcome, file)
+
+
+def _outcome(answer: bytes, pid: int, max_pause: float) -> Any:
+    pickled = answer.lstrip(_PAUSING + _RESUMED)
+    if not pickled and answer.endswith(_PAUSING):
+        raise PauseTooLong(
+            f"gave up and resumed process {pid}: it could not be copied within {units.duration(max_pause)}",
+            "Allow more with --max-pause, or try when the host is less busy.",
+        )
+    try:
+        result, failure = pickle.loads(pickled)
+    except (EOFError, pickle.UnpicklingError):
+        raise UsageError(
+            f"gdbext's copy of process {pid} was killed, perhaps for lack of memory; the process runs on",
+            "Free some memory, or use `gdbext snapshot --stream`.",
+        ) from None
+    if failure:
+        raise failure
+    return result
+
+
+def wait_until_untraced(pid: int) -> None:
+    """Another gdbext's pause is waited out; a debugger is an error."""
+    give_up = time.monotonic() + _TURN_WAIT
+    while True:
+        tracer = procfs.tracer_of(pid)
+        if not tracer:
+            return
+        name = "another user's"  # with hidepid, /proc does not show it
+        with contextlib.suppress(UsageError):
+            name = procfs.stat(tracer).name
+        is_lasting = name != _TRACER_NAME or time.monotonic() > give_up
+        if is_lasting and procfs.tracer_of(pid) == tracer:  # else it has just ended
+            raise AlreadyTraced(
+                f"process {pid} is already traced by process {tracer} ({name})",
+                "Detach that debugger first, or `source` gdbext inside it.",
+            )
+        time.sleep(0.01)

@@ -1,0 +1,245 @@
+"""What /proc says about a live process."""
+
+import os
+import signal
+import time
+from typing import Dict, List, NamedTuple, Optional
+
+from gdbext.arch.base import Arch, for_elf_machine
+from gdbext.base.errors import Unreadable, UsageError
+from gdbext.cdata.memory import Memory, Region, decode
+
+TICKS = os.sysconf("SC_CLK_TCK")  # in a second
+_BLOCK = 1 << 14
+_CACHED_BLOCKS = 1 << 13
+
+
+def read(pid: int, name: str, limit: int = -1) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read(limit)
+    except OSError as error:
+        raise cannot_open(pid, error) from None
+
+
+def text_of(path: str) -> str:
+    """A small file of the kernel's or the host's; empty if there is none."""
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read()).strip()
+    except OSError:
+        return ""
+
+
+def cannot_open(pid: int, error: OSError) -> UsageError:
+    if isinstance(error, PermissionError):
+        advice = f"Run gdbext as root. `gdbext doctor -p {pid}` says what stands in the way."
+        return UsageError(f"not allowed to trace process {pid}", advice)
+    return UsageError(f"there is no running process {pid}", "If the daemon crashed, open its core with -c.")
+
+
+def exited(pid: int) -> UsageError:
+    return UsageError(f"process {pid} has exited", "If it crashed, open its core with -c.")
+
+
+def fields(pid: int, name: str) -> Dict[str, str]:
+    """Of a file whose lines read `key: value`."""
+    lines = os.fsdecode(read(pid, name)).split("\n")
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def status(pid: int) -> Dict[str, str]:
+    return fields(pid, "status")
+
+
+def kilobytes(field: Optional[str]) -> int:
+    """The bytes in a field such as `12 kB`."""
+    return int(field.split()[0]) * 1024 if field else 0
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    cpu_seconds: float
+    kernel_seconds: float  # of those
+    threads: int
+    start_ticks: int
+    wait_status: Optional[int]  # once it has ended, until it is collected
+
+
+def stat(pid: int, tid: Optional[int] = None) -> Stat:
+    """Of the whole process, or of one thread."""
+    name, _, rest = read(pid, f"task/{tid}/stat" if tid else "stat").partition(b"(")[2].rpartition(b") ")
+    if not rest:
+        raise exited(pid)
+    state, *words = rest.decode().split()
+    numbers = [int(word) for word in words[:19]]
+    cpu_seconds = (numbers[10] + numbers[11]) / TICKS
+    ending = int(words[48]) if state == "Z" and len(words) > 48 else None
+    return Stat(
+        decode(name), state, numbers[0], cpu_seconds, numbers[11] / TICKS, numbers[16], numbers[18], ending
+    )
+
+
+def run_seconds(tid: int) -> float:
+    """A thread's CPU time, finer than `stat` has it where the kernel keeps that."""
+    nanoseconds = text_of(f"/proc/{tid}/schedstat").partition(" ")[0]
+    return int(nanoseconds) / 1e9 if nanoseconds.strip("0") else time.monotonic()
+
+
+def is_pending(status: Dict[str, str], *signals: int) -> bool:
+    pending = int(status["ShdPnd"], 16) | int(status["SigPnd"], 16)
+    return any(pending >> number - 1 & 1 for number in signals)
+
+
+def is_stopped(pid: int) -> bool:
+    """By a signal, or about to be."""
+    now = status(live_thread(pid))
+    return now["State"][0] == "T" or is_pending(now, signal.SIGSTOP)
+
+
+def numbered(pid: int, folder: str) -> List[int]:
+    try:
+        return sorted(map(int, os.listdir(f"/proc/{pid}/{folder}")))
+    except OSError as error:
+        raise cannot_open(pid, error) from None
+
+
+def process_ids() -> List[int]:
+    return [int(entry) for entry in os.listdir("/proc") if entry.isdecimal()]
+
+
+def thread_ids(pid: int) -> List[int]:
+    return numbered(pid, "task")
+
+
+def state(tid: int) -> str:
+    """The kernel's letter; X for a thread that is gone."""
+    try:
+        return stat(tid, tid).state
+    except UsageError:
+        return "X"
+
+
+def has_ended(tid: int) -> bool:
+    return state(tid) in "ZX"
+
+
+def has_memory(pid: int) -> bool:
+    """A process loses it a moment before it is seen to have ended."""
+    try:
+        return bool(read(live_thread(pid), "maps", 1))
+    except UsageError:
+        return False
+
+
+def wait_status(pid: int) -> Optional[int]:
+    try:
+        return stat(pid).wait_status
+    except UsageError:
+        return None
+
+
+def live_thread(pid: int) -> int:
+    """The pid, unless the main thread has ended: /proc then shows the memory and files under the others only."""
+    for tid in [pid] if not has_ended(pid) else thread_ids(pid):
+        if not has_ended(tid):
+            return tid
+    raise exited(pid)
+
+
+def inner_id(status: Dict[str, str]) -> int:
+    """The pid or tid as the process knows it, which differs in a container."""
+    return int(status.get("NSpid", status["Pid"]).split()[-1])
+
+
+def tracer_of(pid: int) -> int:
+    """The thread that traces the process, or 0."""
+    return int(status(live_thread(pid))["TracerPid"])
+
+
+def arch(pid: int) -> Arch:
+    return for_elf_machine(int.from_bytes(read(pid, "exe", 20)[18:], "little"))
+
+
+def root(pid: int) -> str:
+    """What to put before a path that /proc shows for the process, to reach that file from here."""
+    # Within our own mount namespace the paths are ours, even if the process is in a chroot.
+    is_inside = os.readlink(f"/proc/{pid}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
+    return f"/proc/{pid}/root" if is_inside else ""
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    permissions: str  # as in "rw-"
+    is_shared: bool
+    file_offset: int
+    inode: int
+    name: str  # a path, a label such as "[heap]", or ""
+
+    def link(self, pid: int) -> str:
+        """Opens the mapped file even if it is deleted, but only for root."""
+        return f"/proc/{pid}/map_files/{self.start:x}-{self.end:x}"
+
+
+def mappings(pid: int) -> List[Mapping]:
+    found = []
+    for line in read(pid, "maps").split(b"\n")[:-1]:
+        span, flags, offset, _, inode, *name = os.fsdecode(line).split(None, 5)
+        start, end = span.split("-")
+        path = name[0].replace("\\012", "\n") if name else ""
+        found.append(
+            Mapping(
+                int(start, 16), int(end, 16), flags[:3], flags[3] == "s", int(offset, 16), int(inode), path
+            )
+        )
+    return found
+
+
+def regions(pid: int) -> List[Region]:
+    return [
+        Region(m.start, m.end, m.permissions, m.name if m.name.startswith("/") else "", m.file_offset)
+        for m in mappings(pid)
+    ]
+
+
+class ProcessMemory(Memory):
+    """The memory of a stopped process. It caches, so it must not outlive the stop."""
+
+    def __init__(self, pid: int) -> None:
+        super().__init__(arch(pid), regions(pid))
+        try:
+            self._file = open(f"/proc/{pid}/mem", "rb", buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise cannot_open(pid, error) from None
+        self._blocks: Dict[int, bytes] = {}
+
+    def _read_some(self, address: int, size: int) -> bytes:
+        if size > _BLOCK:
+            return self._read_uncached(address, size)
+        offset = address % _BLOCK
+        block = self._blocks.get(address - offset)
+        if block is None:
+            if len(self._blocks) >= _CACHED_BLOCKS:
+                self._blocks.clear()
+            try:
+                block = self._read_uncached(address - offset, _BLOCK)
+            except Unreadable:
+                block = b""
+            self._blocks[address - offset] = block
+        return block[offset : offset + size] or self._read_uncached(address, size)
+
+    def _read_uncached(self, address: int, size: int) -> bytes:
+        # /proc/PID/mem would read through a guard page, where the daemon itself would fault.
+        region = self.region_at(address)
+        if region is None or region.permissions == "---":
+            raise Unreadable(address)
+        try:
+            data = os.pread(self._file.fileno(), min(size, region.end - address), address)
+        except (OSError, OverflowError):
+            raise Unreadable(address, "the kernel refuses to read it") from None
+        if not data:
+            raise UsageError("the process exited while it was being read", "If it crashed, open its core.")
+        return data

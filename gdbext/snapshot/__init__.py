@@ -1,0 +1,1 @@
+"""Writing a core in one pause, and unpacking stored ones."""

@@ -1,1 +1,0 @@
-"""Copying a running process in one brief pause, without gdb."""
