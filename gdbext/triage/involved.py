@@ -5,12 +5,12 @@ from typing import Dict, Iterator, List, Optional, Tuple
 
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import Insight, Subject
+from gdbext.dataflow.expressions import type_of
+from gdbext.dataflow.origins import Origin
 from gdbext.report import Row
+from gdbext.stacks.frames import RUNTIME, Stack, insight_for
 from gdbext.target.debugger import Variable
 from gdbext.target.target import Target
-from gdbext.triage.code.expressions import type_of
-from gdbext.triage.code.origins import Origin
-from gdbext.triage.stacks import RUNTIME, Stack, insight_for
 
 HOLDS_BAD_VALUE = "the bad value was read from it"
 _MOST_FRAMES = 40

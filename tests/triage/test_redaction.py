@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from gdbext.render import html_page, json_record, text
 from gdbext.render.style import Style
 from gdbext.report import ERROR, Column, Listing, Report
-from gdbext.triage.ticket.redaction import REDACTED, Redactor
+from gdbext.views.ticket.redaction import REDACTED, Redactor
 from tests.support.fakes import FakeMemory
 
 PRINTABLE_ADDRESS = 0x555555566070

@@ -62,7 +62,8 @@ def crash_explain(target: "Target", options: Options, report: Report) -> None:
 
     Works on a core, or on a process that gdb has stopped at the fault.
     """
-    from gdbext.triage.crash import explain, fault
+    from gdbext.triage.crash import fault
+    from gdbext.views.crash import explain
 
     found = fault.find(target)
     if found:
@@ -79,7 +80,7 @@ def hang_explain(target: "Target", options: Options, report: Report) -> None:
     attached to it, gdb detaches for that time and attaches again.
     """
     from gdbext.triage.crash import diagnosis, fault
-    from gdbext.triage.hang import explain
+    from gdbext.views.hang import explain
 
     found = fault.find(target)
     if found and not diagnosis.is_from_outside(found):

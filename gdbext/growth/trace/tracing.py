@@ -9,11 +9,11 @@ from gdbext.control import interface as stops
 from gdbext.control.interface import Breakpoints, Control, Stop
 from gdbext.daemons.heap import analyse, heap_of
 from gdbext.growth.trace import choice, fates
-from gdbext.growth.trace.allocators import Allocators
 from gdbext.growth.trace.choice import Choice
 from gdbext.growth.trace.pacing import Pacer
 from gdbext.growth.trace.sampling import PADDINGS, Sampler
 from gdbext.growth.trace.stacks import Stack
+from gdbext.libc.allocators import Allocators
 from gdbext.report import Report, Row
 from gdbext.target.target import Target
 

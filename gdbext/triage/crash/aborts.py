@@ -7,15 +7,15 @@ from typing import Optional
 
 from gdbext.base import units
 from gdbext.base.errors import Unreadable
+from gdbext.dataflow.backward_slice import Tracer
+from gdbext.dataflow.origins import CONSTANT
 from gdbext.heap.cxx import demangled_class
+from gdbext.libc import threads
+from gdbext.stacks.frames import HELPER, OWN, Stack
 from gdbext.target.target import Target
-from gdbext.triage import thread_state
-from gdbext.triage.code.origins import CONSTANT
-from gdbext.triage.code.tracing import Tracer
 from gdbext.triage.crash import exhaustion
 from gdbext.triage.crash.cause import FIND_WRITER, KEEP_CORE, Cause
 from gdbext.triage.crash.fault import Fault
-from gdbext.triage.stacks import HELPER, OWN, Stack
 
 _FREES = re.compile(r"free$|realloc$|^operator delete")
 _BAD_FREE = re.compile(r"double free|invalid pointer|free\(\): invalid size")
@@ -51,7 +51,7 @@ def explain(fault: Fault, tracer: Tracer) -> Cause:
         return Cause(
             "uncaught-exception", f"{thrown} was thrown and not caught", details={"exception": thrown}
         )
-    if thread_state.errno(stack) == errno.ENOMEM:
+    if threads.errno(stack) == errno.ENOMEM:
         return exhaustion.failed_allocation("the daemon called abort() with errno at ENOMEM")
     ending = "std::terminate" if called.startswith("std::terminate") else "abort"
     reason = _logged_reason(tracer, stack.own_level(fault.level))

@@ -4,16 +4,16 @@ import re
 import signal
 from typing import Optional, Tuple
 
+from gdbext.arch import x86_decoder
 from gdbext.base import units
-from gdbext.triage.code import x86
-from gdbext.triage.code.expressions import Speller
-from gdbext.triage.code.function import signed
-from gdbext.triage.code.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, UNKNOWN, Origin
-from gdbext.triage.code.tracing import Point, Tracer
+from gdbext.dataflow.backward_slice import Point, Tracer
+from gdbext.dataflow.control_flow import signed
+from gdbext.dataflow.expressions import Speller
+from gdbext.dataflow.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, UNKNOWN, Origin
+from gdbext.stacks.frames import HELPER, OWN, RUNTIME, recursion
 from gdbext.triage.crash import pointers
 from gdbext.triage.crash.cause import FIND_WRITER, KEEP_CORE, Cause
 from gdbext.triage.crash.fault import SI_KERNEL, Fault
-from gdbext.triage.stacks import HELPER, OWN, RUNTIME, recursion
 
 NEAR_NULL = 1 << 16
 _MOST_ARGUMENTS = 8
@@ -123,7 +123,11 @@ def _access(fault: Fault, tracer: Tracer, point: Point) -> Tuple[Optional[Origin
     """The faulting operand. For an address that cannot exist the kernel reports none, so it is computed."""
     target = fault.stack.target
     for operand in point.instruction.operands:
-        address = x86.address_of(operand, point.registers, target.arch) if operand.kind == "memory" else None
+        address = (
+            x86_decoder.address_of(operand, point.registers, target.arch)
+            if operand.kind == "memory"
+            else None
+        )
         if address is None:
             continue
         if fault.address is None:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Optional
 
+from gdbext.dataflow.origins import Origin
 from gdbext.report import Row
-from gdbext.triage.code.origins import Origin
 
 KEEP_CORE = "Keep the core and the program, and send a `triage` report to the daemon's developers."
 FIND_WRITER = (

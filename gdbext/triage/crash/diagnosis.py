@@ -4,12 +4,12 @@ import itertools
 import re
 import signal
 
-from gdbext.triage.code.function import signed
-from gdbext.triage.code.tracing import Tracer
+from gdbext.dataflow.backward_slice import Tracer
+from gdbext.dataflow.control_flow import signed
+from gdbext.stacks.frames import RUNTIME
 from gdbext.triage.crash import aborts, bad_memory
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault
-from gdbext.triage.stacks import RUNTIME
 
 _LIMITS = {
     signal.SIGXCPU: "it used up its CPU time limit (ulimit -t)",

@@ -5,10 +5,10 @@ from typing import Optional
 
 from gdbext.base import units
 from gdbext.daemons.heap import heap_of
+from gdbext.dataflow.origins import Origin
 from gdbext.heap import footprint
 from gdbext.report import ERROR, Column, Report
 from gdbext.target.target import Target
-from gdbext.triage.code.origins import Origin
 from gdbext.triage.crash.cause import Cause
 
 CODE = "allocation-failed"

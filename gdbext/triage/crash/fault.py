@@ -8,9 +8,9 @@ from typing import Iterator, NamedTuple, Optional, Tuple
 from gdbext.base import units
 from gdbext.base.errors import Unreadable
 from gdbext.elf.core import NT_SIGINFO
+from gdbext.stacks.frames import OWN, RUNTIME, Stack, all_stacks
 from gdbext.target.debugger import Thread
 from gdbext.target.target import Target
-from gdbext.triage.stacks import OWN, RUNTIME, Stack, all_stacks
 
 SI_KERNEL = 0x80  # a general protection fault, for which the kernel gives no address
 FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)

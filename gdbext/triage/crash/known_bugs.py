@@ -7,9 +7,9 @@ from typing import Iterator, Optional, Tuple
 from gdbext import daemons
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import KnownBug
+from gdbext.dataflow.names_by_frame import Trail
 from gdbext.report import NOTE, Report
-from gdbext.triage.code.trail import Trail
-from gdbext.triage.stacks import Stack, insight_for
+from gdbext.stacks.frames import Stack, insight_for
 
 _KNOWN_BUG_FRAMES = 3
 

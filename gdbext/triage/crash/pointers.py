@@ -6,13 +6,13 @@ from typing import List, Optional
 
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.heap import heap_of
+from gdbext.dataflow.expressions import Speller, type_of
+from gdbext.dataflow.origins import RESULT, Origin
 from gdbext.heap.blocks import FREE
+from gdbext.stacks.frames import insight_for
 from gdbext.target.target import Target
-from gdbext.triage.code.expressions import Speller, type_of
-from gdbext.triage.code.origins import RESULT, Origin
 from gdbext.triage.crash import exhaustion
 from gdbext.triage.crash.cause import FIND_WRITER, KEEP_CORE, Cause
-from gdbext.triage.stacks import insight_for
 
 _FIND_FREE = (
     "Other code freed the object while a pointer to it was kept. valgrind or -fsanitize=address on a "

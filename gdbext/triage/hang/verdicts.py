@@ -6,10 +6,10 @@ from gdbext.base import units
 from gdbext.linux.process_facts import ProcessFacts
 from gdbext.report import ERROR, NOTE, WARNING, Report
 from gdbext.target.debugger import Debugger
-from gdbext.triage import locks_held
-from gdbext.triage.hang import loops, waits, words
-from gdbext.triage.hang.threads import Lock, ThreadView
-from gdbext.triage.hang.watching import Progress
+from gdbext.views.hang import words
+from gdbext.waits import calls, held_locks, looping_function
+from gdbext.waits.progress import Progress
+from gdbext.waits.survey import Lock, ThreadView
 
 _RESTART = (
     "Keep a copy with `gdbext snapshot`, restart the daemon, and send a `triage` report to its developers."
@@ -34,7 +34,7 @@ class Judge:
         self._facts = facts
         self._report = report
         # With no thread at work, nothing is about to change: one look is then proof enough.
-        self._is_quiet = all(view.wait.kind not in (waits.RUNNING, waits.CALL) for view in views.values())
+        self._is_quiet = all(view.wait.kind not in (calls.RUNNING, calls.CALL) for view in views.values())
         self.blocked = {
             tid for tid, view in views.items() if view.lock and (progress is None or tid in progress.stuck)
         }
@@ -90,7 +90,7 @@ class Judge:
                 )
                 place = view.endless_loop.evidence if view.endless_loop else tuple(view.places)
                 # The other workers of a pool are not to blame for the one that kept a lock.
-                is_idle_holder = view.wait.kind == waits.IDLE and bool(view.holds)
+                is_idle_holder = view.wait.kind == calls.IDLE and bool(view.holds)
                 groups.setdefault((place, has_moved, is_idle_holder), []).append(view)
         return [sorted(group, key=lambda view: not view.holds) for group in groups.values()]
 
@@ -104,7 +104,7 @@ class Judge:
 
     def _blockers(self, tid: int) -> List[int]:
         view = self._views[tid]
-        is_waiting = tid in self.blocked or view.wait.kind == waits.JOIN
+        is_waiting = tid in self.blocked or view.wait.kind == calls.JOIN
         return [blocker for blocker in view.blockers if blocker in self._views] if is_waiting else []
 
     def _behind(self, tids: Sequence[int]) -> Set[int]:
@@ -191,7 +191,7 @@ class Judge:
         progress, behind = self._progress, self._behind(tids)
         is_stuck = progress is None or view.tid in progress.stuck
         holding = f" (like {units.plural(len(alike) - 1, 'other thread')})" if len(alike) > 1 else ""
-        holding += f" while it holds {locks_held.in_words(view.holds)}" if view.holds else ""
+        holding += f" while it holds {held_locks.in_words(view.holds)}" if view.holds else ""
         holding += f"; {_queue(behind)}" if behind else ""
         doing = f"{words.thread(view)} {words.doing(view, self._facts)}"
         if view.tid in progress.spinning if progress else view.endless_loop:
@@ -200,7 +200,7 @@ class Judge:
             message = f"{words.thread(view)} has been in uninterruptible I/O for {self._watched}{holding}"
             advice = "Check the file system that it uses, such as an NFS mount of the state or log folder."
             self._find("stuck-in-io", ERROR, message, advice, view, waiting=len(behind))
-        elif behind and (view.wait.kind != waits.JOIN or view.holds):
+        elif behind and (view.wait.kind != calls.JOIN or view.holds):
             self._holder(view, doing + holding, behind)
         elif is_stuck and not self._waits_for_child(view, doing):
             self._sleepers(alike, doing + holding)
@@ -210,12 +210,12 @@ class Judge:
     def _sleepers(self, alike: List[ThreadView], doing: str) -> None:
         """Nobody waits for them, but they may not be meant to sleep for long."""
         view = alike[0]
-        if view.wait.kind not in (waits.RUNNING, waits.CALL) and not view.duty:
+        if view.wait.kind not in (calls.RUNNING, calls.CALL) and not view.duty:
             return
         message = f"{doing}; it is {view.duty}" if view.duty else doing
         if self._progress is None:
             self._doubts.append((0, message))
-        elif view.wait.kind == waits.CALL:
+        elif view.wait.kind == calls.CALL:
             advice = "Look at the other end: a full pipe, a peer that does not answer, or a locked file."
             self._find("blocked-in-call", WARNING, f"{message}; no progress in {self._watched}", advice, view)
         else:
@@ -229,7 +229,7 @@ class Judge:
         progress, endless = self._progress, view.endless_loop
         lowest = max(progress.spinning[view.tid] if progress else 0, endless.level if endless else 0)
         visited = {*(progress.visited[view.tid] if progress else ()), *(endless.code if endless else ())}
-        loop, own, where = loops.locate(self._debugger, view, lowest, visited)
+        loop, own, where = looping_function.locate(self._debugger, view, lowest, visited)
         message = f"thread {view.tid} loops in {where}{holding}"
         message += f"; {endless.evidence}" if endless else f"; it has run for {self._watched} without a pause"
         self._find(
@@ -248,9 +248,9 @@ class Judge:
         awaited = filter(None, (self._views[tid].lock for tid in behind))
         locks = [lock for lock in awaited if view.tid in lock.holders]
         is_sure = any(not lock.is_inferred or len(lock.holders) == 1 for lock in locks)
-        if view.wait.kind == waits.RUNNING and not self._progress:
+        if view.wait.kind == calls.RUNNING and not self._progress:
             self._doubts.append((len(behind), message))
-        elif view.wait.kind == waits.IDLE and locks and all(_is_left_locked(x, view) for x in locks):
+        elif view.wait.kind == calls.IDLE and locks and all(_is_left_locked(x, view) for x in locks):
             waiter = next(self._views[tid] for tid in sorted(behind) if self._views[tid].lock is locks[0])
             message = (
                 f"{locks[0].name} is held by thread {view.tid}, which is idle in {view.own_place}: {_FORGOTTEN}; "
@@ -276,7 +276,7 @@ class Judge:
             self._find("child-stopped", WARNING, doing, f"`kill -CONT {stopped[0].pid}` lets it go on.", view)
             return True
         file = words.open_file(view, facts)
-        if not (facts and file and file.kind == "pipe" and view.wait.kind == waits.READ):
+        if not (facts and file and file.kind == "pipe" and view.wait.kind == calls.READ):
             return False
         own_ends = [each for each in facts.open_files if each.inode == file.inode and each.flags & 3 == 1]
         is_dead = bool(own_ends and facts.children) and all(child.state == "Z" for child in facts.children)

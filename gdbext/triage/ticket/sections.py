@@ -7,12 +7,13 @@ from gdbext.base import units
 from gdbext.base.errors import UsageError
 from gdbext.linux import liveness
 from gdbext.report import NOTE, Finding, FindingsHere, Line, Report, TileMap
+from gdbext.stacks.frames import insight_for
 from gdbext.target.target import Target
 from gdbext.triage.crash import diagnosis, fault
-from gdbext.triage.crash.explain import report_crash
-from gdbext.triage.hang.explain import report_stacks, report_threads
-from gdbext.triage.stacks import insight_for
-from gdbext.triage.ticket import identity, memory, redaction
+from gdbext.triage.ticket import identity, memory
+from gdbext.views.crash.explain import report_crash
+from gdbext.views.hang.explain import report_stacks, report_threads
+from gdbext.views.ticket import redaction
 
 Guard = Callable[[Report], ContextManager[None]]  # turns any failure into a gap of that report
 

@@ -7,8 +7,9 @@ from gdbext.base import problems
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.cluster import Cluster
-from gdbext.daemons.slurm.orphans import accounts, holders
+from gdbext.daemons.slurm.orphans import accounts
 from gdbext.daemons.slurm.orphans.census import Census
+from gdbext.stacks import held_pointers
 
 _ADVICE = "`leak-trace` shows who allocates them, and `leak-diff` how fast they grow. A restart gives the memory back."
 
@@ -81,10 +82,10 @@ def _add_job(cluster: Cluster, job: Record, job_lists: Set[int], step_lists: Set
 def _held_by_threads(cluster: Cluster) -> Set[int]:
     """Lists in locals, and those of a job or step that is on no list yet."""
     target = cluster.controller.target
-    held = holders.in_frames(target, lambda type_: type_.has("fDel"))
+    held = held_pointers.in_frames(target, lambda type_: type_.has("fDel"))
     lists = held.typed | held.suspected
     for type_ in (target.type("struct job_record"), cluster.controller.step_type):
-        for address in holders.in_frames(target, functools.partial(_is_same, type_)).typed:
+        for address in held_pointers.in_frames(target, functools.partial(_is_same, type_)).typed:
             if address and target.memory.is_readable(address, type_.size):
                 lists.update(_gres_lists(target.record(type_, address)))
     return lists

@@ -12,9 +12,10 @@ from gdbext.daemons.slurm.cluster import Cluster
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.gres import GresReader
 from gdbext.daemons.slurm.nodes import MOST_NODES
-from gdbext.daemons.slurm.orphans import accounts, freed_copy, holders
+from gdbext.daemons.slurm.orphans import accounts, freed_copy
 from gdbext.daemons.slurm.orphans.census import Census
 from gdbext.report import Column, Row
+from gdbext.stacks import held_pointers
 
 NAMES = ("node_usage", "select_node_usage")
 _COLUMNS = (
@@ -185,8 +186,8 @@ def _in_copies(cluster: Cluster, element: Type, unowned: Set[int]) -> Set[int]:
     if not unowned:
         return set()
     controller = cluster.controller
-    held = holders.in_frames(controller.target, is_element)
-    lists = holders.in_frames(controller.target, lambda type_: type_.has("fDel")).typed | held.suspected
+    held = held_pointers.in_frames(controller.target, is_element)
+    lists = held_pointers.in_frames(controller.target, lambda type_: type_.has("fDel")).typed | held.suspected
     for address in held.typed | held.suspected:
         with contextlib.suppress(Unreadable):
             room = controller.xmalloc.size(address) if address else None

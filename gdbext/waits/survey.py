@@ -6,17 +6,18 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import NamedLock
+from gdbext.dataflow.backward_slice import Tracer
+from gdbext.dataflow.control_flow import Function
+from gdbext.dataflow.expressions import Speller
+from gdbext.dataflow.names_by_frame import Trail
+from gdbext.dataflow.origins import CONSTANT, Origin
+from gdbext.libc import threads
+from gdbext.stacks.frames import HELPER, OWN, RUNTIME, Place, Stack, all_stacks, insight_for
 from gdbext.target.target import Target
-from gdbext.triage import involved, locks_held, thread_state
-from gdbext.triage.code.expressions import Speller
-from gdbext.triage.code.function import Function
-from gdbext.triage.code.origins import CONSTANT, Origin
-from gdbext.triage.code.tracing import Tracer
-from gdbext.triage.code.trail import Trail
-from gdbext.triage.hang import endless, waits
-from gdbext.triage.hang.waits import SystemCall, Wait
-from gdbext.triage.locks_held import LockState
-from gdbext.triage.stacks import HELPER, OWN, RUNTIME, Place, Stack, all_stacks, insight_for
+from gdbext.triage import involved
+from gdbext.waits import calls, endless_loops, held_locks
+from gdbext.waits.calls import SystemCall, Wait
+from gdbext.waits.held_locks import LockState
 
 _READ_CALLS = [(f"pthread_rwlock_{kind}rdlock", "pthread_rwlock_unlock") for kind in ("", "timed", "clock")]
 _MUTEX_CALLS = [("pthread_mutex_lock", "pthread_mutex_unlock")]
@@ -68,11 +69,11 @@ class ThreadView:
         self.involved: Dict[str, str] = {}  # by kind, the ids of the records that its variables name
         self.slots: List[ReturnSlot] = []
         self.loops: List[Loop] = []
-        self.endless_loop: Optional[endless.EndlessLoop] = None
+        self.endless_loop: Optional[endless_loops.EndlessLoop] = None
 
     @property
     def blockers(self) -> List[int]:
-        if self.wait.kind == waits.JOIN and self.wait.number:
+        if self.wait.kind == calls.JOIN and self.wait.number:
             return [self.wait.number]
         return self.lock.holders if self.lock else []
 
@@ -81,14 +82,14 @@ class _Survey:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._insight = insight_for(target)
-        self._named = locks_held.named_locks(target)
+        self._named = held_locks.named_locks(target)
         self._stacks = {stack.tid: stack for stack in all_stacks(target)}
         self._between: Dict[Tuple[object, ...], bool] = {}
         self._main_tid = (target.core.pid if target.core else 0) or target.pid
         self.views = {tid: self._view(stack) for tid, stack in self._stacks.items()}
         locks: Dict[int, Lock] = {}
         for view in self.views.values():
-            if view.wait.kind in waits.LOCKS:
+            if view.wait.kind in calls.LOCKS:
                 with contextlib.suppress(Incomplete):
                     if view.wait.address not in locks:
                         locks[view.wait.address] = self._lock(view)
@@ -96,60 +97,60 @@ class _Survey:
         self._study(list(locks.values()))
 
     def _view(self, stack: Stack) -> ThreadView:
-        call = waits.call_of(stack)
-        wait = waits.wait_of(stack, call, list(self._stacks.values()))
+        call = calls.call_of(stack)
+        wait = calls.wait_of(stack, call, list(self._stacks.values()))
         if wait.call.startswith("pthread_cond"):
             with contextlib.suppress(Incomplete):
                 name, mode = self._insight.awaited_lock(stack.frames) or ("", "")
                 for lock in self._named:
                     if lock.name == name:
-                        wait = Wait(waits.COUNTER_LOCK, wait.call, lock.address, mode)
+                        wait = Wait(calls.COUNTER_LOCK, wait.call, lock.address, mode)
         view = ThreadView(stack, call, wait)
-        is_main_join = wait.kind == waits.JOIN and stack.tid == self._main_tid
+        is_main_join = wait.kind == calls.JOIN and stack.tid == self._main_tid
         view.duty = self._insight.duty([place.function for place in stack.places], is_main_join)
         return view
 
     def _study(self, awaited: Sequence[Lock]) -> None:
         """The costly facts, for the threads that a finding could be about."""
         holding = {tid for lock in awaited for tid in lock.holders}
-        running = [tid for tid, view in self.views.items() if view.wait.kind == waits.RUNNING]
+        running = [tid for tid, view in self.views.items() if view.wait.kind == calls.RUNNING]
         for tid, view in self.views.items():
             stack = self._stacks[tid]
             if tid in holding or tid in running[:_MOST_BUSY_THREADS]:
                 view.is_locking = self._is_between(stack, self._insight.lock_calls)
                 view.involved = involved.named_in(stack)
-                view.holds = locks_held.describe(stack)
+                view.holds = held_locks.describe(stack)
                 view.holds += [
                     lock.name + " (inferred)" * lock.is_inferred
                     for lock in awaited
                     if tid in lock.holders and not lock.is_named and lock.name not in view.holds
                 ]
             if tid in running[:_MOST_BUSY_THREADS]:
-                view.endless_loop = endless.find(stack)
+                view.endless_loop = endless_loops.find(stack)
                 _map_loops(view, stack)
 
     def _is_between(self, stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
         key = (*pairs, *stack.places)
         if key not in self._between:
-            self._between[key] = bool(pairs) and locks_held.is_between(stack, pairs)
+            self._between[key] = bool(pairs) and held_locks.is_between(stack, pairs)
         return self._between[key]
 
     def _lock(self, waiter: ThreadView) -> Lock:
         target, wait = self._target, waiter.wait
         named = next((lock for lock in self._named if lock.address == wait.address), None)
         if named:
-            state = locks_held.named_state(target.memory, named)
-        elif wait.kind == waits.LIBRARY_LOCK:
+            state = held_locks.named_state(target.memory, named)
+        elif wait.kind == calls.LIBRARY_LOCK:
             state = LockState(0, True, 0)
         else:
-            read = locks_held.rwlock_state if wait.kind == waits.RWLOCK else locks_held.mutex_state
+            read = held_locks.rwlock_state if wait.kind == calls.RWLOCK else held_locks.mutex_state
             state = read(target.memory, wait.address)
-        owner = locks_held.owning_thread(target, state.owner)
+        owner = held_locks.owning_thread(target, state.owner)
         if state.owner or not state.is_held:
             holders = [owner] if owner else []
         elif named:
             holders = self._inside_named(named, state)
-        elif wait.kind == waits.LIBRARY_LOCK:
+        elif wait.kind == calls.LIBRARY_LOCK:
             holders = self._inside_library(waiter)
         else:
             stacks = self._stacks.items() if state.readers else ()
@@ -162,11 +163,11 @@ class _Survey:
     def _has_forgotten(self, owner: int, waiter: ThreadView) -> bool:
         """The waiter's code names the lock, a global, and the code that its owner is in does not."""
         variable, stack = self._target.modules.symbol_at(waiter.wait.address), self._stacks[owner]
-        if variable is None or not locks_held.frames_naming(self._stacks[waiter.tid], variable):
+        if variable is None or not held_locks.frames_naming(self._stacks[waiter.tid], variable):
             return False
         if self._is_between(stack, _wrappers(waiter)):
             return False
-        naming = locks_held.frames_naming(stack, variable)
+        naming = held_locks.frames_naming(stack, variable)
         if self.views[owner].wait.address == waiter.wait.address:  # it names the lock to take it again
             return naming == 1 and not self._is_between(stack, _MUTEX_CALLS)
         return not naming
@@ -184,7 +185,7 @@ class _Survey:
         """A stream's lock records its owner. Any other, such as malloc's, may be held under a signal handler."""
         owner = self._target.memory.word(waiter.wait.address + 8)
         for tid, stack in self._stacks.items():
-            if owner and thread_state.descriptor(stack) == owner:
+            if owner and threads.descriptor(stack) == owner:
                 return [tid]
         return [
             tid
@@ -196,7 +197,7 @@ class _Survey:
         ]
 
     def _name(self, stack: Stack, wait: Wait) -> str:
-        if wait.kind == waits.LIBRARY_LOCK:
+        if wait.kind == calls.LIBRARY_LOCK:
             return f"C library's lock in {wait.call}"
         with contextlib.suppress(Incomplete):
             known = self._insight.lock_name(wait.address)
@@ -212,7 +213,7 @@ class _Survey:
         spelled = Speller(self._target, own).derivation(passed)
         step = Trail(stack, passed, own).at_fault
         text = spelled.text if spelled and spelled.type else step.expression if step else ""
-        kind = "mutex" if wait.kind == waits.MUTEX else "rwlock"
+        kind = "mutex" if wait.kind == calls.MUTEX else "rwlock"
         return f"{text.lstrip('&') or kind} at {wait.address:#x}"
 
 

@@ -8,13 +8,7 @@ from gdbext.base import units
 from gdbext.base.errors import Incomplete
 from gdbext.linux.process_facts import ProcessFacts
 from gdbext.report import NOTE, Column, FindingsHere, Listing, Report, Row
-from gdbext.target.target import Target
-from gdbext.triage import locks_held
-from gdbext.triage.hang import threads, waits, watching, words
-from gdbext.triage.hang.threads import ThreadView
-from gdbext.triage.hang.verdicts import Judge
-from gdbext.triage.hang.watching import Progress
-from gdbext.triage.stacks import (
+from gdbext.stacks.frames import (
     HELPER,
     OWN,
     RUNTIME,
@@ -23,6 +17,14 @@ from gdbext.triage.stacks import (
     note_absent_files,
     note_missing_symbols,
 )
+from gdbext.target.target import Target
+from gdbext.triage.hang.verdicts import Judge
+from gdbext.views.hang import words
+from gdbext.waits import calls as waits
+from gdbext.waits import held_locks, survey
+from gdbext.waits import progress as watching
+from gdbext.waits.progress import Progress
+from gdbext.waits.survey import ThreadView
 
 STATES = ("spinning", "blocked", "running", "waiting", "idle")
 _SHOWN_TIDS = 4
@@ -46,7 +48,7 @@ _STACK_COLUMNS = (
 
 def report_threads(target: Target, report: Report, seconds: float) -> None:
     """Watches a live process for up to `seconds`. Under gdb it runs meanwhile, which voids the target's frames."""
-    views = threads.survey(target)
+    views = survey.survey(target)
     if not any(view.places for view in views.values()):
         raise Incomplete("gdb cannot read the registers of any thread", "The core may be damaged.")
     locks = _lock_rows(target, views)
@@ -79,7 +81,7 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
 
 def report_stacks(target: Target, report: Report) -> None:
     """With no verdicts: in a crashed process, whoever waits for the crashed thread is not to blame."""
-    views = threads.survey(target)
+    views = survey.survey(target)
     states = {tid: _state(view, set(), None) for tid, view in views.items()}
     report.summary["threads"] = len(views)
     _report_stacks(report, views, states, set(), target.facts, 0)
@@ -98,11 +100,11 @@ def _state(view: ThreadView, blocked: Set[int], progress: Optional[Progress]) ->
 def _lock_rows(target: Target, views: Dict[int, ThreadView]) -> List[Row]:
     """Those that are awaited, and the daemon's own that are held."""
     locks = {view.lock.address: view.lock for view in views.values() if view.lock}
-    for named in locks_held.named_locks(target):
+    for named in held_locks.named_locks(target):
         with contextlib.suppress(Incomplete):
-            state = locks_held.named_state(target.memory, named)
+            state = held_locks.named_state(target.memory, named)
             if state.is_held and named.address not in locks:
-                owner = locks_held.owning_thread(target, state.owner)
+                owner = held_locks.owning_thread(target, state.owner)
                 # They are taken in order, so whoever waits for a later one may have this one already.
                 inside = [
                     tid
@@ -114,7 +116,7 @@ def _lock_rows(target: Target, views: Dict[int, ThreadView]) -> List[Row]:
                     )
                 ]
                 holders = [owner] if owner else inside
-                locks[named.address] = threads.Lock(
+                locks[named.address] = survey.Lock(
                     f"{named.name} lock", named.address, state, holders, not state.owner, True
                 )
     rows = []

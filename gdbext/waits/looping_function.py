@@ -2,9 +2,9 @@
 
 from typing import Iterable, Tuple
 
+from gdbext.stacks.frames import OWN, Place
 from gdbext.target.debugger import Debugger
-from gdbext.triage.hang.threads import Loop, ThreadView
-from gdbext.triage.stacks import OWN, Place
+from gdbext.waits.survey import Loop, ThreadView
 
 
 def locate(

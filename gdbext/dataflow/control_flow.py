@@ -5,11 +5,11 @@ import contextlib
 import re
 from typing import Callable, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
 
+from gdbext.arch import x86_decoder
+from gdbext.arch.x86_decoder import Instruction, Operand
 from gdbext.base.errors import Unreadable
 from gdbext.elf.function_bounds import function_bounds
 from gdbext.target.target import Target
-from gdbext.triage.code import x86
-from gdbext.triage.code.x86 import Instruction, Operand
 
 ENTRY = -1
 _LARGEST_FUNCTION = 1 << 18
@@ -147,7 +147,7 @@ class Function:
         for index, instruction in enumerate(self.instructions):
             register = instruction.operands[0].register if instruction.is_a("push") else ""
             if (
-                register in x86.CONVENTIONS[self._word].preserved
+                register in x86_decoder.CONVENTIONS[self._word].preserved
                 and instruction.operands[0].kind == "register"
             ):
                 writers = self.writers(index, register)
@@ -170,7 +170,7 @@ class Function:
     def clobbered_by(self, index: int) -> FrozenSet[str]:
         """Unlike `changes`, this counts what a call may destroy."""
         if self.instructions[index].is_a("call"):
-            return frozenset(x86.FAMILIES).difference(x86.CONVENTIONS[self._word].preserved)
+            return frozenset(x86_decoder.FAMILIES).difference(x86_decoder.CONVENTIONS[self._word].preserved)
         return self.instructions[index].changes
 
 
@@ -189,7 +189,7 @@ class Code:
 
     def _instructions(self, start: int, end: int) -> List[Instruction]:
         listing = self._target.debugger.disassemble(start, min(end, start + _LARGEST_FUNCTION))
-        return [x86.parse(*row) for row in listing]
+        return [x86_decoder.parse(*row) for row in listing]
 
     def function_at(self, pc: int) -> Optional[Function]:
         bounds = function_bounds(self._target.memory, self._target.modules, pc)

@@ -10,8 +10,8 @@ from gdbext.linux.process_facts import ProcessFacts, ThreadFacts
 from gdbext.snapshot import sampling
 from gdbext.snapshot.sampling import Sample
 from gdbext.target.target import Target
-from gdbext.triage.hang import waits
-from gdbext.triage.hang.threads import ThreadView
+from gdbext.waits import calls
+from gdbext.waits.survey import ThreadView
 
 _INTERVAL = 0.1
 _FEWEST_LOOKS = 3
@@ -115,15 +115,15 @@ class _Watch:
         is_polling = (
             bool(view.duty and not view.lock) and sleeps <= _OWN_WAKE_UPS + _POLLS_PER_SECOND * elapsed
         )
-        return is_polling or view.wait.kind == waits.COUNTER_LOCK
+        return is_polling or view.wait.kind == calls.COUNTER_LOCK
 
     def _keep_unmoved(self, sample: Sample) -> None:
         arch = sample.memory.arch
         for tid in list(self._asleep):
             view, registers = self._views[tid], sample.registers.get(tid, {})
-            call = waits.system_call(registers, arch)
+            call = calls.system_call(registers, arch)
             is_same = bool(call and view.call and call.sp == view.call.sp)
-            if call and view.call and view.wait.kind != waits.COUNTER_LOCK:
+            if call and view.call and view.wait.kind != calls.COUNTER_LOCK:
                 is_same = is_same and call.arguments[0] == view.call.arguments[0]
             if not is_same:
                 self._asleep.remove(tid)
@@ -168,9 +168,9 @@ def _positions(view: ThreadView, sample: Sample) -> Iterator[int]:
 
 
 def _is_suspect(view: ThreadView, facts: ProcessFacts) -> bool:
-    if view.wait.kind in (waits.READ, waits.CHILD):
+    if view.wait.kind in (calls.READ, calls.CHILD):
         # Usually how a daemon waits for work.
         return bool(view.duty or view.holds) or any(child.state in "ZT" for child in facts.children)
-    return view.wait.kind in (*waits.LOCKS, waits.CALL) or (
-        bool(view.duty) and view.wait.kind != waits.RUNNING
+    return view.wait.kind in (*calls.LOCKS, calls.CALL) or (
+        bool(view.duty) and view.wait.kind != calls.RUNNING
     )

@@ -9,15 +9,17 @@ from typing import List, Optional
 
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.heap import heap_of
+from gdbext.dataflow.backward_slice import Tracer
+from gdbext.dataflow.names_by_frame import Trail
 from gdbext.report import ERROR, NOTE, Column, FindingsHere, Listing, Report, Row, Source
+from gdbext.stacks.frames import RUNTIME, Stack, all_stacks, listing, note_missing_symbols
 from gdbext.target.target import Target
-from gdbext.triage import involved, locks_held
-from gdbext.triage.code.tracing import Tracer
-from gdbext.triage.code.trail import Trail
-from gdbext.triage.crash import diagnosis, exhaustion, known_bugs, words
+from gdbext.triage import involved
+from gdbext.triage.crash import diagnosis, exhaustion, known_bugs
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault
-from gdbext.triage.stacks import RUNTIME, Stack, all_stacks, listing, note_missing_symbols
+from gdbext.views.crash import words
+from gdbext.waits import held_locks
 
 _CONTEXT_LINES = 3
 _EXITING = re.compile(r"(__GI_)?exit$|__run_exit_handlers$")
@@ -58,13 +60,13 @@ def report_crash(fault: Fault, report: Report) -> None:
     trail = Trail(stack, cause.bad, level) if cause.bad else None
     records = involved.rows(stack, cause.bad)
     facts = _facts(fault, cause, trail, level)
-    held = locks_held.describe(stack)
+    held = held_locks.describe(stack)
     report.summary.update(
         facts, involved={row["kind"]: row["id"] for row in reversed(records)}, locks_held=held
     )
     report.say(words.signal_line(fault, tracer))
     if held:
-        report.say(f"It held {locks_held.in_words(held)}.")
+        report.say(f"It held {held_locks.in_words(held)}.")
     _show_source(report, stack, level)
     if trail:
         _show_trail(report, tracer, trail)

@@ -8,11 +8,11 @@ from gdbext.base.errors import Incomplete
 from gdbext.base.units import listed
 from gdbext.cdata.memory import Memory
 from gdbext.daemons.insight import NamedLock
+from gdbext.dataflow.backward_slice import Point, Tracer
+from gdbext.dataflow.control_flow import ENTRY
 from gdbext.elf.reader import Symbol
+from gdbext.stacks.frames import RUNTIME, Stack, insight_for, is_runtime
 from gdbext.target.target import Target
-from gdbext.triage.code.function import ENTRY
-from gdbext.triage.code.tracing import Point, Tracer
-from gdbext.triage.stacks import RUNTIME, Stack, insight_for, is_runtime
 
 _WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT = 1, 2, 3
 _OLD_READERS = 4  # up to glibc 2.24; later ones keep zero there while the first word is zero

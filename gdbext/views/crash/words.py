@@ -4,13 +4,13 @@ import re
 import signal
 from typing import List, Optional
 
-from gdbext.triage.code.function import signed
-from gdbext.triage.code.origins import LOAD, Origin
-from gdbext.triage.code.tracing import Tracer
-from gdbext.triage.code.trail import Trail, last_member
+from gdbext.dataflow.backward_slice import Tracer
+from gdbext.dataflow.control_flow import signed
+from gdbext.dataflow.names_by_frame import Trail, last_member
+from gdbext.dataflow.origins import LOAD, Origin
+from gdbext.stacks.frames import RUNTIME, Stack
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault
-from gdbext.triage.stacks import RUNTIME, Stack
 
 _MEANINGS = {
     signal.SIGSEGV: "a bad memory access",

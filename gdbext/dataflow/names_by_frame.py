@@ -2,10 +2,10 @@
 
 from typing import List, NamedTuple, Optional
 
+from gdbext.dataflow.expressions import Speller
+from gdbext.dataflow.origins import CONSTANT, LOAD, RESULT, SUM, Origin
 from gdbext.heap.cxx import tidy
-from gdbext.triage.code.expressions import Speller
-from gdbext.triage.code.origins import CONSTANT, LOAD, RESULT, SUM, Origin
-from gdbext.triage.stacks import Stack
+from gdbext.stacks.frames import Stack
 
 _HOW = {RESULT: "returned", LOAD: "read", CONSTANT: "constant"}
 

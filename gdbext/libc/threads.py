@@ -4,9 +4,9 @@ import contextlib
 import struct
 from typing import Optional
 
+from gdbext.arch import x86_decoder
 from gdbext.base.errors import Unreadable
-from gdbext.triage.code import x86
-from gdbext.triage.stacks import Stack
+from gdbext.stacks.frames import Stack
 
 _NT_386_TLS = 0x200
 
@@ -31,8 +31,8 @@ def errno(stack: Stack) -> Optional[int]:
         return None
     got = 0  # 32-bit code first works out where it is
     for row in target.debugger.disassemble(function.address, function.address + function.size):
-        instruction = x86.parse(*row)
-        source = instruction.operands[0] if instruction.operands else x86.Operand("other")
+        instruction = x86_decoder.parse(*row)
+        source = instruction.operands[0] if instruction.operands else x86_decoder.Operand("other")
         if instruction.is_a("call") or (instruction.is_a("mov") and source.kind == "immediate"):
             got = instruction.end
         elif instruction.is_a("add") and source.kind == "immediate":

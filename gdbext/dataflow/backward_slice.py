@@ -4,10 +4,11 @@ import contextlib
 import re
 from typing import Dict, FrozenSet, List, NamedTuple, Optional, Tuple, Union
 
+from gdbext.arch import x86_decoder
+from gdbext.arch.x86_decoder import Instruction, Operand
 from gdbext.base.errors import Unreadable
-from gdbext.triage.code import x86
-from gdbext.triage.code.function import ENTRY, Code, Function, Reach, signed
-from gdbext.triage.code.origins import (
+from gdbext.dataflow.control_flow import ENTRY, Code, Function, Reach, signed
+from gdbext.dataflow.origins import (
     CONSTANT,
     FORMULA,
     LOAD,
@@ -20,8 +21,7 @@ from gdbext.triage.code.origins import (
     Origin,
     pointer_to,
 )
-from gdbext.triage.code.x86 import Instruction, Operand
-from gdbext.triage.stacks import Stack
+from gdbext.stacks.frames import Stack
 
 _MOST_STEPS = 600
 _MOST_LOADS = 5
@@ -54,7 +54,7 @@ class Tracer:
         self.target = stack.target
         self.code = self.target.derived(Code)
         self._word = self.target.arch.word
-        self._convention = x86.CONVENTIONS[self._word]
+        self._convention = x86_decoder.CONVENTIONS[self._word]
         self._points: Dict[int, Optional[Point]] = {}
         self._variables: Dict[int, List[Tuple[Name, int, Optional[int]]]] = {}
         self._steps = 0
@@ -345,7 +345,7 @@ class Tracer:
             for variable in self.target.debugger.register_variables(
                 point.function.instructions[index].address
             ):
-                if x86.REGISTERS.get(variable.register, ("",))[0] == register:
+                if x86_decoder.REGISTERS.get(variable.register, ("",))[0] == register:
                     name = Name(levels.get(variable.function, RETURNED), variable.name, variable.type)
                     if name[:2] not in [known[:2] for known in names]:
                         names.append(name)

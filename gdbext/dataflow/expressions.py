@@ -3,9 +3,9 @@
 from typing import NamedTuple, Optional, Tuple
 
 from gdbext.cdata.types import Type
+from gdbext.dataflow.control_flow import signed
+from gdbext.dataflow.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, Origin, pointer_to
 from gdbext.target.target import Target
-from gdbext.triage.code.function import signed
-from gdbext.triage.code.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, Origin, pointer_to
 
 _SMALL_NUMBER = 1 << 16
 _LOST, _NUMBER = "...", "0"  # subscripts with no name: unknown, or wholly in the offset

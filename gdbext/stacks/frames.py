@@ -5,6 +5,7 @@ import re
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext import daemons
+from gdbext.arch import x86_decoder
 from gdbext.base.errors import MissingDebugInfo
 from gdbext.daemons.insight import Insight
 from gdbext.elf.function_bounds import function_bounds
@@ -12,7 +13,6 @@ from gdbext.elf.modules import Module
 from gdbext.report import NOTE, Report, Row
 from gdbext.target.debugger import Frame, Thread
 from gdbext.target.target import Target
-from gdbext.triage.code import x86
 
 RUNTIME, HELPER, OWN = "runtime", "helper", "own"
 _RUNTIME_MODULE = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+\w*|[at]san)|ld|ld-linux.*)[-.]")
@@ -165,9 +165,13 @@ class Stack:
     def registers(self, level: int) -> Dict[str, int]:
         """By family. For a caller only those that calls preserve, as gdb makes up the others."""
         arch = self.target.arch
-        families = x86.FAMILIES if self.is_interrupted(level) else x86.CONVENTIONS[arch.word].preserved
+        families = (
+            x86_decoder.FAMILIES
+            if self.is_interrupted(level)
+            else x86_decoder.CONVENTIONS[arch.word].preserved
+        )
         if level not in self._registers:
-            names = {x86.register_name(family, arch): family for family in families}
+            names = {x86_decoder.register_name(family, arch): family for family in families}
             self._registers[level] = {
                 names[n]: value for n, value in self.frames[level].registers(names).items()
             }

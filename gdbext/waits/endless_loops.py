@@ -6,9 +6,9 @@ from typing import Dict, NamedTuple, Optional, Tuple
 from gdbext.base import units
 from gdbext.base.errors import Incomplete
 from gdbext.cdata.memory import Memory
-from gdbext.triage.code.expressions import Speller
-from gdbext.triage.code.tracing import Point, Tracer
-from gdbext.triage.stacks import RUNTIME, Stack, insight_for
+from gdbext.dataflow.backward_slice import Point, Tracer
+from gdbext.dataflow.expressions import Speller
+from gdbext.stacks.frames import RUNTIME, Stack, insight_for
 
 _MOST_FRAMES = 8
 _LONGEST_CHAIN = 2_000_000

@@ -5,8 +5,8 @@ from typing import Optional, Sequence
 from gdbext.base.units import listed
 from gdbext.linux.open_files import OpenFile, PipeEnd
 from gdbext.linux.process_facts import Child, ProcessFacts
-from gdbext.triage.hang import waits
-from gdbext.triage.hang.threads import ThreadView
+from gdbext.waits import calls
+from gdbext.waits.survey import ThreadView
 
 _CHILD_STATES = {
     "Z": "dead",
@@ -26,7 +26,7 @@ def child(process: Child) -> str:
 
 
 def open_file(view: ThreadView, facts: Optional[ProcessFacts]) -> Optional[OpenFile]:
-    files = facts.open_files if facts and view.wait.kind in (waits.READ, waits.CALL) else []
+    files = facts.open_files if facts and view.wait.kind in (calls.READ, calls.CALL) else []
     return next((file for file in files if file.descriptor == view.wait.number), None)
 
 
@@ -42,7 +42,7 @@ def other_ends(view: ThreadView, facts: Optional[ProcessFacts]) -> Sequence[Pipe
     return [
         end
         for end in ends
-        if file and end.inode == file.inode and end.writes == (view.wait.kind == waits.READ)
+        if file and end.inode == file.inode and end.writes == (view.wait.kind == calls.READ)
     ]
 
 
@@ -50,21 +50,21 @@ def stopped_peers(view: ThreadView, facts: Optional[ProcessFacts]) -> Sequence[C
     """The children that the thread waits for, if every one of them is stopped."""
     pids = {end.pid for end in other_ends(view, facts)}
     peers = [each for each in (facts.children if facts else []) if each.pid in pids]
-    awaited = awaited_children(view, facts) if view.wait.kind == waits.CHILD else peers
+    awaited = awaited_children(view, facts) if view.wait.kind == calls.CHILD else peers
     return awaited if all(each.state == "T" for each in awaited) else []
 
 
 def doing(view: ThreadView, facts: Optional[ProcessFacts]) -> str:
     """Completes "the thread ..."."""
     wait = view.wait
-    if wait.kind == waits.RUNNING:
+    if wait.kind == calls.RUNNING:
         return "runs"
-    if wait.kind in waits.LOCKS:
+    if wait.kind in calls.LOCKS:
         name = view.lock.name if view.lock else f"lock at {wait.address:#x}"
         return f"waits for {name}" + (f" to {wait.mode}" if wait.mode else "")
-    if wait.kind == waits.JOIN:
+    if wait.kind == calls.JOIN:
         return f"waits for {f'thread {wait.number}' if wait.number else 'a thread'} to end"
-    if wait.kind == waits.CHILD:
+    if wait.kind == calls.CHILD:
         unknown = f"child {wait.number}" if wait.number and wait.number > 0 else "a child"
         return f"waits for {listed([child(each) for each in awaited_children(view, facts)[:3]]) or unknown}"
     if wait.path:

@@ -4,14 +4,14 @@ import contextlib
 import re
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
+from gdbext.arch import x86_decoder
 from gdbext.arch.base import Arch
 from gdbext.base.errors import Incomplete
-from gdbext.triage import thread_state
-from gdbext.triage.code import x86
-from gdbext.triage.code.function import signed
-from gdbext.triage.code.tracing import Tracer
-from gdbext.triage.locks_held import mutex_state
-from gdbext.triage.stacks import HELPER, OWN, Stack
+from gdbext.dataflow.backward_slice import Tracer
+from gdbext.dataflow.control_flow import signed
+from gdbext.libc import threads
+from gdbext.stacks.frames import HELPER, OWN, Stack
+from gdbext.waits.held_locks import mutex_state
 
 RUNNING = "running"
 IDLE = "idle"  # waits for work or for time to pass
@@ -80,12 +80,12 @@ class Wait(NamedTuple):
 
 def system_call(registers: Dict[str, int], arch: Arch) -> Optional[SystemCall]:
     """The call that a thread is asleep in. `registers` has the processor's names."""
-    result = x86.register_name("ax", arch)
+    result = x86_decoder.register_name("ax", arch)
     number = signed(registers.get(f"orig_{result}", -1), arch.word)
     if number < 0 or signed(registers.get(result, 0), arch.word) not in _ASLEEP:
         return None
-    families = x86.CONVENTIONS[arch.word].system_call_arguments
-    arguments = [registers.get(x86.register_name(family, arch), 0) for family in families]
+    families = x86_decoder.CONVENTIONS[arch.word].system_call_arguments
+    arguments = [registers.get(x86_decoder.register_name(family, arch), 0) for family in families]
     name, kind = _BY_NUMBER[arch.word].get(number, (f"system call {number}", CALL))
     if name == "restart":
         # A timed wait that an earlier stop interrupted. Its arguments are still there.
@@ -96,8 +96,8 @@ def system_call(registers: Dict[str, int], arch: Arch) -> Optional[SystemCall]:
 
 def call_of(stack: Stack) -> Optional[SystemCall]:
     arch = stack.target.arch
-    families = ("ax", *x86.CONVENTIONS[arch.word].system_call_arguments)
-    names = [x86.register_name(family, arch) for family in families]
+    families = ("ax", *x86_decoder.CONVENTIONS[arch.word].system_call_arguments)
+    names = [x86_decoder.register_name(family, arch) for family in families]
     return (
         system_call(stack.frames[0].registers([*names, arch.sp, f"orig_{names[0]}"]), arch)
         if stack.frames
@@ -156,7 +156,7 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
 
 def _joined(address: int, expected: int, others: Sequence[Stack]) -> Optional[int]:
     for other in others:
-        descriptor = thread_state.descriptor(other)
+        descriptor = threads.descriptor(other)
         if 0 <= address - (descriptor or 0) < _THREAD_DESCRIPTOR_BYTES or other.tid == expected:
             return other.tid
     return None

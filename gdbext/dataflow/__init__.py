@@ -1,0 +1,1 @@
+"""Where a register's value came from."""

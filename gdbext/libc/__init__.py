@@ -1,0 +1,1 @@
+"""glibc's locks, thread descriptors and allocator entry points."""

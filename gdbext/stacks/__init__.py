@@ -1,0 +1,1 @@
+"""Named frames, and what they hold."""

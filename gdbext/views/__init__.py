@@ -1,0 +1,1 @@
+"""Typed results into a Report. Only here are keys and words chosen."""

@@ -1,0 +1,1 @@
+"""What each thread holds and waits for."""
