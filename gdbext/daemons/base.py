@@ -5,7 +5,7 @@ from typing import Dict, Optional, Sequence
 
 from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight
-from gdbext.heap.knowledge import Knowledge
+from gdbext.heap.naming.hints import Knowledge
 from gdbext.report import Report
 from gdbext.target.target import Target
 

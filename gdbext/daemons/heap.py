@@ -2,7 +2,7 @@
 
 from gdbext.daemons import recognise
 from gdbext.heap.analysis import Heap
-from gdbext.heap.knowledge import Knowledge
+from gdbext.heap.naming.hints import Knowledge
 from gdbext.target.target import Target
 
 

@@ -4,7 +4,7 @@ from typing import List, NamedTuple, Optional
 
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.origins import CONSTANT, LOAD, RESULT, SUM, Origin
-from gdbext.heap.cxx import tidy
+from gdbext.heap.naming.cxx_classes import tidy
 from gdbext.stacks.frames import Stack
 
 _HOW = {RESULT: "returned", LOAD: "read", CONSTANT: "constant"}

@@ -13,8 +13,8 @@ from gdbext.daemons.heap import heap_of
 from gdbext.elf.core import parse_auxv
 from gdbext.elf.modules import Module
 from gdbext.heap.analysis import Heap, Owner, grouped
-from gdbext.heap.nodes import Cell
-from gdbext.heap.roots import STACKS
+from gdbext.heap.naming.paths import Cell
+from gdbext.heap.reach.roots import STACKS
 from gdbext.linux import procfs
 from gdbext.report import Gap, Report
 from gdbext.target.target import Target

@@ -10,11 +10,11 @@ from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
 from gdbext.cdata import ranges
 from gdbext.cdata.types import Type
-from gdbext.heap.blocks import Block, Blocks
-from gdbext.heap.chunks import Damage
-from gdbext.heap.knowledge import Anchor, Knowledge
-from gdbext.heap.marking import Marking, Tally
-from gdbext.heap.nodes import Cell, Path
+from gdbext.heap.glibc.blocks import Block, Blocks
+from gdbext.heap.glibc.chunks import Damage
+from gdbext.heap.naming.hints import Anchor, Knowledge
+from gdbext.heap.naming.paths import Cell, Path
+from gdbext.heap.reach.marking import Marking, Tally
 from gdbext.report import ERROR, Report, Row
 from gdbext.target.target import Target, unread_registers
 

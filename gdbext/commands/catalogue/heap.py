@@ -17,7 +17,7 @@ def heap_summary(target: "Target", options: Options, report: Report) -> None:
     nears the limit of its address space.
     """
     from gdbext.daemons.heap import heap_of
-    from gdbext.heap.views import summary
+    from gdbext.views.heap import summary
 
     summary.show(heap_of(target), report)
 
@@ -39,7 +39,7 @@ def leak_scan(target: "Target", options: Options, report: Report) -> None:
     is no leak to this scan: `heap-owners` shows that.
     """
     from gdbext.daemons.heap import heap_of
-    from gdbext.heap.views import leaks
+    from gdbext.views.heap import leaks
 
     leaks.show(heap_of(target), report, options.tolerate)
 
@@ -71,7 +71,7 @@ def heap_owners(target: "Target", options: Options, report: Report) -> None:
     Each reachable block is charged to one path. The figures of a path include all that is below it.
     """
     from gdbext.daemons.heap import heap_of
-    from gdbext.heap.views import owners
+    from gdbext.views.heap import owners
 
     least = options.min_size or (0 if options.json or options.all else None)
     owners.show(heap_of(target), report, options.path, least, options.depth)
@@ -94,7 +94,7 @@ def heap_why(target: "Target", options: Options, report: Report) -> None:
     """
     from gdbext import daemons
     from gdbext.daemons.heap import heap_of
-    from gdbext.heap.views import why
+    from gdbext.views.heap import why
 
     address = why.address_of(
         " ".join(options.address), target.arch.word, (daemons.recognise(target) or target).evaluate

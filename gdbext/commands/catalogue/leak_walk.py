@@ -34,7 +34,7 @@ def leak_walk(target: "Target", options: Options, report: Report) -> None:
     """
     from gdbext import daemons
     from gdbext.daemons.heap import heap_of
-    from gdbext.heap.views import walk
+    from gdbext.views.heap import walk
 
     what, daemon = " ".join(options.what), daemons.recognise(target)
     if daemon is None or not daemon.leak_walk(what, options.count, report):

@@ -4,7 +4,7 @@ from typing import Dict, Optional
 
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
-from gdbext.heap.knowledge import Knowledge
+from gdbext.heap.naming.hints import Knowledge
 from gdbext.report import Report
 from gdbext.target.target import Target
 

@@ -9,9 +9,9 @@ from gdbext.daemons.condor import classes, queue
 from gdbext.daemons.condor.budget import Budget
 from gdbext.daemons.condor.queue import CLUSTER_CLASS, JOB_CLASS, Queue
 from gdbext.daemons.heap import heap_of
-from gdbext.heap.views.summary import check_address_space
 from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row
 from gdbext.target.target import Target
+from gdbext.views.heap.summary import check_address_space
 
 _SLACK_WORTH_A_NOTE_BYTES = 4000000
 _LOST_WORTH_A_WARNING_BYTES = 1000000

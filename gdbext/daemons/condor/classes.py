@@ -4,8 +4,8 @@ import collections
 from typing import Counter, List
 
 from gdbext.heap.analysis import Heap
-from gdbext.heap.views.shared import SHARE, share
 from gdbext.report import Column, Report, Row
+from gdbext.views.heap.shared import SHARE, share
 
 NO_CLASS = "(no class)"
 COLUMNS = (

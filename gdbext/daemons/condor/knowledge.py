@@ -5,12 +5,12 @@ import itertools
 from typing import Iterator, List, Optional, Set
 
 from gdbext.base.errors import Unreadable
+from gdbext.cdata.members import pointer_to
 from gdbext.cdata.types import Field, Type
 from gdbext.daemons.condor import queue
-from gdbext.heap.arenas import writable_data
-from gdbext.heap.blocks import Blocks
-from gdbext.heap.knowledge import Anchor, Knowledge
-from gdbext.heap.layouts import pointer_to
+from gdbext.heap.glibc.arenas import writable_data
+from gdbext.heap.glibc.blocks import Blocks
+from gdbext.heap.naming.hints import Anchor, Knowledge
 from gdbext.target.target import Target
 
 # A table starts with two ints, its size and its count. A bucket starts with two more, a cluster and a proc.

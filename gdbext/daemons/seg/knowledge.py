@@ -6,9 +6,9 @@ from gdbext.cdata.types import Type
 from gdbext.daemons.seg import layouts
 from gdbext.daemons.seg.callbacks import RECORD_BYTES, RECORDS_IN_A_POOL, Callbacks
 from gdbext.daemons.seg.state import find_state
-from gdbext.heap.blocks import Blocks
-from gdbext.heap.knowledge import BORROWS, Anchor, Knowledge, Pointer, Pool
-from gdbext.heap.nodes import asked
+from gdbext.heap.glibc.blocks import Blocks
+from gdbext.heap.naming.hints import BORROWS, Anchor, Knowledge, Pointer, Pool
+from gdbext.heap.naming.paths import asked
 from gdbext.target.target import Target
 
 

@@ -2,8 +2,8 @@
 
 from typing import Dict, List, Tuple
 
+from gdbext.cdata import members as layouts
 from gdbext.cdata.types import Field, Type
-from gdbext.heap import layouts
 
 CHAR = Type("integer", "char", 1, signed=True)
 INT = Type("integer", "int", 4, signed=True)

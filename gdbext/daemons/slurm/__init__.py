@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Dict, Optional
 from gdbext.cdata.records import Record
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
-from gdbext.heap.knowledge import Knowledge
+from gdbext.heap.naming.hints import Knowledge
 from gdbext.report import NOTE, Report
 from gdbext.target.target import Target
 

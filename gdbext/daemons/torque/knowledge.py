@@ -7,9 +7,19 @@ from typing import Iterator, Optional, Sequence
 from gdbext.base.lazy import lazy
 from gdbext.cdata.types import Type
 from gdbext.daemons.torque.naming import NamedAttributes
-from gdbext.heap.blocks import Blocks
-from gdbext.heap.knowledge import BORROWS, ELEMENT, OWNS, Anchor, Identity, Knowledge, Pointer, Signs, opaque
-from gdbext.heap.nodes import asked
+from gdbext.heap.glibc.blocks import Blocks
+from gdbext.heap.naming.hints import (
+    BORROWS,
+    ELEMENT,
+    OWNS,
+    Anchor,
+    Identity,
+    Knowledge,
+    Pointer,
+    Signs,
+    opaque,
+)
+from gdbext.heap.naming.paths import asked
 from gdbext.target.target import Target
 
 LOST_STRING = "string (decode_str)"

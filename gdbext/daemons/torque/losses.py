@@ -2,9 +2,9 @@
 
 from gdbext.base import units
 from gdbext.daemons.heap import heap_of
-from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, hedged
 from gdbext.report import NOTE, WARNING, Column, Report
 from gdbext.target.target import Target
+from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, hedged
 
 # A healthy server loses some hundreds of bytes as it starts.
 _WORTH_A_WARNING_BYTES = 100000

@@ -10,7 +10,7 @@ from gdbext.daemons.heap import heap_of
 from gdbext.daemons.torque.attributes import Attributes
 from gdbext.daemons.torque.consistency import report_damaged_job
 from gdbext.daemons.torque.server import Server, state_name
-from gdbext.heap.blocks import USED
+from gdbext.heap.glibc.blocks import USED
 from gdbext.report import Column, Report, Row
 
 _JOB_RECORD = "(job record)"

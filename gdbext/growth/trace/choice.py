@@ -8,7 +8,7 @@ from gdbext import daemons
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.cdata import ranges
 from gdbext.heap.analysis import Counted, Heap
-from gdbext.heap.nodes import Node
+from gdbext.heap.naming.paths import Node
 from gdbext.report import Report
 
 LEAK, NAME, OWNER, SIZE = "leak", "name", "owner", "size"

@@ -14,8 +14,8 @@ from gdbext.growth.trace.choice import LEAK, SIZE, Group
 from gdbext.growth.trace.sampling import Sample
 from gdbext.growth.trace.stacks import Stack
 from gdbext.heap.analysis import Heap
-from gdbext.heap.blocks import USED
-from gdbext.heap.nodes import Node
+from gdbext.heap.glibc.blocks import USED
+from gdbext.heap.naming.paths import Node
 from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
 from gdbext.target.target import Target
 

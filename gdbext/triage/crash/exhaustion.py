@@ -6,7 +6,7 @@ from typing import Optional
 from gdbext.base import units
 from gdbext.daemons.heap import heap_of
 from gdbext.dataflow.origins import Origin
-from gdbext.heap import footprint
+from gdbext.heap.queries import footprint
 from gdbext.report import ERROR, Column, Report
 from gdbext.target.target import Target
 from gdbext.triage.crash.cause import Cause

@@ -8,7 +8,7 @@ from gdbext.base.errors import Incomplete
 from gdbext.daemons.heap import heap_of
 from gdbext.dataflow.expressions import Speller, type_of
 from gdbext.dataflow.origins import RESULT, Origin
-from gdbext.heap.blocks import FREE
+from gdbext.heap.glibc.blocks import FREE
 from gdbext.stacks.frames import insight_for
 from gdbext.target.target import Target
 from gdbext.triage.crash import exhaustion

@@ -2,9 +2,9 @@
 
 from gdbext import daemons
 from gdbext.daemons.heap import heap_of
-from gdbext.heap.views import leaks, summary
 from gdbext.report import Listing, Report, Table
 from gdbext.target.target import Target
+from gdbext.views.heap import leaks, summary
 
 _WARN_FROM_BYTES = 100_000  # most daemons lose a little, once, as they start
 _FIRST_ROWS = 8

@@ -8,8 +8,8 @@ from gdbext.daemons.slurm import bitmaps, jobs, lists, xmalloc
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.heap import pools
 from gdbext.daemons.slurm.heap.lists import ListTypes
-from gdbext.heap.blocks import Blocks
-from gdbext.heap.knowledge import (
+from gdbext.heap.glibc.blocks import Blocks
+from gdbext.heap.naming.hints import (
     BORROWS,
     ELEMENT,
     LINK,
@@ -23,7 +23,7 @@ from gdbext.heap.knowledge import (
     Spare,
     opaque,
 )
-from gdbext.heap.nodes import asked
+from gdbext.heap.naming.paths import asked
 
 _BITMAP = Magic(0, bitmaps.MAGICS[0])
 _LIST = Magic(0, lists.MAGIC)

@@ -7,7 +7,7 @@ from gdbext.base.lazy import lazy
 from gdbext.cdata.types import Field, Type
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.states import in_series
-from gdbext.heap.knowledge import (
+from gdbext.heap.naming.hints import (
     BORROWED_ELEMENT,
     ELEMENT,
     LINK,
@@ -18,7 +18,7 @@ from gdbext.heap.knowledge import (
     Signs,
     opaque,
 )
-from gdbext.heap.nodes import asked
+from gdbext.heap.naming.paths import asked
 
 LIST_POOL, NODE_POOL, ITERATOR_POOL = "list", "list node", "list iterator"
 

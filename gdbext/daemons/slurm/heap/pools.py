@@ -7,9 +7,9 @@ from gdbext.cdata.ranges import Range
 from gdbext.daemons.slurm.controller import Controller
 from gdbext.daemons.slurm.heap.lists import ITERATOR_POOL, LIST_POOL, NODE_POOL, Layout
 from gdbext.daemons.slurm.lists import POOL_SLOTS
-from gdbext.heap import arenas
-from gdbext.heap.blocks import Blocks
-from gdbext.heap.knowledge import Pool
+from gdbext.heap.glibc import arenas
+from gdbext.heap.glibc.blocks import Blocks
+from gdbext.heap.naming.hints import Pool
 
 _FREE_CHAINS = {
     LIST_POOL: "list_free_lists",

@@ -9,12 +9,12 @@ import re
 from typing import Counter, Iterator, List, NamedTuple
 
 from gdbext.base.errors import Unreadable
+from gdbext.cdata.members import is_character
 from gdbext.cdata.memory import decode
 from gdbext.cdata.records import Record
 from gdbext.heap.analysis import Heap
-from gdbext.heap.blocks import Block
+from gdbext.heap.glibc.blocks import Block
 from gdbext.heap.kernel.tables import as_words
-from gdbext.heap.layouts import is_character
 
 _LONGEST_TEXT = 60
 _WORDS_SHOWN = 4

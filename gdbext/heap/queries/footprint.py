@@ -3,7 +3,7 @@
 from typing import List, NamedTuple, Optional
 
 from gdbext.cdata import ranges
-from gdbext.heap.blocks import USED, Blocks
+from gdbext.heap.glibc.blocks import USED, Blocks
 from gdbext.target.target import Target
 
 IN_USE, RETAINED, HEADERS, NOT_HEAP = "in use", "free, retained by malloc", "malloc's headers", "not heap"

@@ -6,9 +6,9 @@ from typing import Dict, List, Optional, Sequence
 
 from gdbext.base.errors import Unreadable
 from gdbext.cdata import ranges
+from gdbext.cdata.members import Member, display_name
 from gdbext.cdata.types import Field, Type
-from gdbext.heap.knowledge import ELEMENT, LINK, Identity, Pointer, opaque
-from gdbext.heap.layouts import Member, display_name
+from gdbext.heap.naming.hints import ELEMENT, LINK, Identity, Pointer, opaque
 from gdbext.target.target import Target
 
 _PLUMBING = re.compile(r"(\.|->)_M_\w+")

@@ -1,10 +1,10 @@
 """leak-scan: the blocks that nothing leads to."""
 
 from gdbext.base import units
-from gdbext.heap import contents
 from gdbext.heap.analysis import Heap, Leak
-from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, counted, hedged, share
+from gdbext.heap.queries import contents
 from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
+from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, counted, hedged, share
 
 _DETAILED = 3
 _HOLDS_SHOWN = 3

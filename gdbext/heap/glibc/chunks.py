@@ -9,9 +9,9 @@ from gdbext.base.errors import Incomplete, Unreadable
 from gdbext.cdata import ranges
 from gdbext.cdata.memory import Memory
 from gdbext.cdata.ranges import Range
-from gdbext.heap import arenas
-from gdbext.heap.arenas import Arena, Layout
-from gdbext.heap.image import Image
+from gdbext.heap.glibc import arenas
+from gdbext.heap.glibc.arenas import Arena, Layout
+from gdbext.heap.glibc.image import Image
 from gdbext.heap.kernel.tables import BAD_FOOTER, BAD_LINK, DONE, PAUSED, as_words
 from gdbext.heap.kernel.twin import Kernel
 

@@ -3,8 +3,8 @@
 import struct
 from typing import Iterator, List, NamedTuple, Optional, Sequence
 
-from gdbext.heap.arenas import Arena, Layout
-from gdbext.heap.chunks import Damage
+from gdbext.heap.glibc.arenas import Arena, Layout
+from gdbext.heap.glibc.chunks import Damage
 from gdbext.heap.kernel.tables import DONE, IDLE, NONE
 from gdbext.heap.kernel.twin import Kernel
 

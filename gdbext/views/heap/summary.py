@@ -1,10 +1,10 @@
 """heap-summary: where the memory is, and what the blocks in use are."""
 
 from gdbext.base import units
-from gdbext.heap import contents, footprint
 from gdbext.heap.analysis import Heap
-from gdbext.heap.views.shared import BLOCKS, BYTES, GUESS, SHARE, share
+from gdbext.heap.queries import contents, footprint
 from gdbext.report import NOTE, WARNING, Column, Report
+from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, SHARE, share
 
 _NEARLY_FULL = 0.8
 _MUCH_FREE = 50_000_000

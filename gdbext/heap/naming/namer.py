@@ -3,10 +3,12 @@
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from gdbext.base import units
+from gdbext.cdata import members as layouts
+from gdbext.cdata.members import Member, display_name, is_character, is_record
 from gdbext.cdata.types import Type
-from gdbext.heap import cxx, layouts
 from gdbext.heap.kernel.tables import Scan
-from gdbext.heap.knowledge import (
+from gdbext.heap.naming import cxx_classes
+from gdbext.heap.naming.hints import (
     BORROWED_ELEMENT,
     BORROWS,
     ELEMENT,
@@ -17,8 +19,7 @@ from gdbext.heap.knowledge import (
     Pointer,
     Signs,
 )
-from gdbext.heap.layouts import Member, display_name, is_character, is_record
-from gdbext.heap.nodes import Kind, Node, Path, Shape, asked
+from gdbext.heap.naming.paths import Kind, Node, Path, Shape, asked
 from gdbext.target.target import Target
 
 # Pointers are followed level by level, so that the surest claim to a block comes first.
@@ -57,7 +58,7 @@ class Namer:
     def __init__(self, target: Target, knowledge: Knowledge) -> None:
         self._knowledge = knowledge
         self._word = target.arch.word
-        self._classes = cxx.Classes(target)
+        self._classes = cxx_classes.Classes(target)
         self._pointers: Dict[Tuple[int, int], List[Tuple[Claim, bool]]] = {}
         self._scans: Dict[Tuple[Optional[Type], bool, int], Scan] = {}
 
@@ -156,12 +157,12 @@ class Namer:
             )
         told = asked(lambda: self._knowledge.pointer(owner, field)) or self._classes.pointer(owner, member)
         if member.type.kind != "pointer" and not told:
-            return Claim(cxx.tidy(step), cxx.tidy(place), None, DOUBTFUL), False
+            return Claim(cxx_classes.tidy(step), cxx_classes.tidy(place), None, DOUBTFUL), False
         if told and told.role not in (OWNS, BORROWS) and "_M_" not in step:
             step = step[: max(step.rfind("."), step.rfind("->"), 0)]
-        step = cxx.tidy(step) + ("[*]" if told and told.role in (ELEMENT, BORROWED_ELEMENT) else "")
+        step = cxx_classes.tidy(step) + ("[*]" if told and told.role in (ELEMENT, BORROWED_ELEMENT) else "")
         declared = member.type.target if member.type.kind == "pointer" else None
-        claim, may_be_interior = self._claim(step, cxx.tidy(place), declared, told or Pointer())
+        claim, may_be_interior = self._claim(step, cxx_classes.tidy(place), declared, told or Pointer())
         if not told and (layouts.looks_backward(member) or layouts.looks_like_cursor(member)):
             claim = claim._replace(level=UNTYPED)
         return claim, may_be_interior
@@ -174,7 +175,7 @@ class Namer:
         return Claim(step, place, expected, level, told.role), told.interior
 
     def _typed(self, type_: Type, place: str, signs: Signs, above: Kind) -> Kind:
-        name, evidence = cxx.short(display_name(type_)), f"type of {place}"
+        name, evidence = cxx_classes.short(display_name(type_)), f"type of {place}"
         if is_record(type_):
             if signs.size >= type_.size + 4 * self._word and layouts.is_bare_link(type_, self._word):
                 name = f"object that starts with a {name}"
@@ -220,7 +221,7 @@ def _is_alike(node: Node, kind: Kind, size: int) -> bool:
 
 
 def kind_of(identity: Identity) -> Kind:
-    name = cxx.short(display_name(identity.type))
+    name = cxx_classes.short(display_name(identity.type))
     return Kind(
         name, identity.evidence, identity.guess, identity.type, not is_record(identity.type), name, ""
     )

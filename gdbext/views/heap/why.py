@@ -6,15 +6,16 @@ from typing import Callable, Iterator, Optional
 
 from gdbext.base import units
 from gdbext.base.errors import UsageError
+from gdbext.cdata import members as layouts
 from gdbext.cdata import ranges
 from gdbext.cdata.records import Record
-from gdbext.heap import contents, layouts, routes
 from gdbext.heap.analysis import Description, Heap
-from gdbext.heap.blocks import Block
-from gdbext.heap.roots import OTHER_MEMORY
-from gdbext.heap.views.shared import hedged
+from gdbext.heap.glibc.blocks import Block
+from gdbext.heap.queries import contents, routes
+from gdbext.heap.reach.roots import OTHER_MEMORY
 from gdbext.report import WARNING, Column, Report, Row
 from gdbext.target.target import unread_registers
+from gdbext.views.heap.shared import hedged
 
 _MOST_HOLDERS = 10_000
 

@@ -5,12 +5,13 @@ from typing import Counter, Dict, Iterable, List, Optional, Tuple
 
 from gdbext.base import units
 from gdbext.base.errors import Unreadable
+from gdbext.cdata import members as layouts
+from gdbext.cdata.members import display_name
 from gdbext.cdata.types import Type
-from gdbext.heap import layouts, naming
-from gdbext.heap.blocks import USED, Blocks
-from gdbext.heap.knowledge import Identity, Magic
-from gdbext.heap.layouts import display_name
-from gdbext.heap.nodes import Cell, Shape
+from gdbext.heap.glibc.blocks import USED, Blocks
+from gdbext.heap.naming import namer
+from gdbext.heap.naming.hints import Identity, Magic
+from gdbext.heap.naming.paths import Cell, Shape
 
 _WORDS_COMPARED = 64
 COMMON_SIZE = 40  # up to this, sharing a size with other blocks means nothing
@@ -88,7 +89,7 @@ class Likeness:
         size = shape.signs.size
         if not shape.pointers and not shape.signs.code and (shape.signs.is_text or size <= 64):
             return None
-        least = max(size - naming.slack(shape.signs, self._word), 2 * self._word)
+        least = max(size - namer.slack(shape.signs, self._word), 2 * self._word)
         found = self._target.debugger.declarations.structs(self._program_functions(), least, size)
         types = {display_name(type_): type_ for type_ in found}.values()
         ranked = sorted(

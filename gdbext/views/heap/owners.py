@@ -6,8 +6,8 @@ from typing import Iterator, List, Optional
 from gdbext.base import units
 from gdbext.base.errors import UsageError
 from gdbext.heap.analysis import Heap, Owner
-from gdbext.heap.views.shared import BLOCKS, BYTES, SHARE, share
 from gdbext.report import Column, Report, Row
+from gdbext.views.heap.shared import BLOCKS, BYTES, SHARE, share
 
 _SMALLEST_SHARE = 0.01
 _BARE_OFFSET_FACTOR = 5

@@ -6,14 +6,16 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete, Unreadable, UsageError
 from gdbext.base.problems import Damaged
+from gdbext.cdata import members as layouts
+from gdbext.cdata.members import is_record
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Field, Type
-from gdbext.heap import cxx, layouts, routes
 from gdbext.heap.analysis import Heap
 from gdbext.heap.kernel.tables import IDLE
-from gdbext.heap.knowledge import BORROWED_ELEMENT, ELEMENT, LINK, Pointer
-from gdbext.heap.layouts import is_record
-from gdbext.heap.nodes import asked
+from gdbext.heap.naming import cxx_classes
+from gdbext.heap.naming.hints import BORROWED_ELEMENT, ELEMENT, LINK, Pointer
+from gdbext.heap.naming.paths import asked
+from gdbext.heap.queries import routes
 from gdbext.linux import scratch
 
 _MOST_ELEMENTS = 5_000_000
@@ -143,7 +145,7 @@ class _Linked:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         self._word = heap.target.arch.word
-        self._classes = cxx.Classes(heap.target)
+        self._classes = cxx_classes.Classes(heap.target)
         self._links: Dict[Type, List[Link]] = {}
         self._plumbing = Addresses(heap.blocks.tables.count + 1)
 

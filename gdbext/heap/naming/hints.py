@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence
 from gdbext.cdata.types import Type
 
 if TYPE_CHECKING:
-    from gdbext.heap.blocks import Blocks
+    from gdbext.heap.glibc.blocks import Blocks
 
 # What a pointer means for the owner of its target.
 OWNS = "owns"

@@ -4,13 +4,14 @@ import itertools
 import re
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
+from gdbext.cdata import members as layouts
+from gdbext.cdata.members import Member
 from gdbext.cdata.types import Type
-from gdbext.heap import cxx, layouts
 from gdbext.heap.kernel.tables import VISITED, reserve
-from gdbext.heap.layouts import Member
-from gdbext.heap.marking import OFF_MEMORY, Marking
-from gdbext.heap.nodes import Kind
-from gdbext.heap.roots import Root
+from gdbext.heap.naming import cxx_classes
+from gdbext.heap.naming.paths import Kind
+from gdbext.heap.reach.marking import OFF_MEMORY, Marking
+from gdbext.heap.reach.roots import Root
 
 _MOST_REPEATS = 8  # of one step, before it is counted instead of written out
 _LONGEST_EXPRESSION = 2000
@@ -141,10 +142,12 @@ class Speller:
         if root:
             member = _pointer_at(root.type, offset)
             return root.name + (
-                cxx.tidy(member.path) if member else f"+{offset:#x}" * bool(root.is_variable and offset)
+                cxx_classes.tidy(member.path)
+                if member
+                else f"+{offset:#x}" * bool(root.is_variable and offset)
             )
         text, member = _selector(kind.type, kind.is_array, offset)
-        return cxx.tidy(text) or text if member else f"->+{offset:#x}"
+        return cxx_classes.tidy(text) or text if member else f"->+{offset:#x}"
 
     def skip_to(self, value: int) -> None:
         self.expression, self._value, self._pointee = f"{value:#x}", value, None

@@ -11,7 +11,7 @@ from gdbext.cdata import ranges
 from gdbext.cdata.memory import Region
 from gdbext.cdata.ranges import Range
 from gdbext.elf.core import CoreFile
-from gdbext.heap.arenas import writable_data
+from gdbext.heap.glibc.arenas import writable_data
 from gdbext.heap.kernel.tables import Span, reserve
 from gdbext.linux.syscalls import SEEK_DATA, SEEK_HOLE
 from gdbext.snapshot.pages import PageMap

@@ -9,13 +9,14 @@ from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
 from gdbext.cdata import ranges
 from gdbext.cdata.ranges import Range
-from gdbext.heap import arenas, chunks, image, threads
-from gdbext.heap.caches import Caches
-from gdbext.heap.chunks import BUDGET, Damage
+from gdbext.heap.glibc import arenas, chunks, image
+from gdbext.heap.glibc.caches import Caches
+from gdbext.heap.glibc.chunks import BUDGET, Damage
 from gdbext.heap.kernel import compiling
 from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables
 from gdbext.heap.kernel.twin import Kernel
-from gdbext.heap.knowledge import Pool
+from gdbext.heap.naming.hints import Pool
+from gdbext.heap.reach import threads
 from gdbext.report import Gap
 from gdbext.target.target import Target
 

@@ -5,14 +5,14 @@ import itertools
 from typing import Counter, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from gdbext.base import console
-from gdbext.cdata import ranges
+from gdbext.cdata import members, ranges
 from gdbext.cdata.types import Type
-from gdbext.heap import cxx, layouts, naming
 from gdbext.heap.analysis import Counted, Heap
-from gdbext.heap.elements import Structure
 from gdbext.heap.kernel.tables import IDLE, VISITED
-from gdbext.heap.likeness import COMMON_SIZE
-from gdbext.heap.nodes import Cell, Path
+from gdbext.heap.naming import cxx_classes, namer
+from gdbext.heap.naming.paths import Cell, Path
+from gdbext.heap.naming.type_guess import COMMON_SIZE
+from gdbext.heap.queries.elements import Structure
 from gdbext.linux import scratch
 
 _DEEPEST_TYPE = 3
@@ -171,7 +171,7 @@ class Retention:
         signs = cell.shape.signs
         if signs in by_signs or kind.type or signs.is_text or signs.size <= COMMON_SIZE:
             return by_signs.get(signs, "")
-        spare = naming.slack(signs, self._tables.word)
+        spare = namer.slack(signs, self._tables.word)
         return min(
             (name for name, size in self._declared.items() if 0 <= signs.size - size <= spare), default=""
         )
@@ -187,9 +187,9 @@ def _record_sizes(type_: Type, depth: int) -> Dict[str, int]:
     """The structs that an element is or may point at: the live ones may all be NULL while the lost are many."""
     while type_.kind in ("pointer", "array"):
         type_ = type_.target
-    if not layouts.is_record(type_):
+    if not members.is_record(type_):
         return {}
-    sizes = {cxx.short(layouts.display_name(type_)): type_.size}
+    sizes = {cxx_classes.short(members.display_name(type_)): type_.size}
     for field in type_.fields if depth > 1 else ():
         sizes.update(_record_sizes(field.type, depth - 1))
     return sizes

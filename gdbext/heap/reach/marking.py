@@ -8,19 +8,20 @@ from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optiona
 
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
+from gdbext.cdata import members
 from gdbext.cdata.ranges import Range
 from gdbext.elf.modules import is_libc
 from gdbext.elf.reader import PF_X, PT_LOAD
-from gdbext.heap import layouts, naming
-from gdbext.heap.blocks import Blocks
-from gdbext.heap.chunks import BUDGET
+from gdbext.heap.glibc.blocks import Blocks
+from gdbext.heap.glibc.chunks import BUDGET
 from gdbext.heap.kernel import tables as layout
 from gdbext.heap.kernel.tables import DONE, IDLE, NONE, NUMBER, REACHED, UNKNOWN_EDGE, Scan, Span, reserve
-from gdbext.heap.knowledge import Anchor, Knowledge, Spare
-from gdbext.heap.likeness import Likeness
-from gdbext.heap.naming import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
-from gdbext.heap.nodes import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
-from gdbext.heap.roots import Root, Roots
+from gdbext.heap.naming import namer
+from gdbext.heap.naming.hints import Anchor, Knowledge, Spare
+from gdbext.heap.naming.namer import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
+from gdbext.heap.naming.paths import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
+from gdbext.heap.naming.type_guess import Likeness
+from gdbext.heap.reach.roots import Root, Roots
 
 OFF_MEMORY = 1 << 63  # where registers are given an address
 UNSORTED = "(too varied to sort)"
@@ -244,7 +245,7 @@ class Marking:
             raise Incomplete("the process has too many separate stretches of memory to scan")
         if len(self.cells) > _MOST_ROOT_CELLS:
             root = Root(UNSORTED, start, end, is_variable=False)
-        scan = layouts.scan_for(root.type, False, end - start, tables.word) if root.is_variable else Scan()
+        scan = members.scan_for(root.type, False, end - start, tables.word) if root.is_variable else Scan()
         place = root.name if root.is_variable else ""
         kind = Kind(root.name, "", type=root.type, place=place)
         node = self._node(self.reachable.child(root.name), kind, scan, None, False, is_root=True)
@@ -283,7 +284,7 @@ class Marking:
             self._stop_sorting(is_lost)
         if self._catch_all:
             identity = self._namer.identify(shape.signs, None)
-            kind = naming.kind_of(identity) if identity else naming.untyped(shape, "", "")
+            kind = namer.kind_of(identity) if identity else namer.untyped(shape, "", "")
             verdict = Verdict(self._catch_all.path, kind, self._namer.scan(kind, shape, identity), TYPED)
         elif above:
             verdict = self._namer.follow(above, slot, shape, interior)
@@ -300,7 +301,7 @@ class Marking:
             or asked(lambda: self._knowledge.inspect(address, shape.signs.size))
             or self._likeness.guess(shape, address)
         )
-        kind = naming.kind_of(identity) if identity else naming.untyped(shape, "", "")
+        kind = namer.kind_of(identity) if identity else namer.untyped(shape, "", "")
         if identity is None:
             kind = kind._replace(evidence=self._likeness.hint(shape) or kind.evidence)
         return Verdict(self.lost.child(kind.name), kind, self._namer.scan(kind, shape, identity), TYPED)

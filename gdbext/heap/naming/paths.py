@@ -6,7 +6,7 @@ from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, TypeVar
 from gdbext.base.errors import Incomplete
 from gdbext.cdata.types import Type
 from gdbext.heap.kernel.tables import HAS_HEADER, IS_EXACT, IS_TEXT, Scan, Tables
-from gdbext.heap.knowledge import Magic, Signs
+from gdbext.heap.naming.hints import Magic, Signs
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""glibc's arenas and chunks, walked into a table of blocks."""

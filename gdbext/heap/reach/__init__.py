@@ -1,0 +1,1 @@
+"""Which blocks the roots lead to."""
