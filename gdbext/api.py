@@ -13,7 +13,7 @@ from gdbext.cdata.records import Record
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Needs
 from gdbext.daemons.slurm import Slurm
-from gdbext.daemons.slurm.controller import Controller
+from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.gdbapi.session import SESSION
 from gdbext.linux import oom_score
 from gdbext.render import json_record

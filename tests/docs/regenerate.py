@@ -5,7 +5,7 @@ import itertools
 from gdbext.commands import catalogue, parsing
 from gdbext.commands.declaration import Needs
 from gdbext.commands.reference import man_page, options
-from gdbext.daemons.slurm.checks.run import RULES
+from gdbext.daemons.slurm.ctld.checks.run import RULES
 from tests.support.tools import ROOT
 
 WHERE = {

@@ -7,7 +7,8 @@ import pytest
 
 from gdbext.base.errors import Unreadable, UsageError
 from gdbext.cdata import memory
-from gdbext.daemons.slurm import bitmaps, hostlist, lists, nodes
+from gdbext.daemons.slurm.common import bitmaps, hostlist, lists
+from gdbext.daemons.slurm.ctld import nodes
 from gdbext.daemons.torque import chains
 from gdbext.render.style import USUAL_ROWS
 from gdbext.target import debugger

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gdbext.daemons.slurm.checks.run import RULES
+from gdbext.daemons.slurm.ctld.checks.run import RULES
 from tests.support import launcher
 from tests.support.slurm_lab import HOST, SlurmLab
 from tests.support.tools import wait_for

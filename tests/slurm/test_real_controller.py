@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.daemons.slurm import hostlist
+from gdbext.daemons.slurm.common import hostlist
 from tests.support.samples import gcore
 from tests.support.slurm_lab import STRIPPED, SlurmLab
 from tests.support.tools import wait_for

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gdbext.base import units
 from gdbext.base.problems import Damaged
-from gdbext.daemons.slurm import bitmaps, hostlist, states
+from gdbext.daemons.slurm.common import bitmaps, hostlist, states
 from tests.support.fakes import FakeMemory
 
 

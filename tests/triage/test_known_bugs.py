@@ -2,7 +2,7 @@
 
 import pytest
 
-from gdbext.daemons.slurm.insight.known_bugs import KNOWN_BUGS
+from gdbext.daemons.slurm.common.known_bugs import KNOWN_BUGS
 from tests.support.samples import crash_core
 
 

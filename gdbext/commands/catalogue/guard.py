@@ -32,6 +32,6 @@ def slurm_guard(control: "Control", options: Options, report: Report) -> None:
     It uses breakpoints, and --repair writes to the daemon. Ctrl-C ends the guard and leaves the daemon
     running. Do not kill -9 gdb meanwhile: that can end the daemon.
     """
-    from gdbext.daemons.slurm.guard.run import guard
+    from gdbext.daemons.slurm.ctld.guard.run import guard
 
     guard(control, report, options.start, options.repair, options.duration, options.force)

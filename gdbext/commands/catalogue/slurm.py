@@ -35,8 +35,8 @@ def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
 
     Each node's state and flags, and its CPUs, memory and gres in use.
     """
-    from gdbext.daemons.slurm.cluster import Cluster
-    from gdbext.daemons.slurm.views import nodes
+    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.views.slurm import nodes
 
     nodes.show(Cluster(target, report), options.state, options.node, options.partition)
 
@@ -65,8 +65,8 @@ def slurm_jobs(target: "Target", options: Options, report: Report) -> None:
     It lists every job in memory, finished ones too, with those that hold nodes first. With an ID it adds
     the cores, memory and gres on each node, and the steps, as scontrol -d show job would.
     """
-    from gdbext.daemons.slurm.cluster import Cluster
-    from gdbext.daemons.slurm.views import jobs
+    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.views.slurm import jobs
 
     filters = jobs.Filters(options.job, options.state, options.node, options.partition, options.user)
     jobs.show(Cluster(target, report), filters, options.steps)
@@ -79,8 +79,8 @@ def slurm_gres(target: "Target", options: Options, report: Report) -> None:
     It gives device indices, and shows every NULL step array: an error on a release that would dereference
     it, a warning if the release is unknown, and otherwise a note.
     """
-    from gdbext.daemons.slurm.cluster import Cluster
-    from gdbext.daemons.slurm.views import gres
+    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.views.slurm import gres
 
     gres.show(Cluster(target, report), options.job, options.node, options.partition)
 
@@ -103,8 +103,8 @@ def slurm_allocs(target: "Target", options: Options, report: Report) -> None:
 
     A suspended job holds its memory and gres, but no CPUs.
     """
-    from gdbext.daemons.slurm.cluster import Cluster
-    from gdbext.daemons.slurm.views import allocs
+    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.views.slurm import allocs
 
     allocs.show(Cluster(target, report), options.by)
 
@@ -126,8 +126,8 @@ def slurm_allocs(target: "Target", options: Options, report: Report) -> None:
 )
 def slurm_bitmap(target: "Target", options: Options, report: Report) -> None:
     """Show any bitmap as ranges, or as hosts."""
-    from gdbext.daemons.slurm.cluster import Cluster
-    from gdbext.daemons.slurm.views import bitmap
+    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.views.slurm import bitmap
 
     bitmap.show(Cluster(target, report), " ".join(options.expression), options.hosts)
 

@@ -6,13 +6,14 @@ from typing import Optional
 
 from gdbext.base import units
 from gdbext.base.problems import surviving
-from gdbext.daemons.seg import activity, buffer, logs, showing
+from gdbext.daemons.seg import activity, buffer, logs
 from gdbext.daemons.seg.activity import Activity
 from gdbext.daemons.seg.callbacks import BYTES_PER_HANDLE, Callbacks
 from gdbext.daemons.seg.logs import RESTART
 from gdbext.daemons.seg.state import SchedulerModule, State, find_state, scheduler_module
 from gdbext.report import ERROR, WARNING, Report
 from gdbext.target.target import Target
+from gdbext.views.seg import state as showing
 
 # A healthy SEG keeps at most one spent handle for a function, and a poll that is just starting looks like another.
 _FEWEST_PILED_HANDLES = 3

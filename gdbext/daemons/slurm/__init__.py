@@ -10,7 +10,7 @@ from gdbext.report import NOTE, Report
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
-    from gdbext.daemons.slurm.controller import Controller
+    from gdbext.daemons.slurm.ctld.controller import Controller
 
 
 class Slurm(Daemon):
@@ -33,7 +33,7 @@ class Slurm(Daemon):
 
     @property
     def controller(self) -> "Controller":
-        from gdbext.daemons.slurm.controller import Controller
+        from gdbext.daemons.slurm.ctld.controller import Controller
 
         return self.target.derived(Controller)
 
@@ -45,13 +45,13 @@ class Slurm(Daemon):
         return self.controller.load()
 
     def check(self, report: Report) -> None:
-        from gdbext.daemons.slurm.checks import run
-        from gdbext.daemons.slurm.cluster import Cluster
+        from gdbext.daemons.slurm.ctld.checks import run
+        from gdbext.daemons.slurm.ctld.cluster import Cluster
 
         run.check(Cluster(self.target, report))
 
     def describe_pointer(self, printer: str, address: int) -> str:
-        from gdbext.daemons.slurm import pointers
+        from gdbext.daemons.slurm.ctld import printers as pointers
 
         return pointers.describe(self.controller, printer, address)
 
@@ -59,8 +59,8 @@ class Slurm(Daemon):
         return self.controller.evaluate(expression)
 
     def leak_walk(self, what: str, count: Optional[int], report: Report) -> bool:
-        from gdbext.daemons.slurm.cluster import Cluster
-        from gdbext.daemons.slurm.orphans import job_gres, node_usage
+        from gdbext.daemons.slurm.ctld.cluster import Cluster
+        from gdbext.daemons.slurm.ctld.gres_leaks import job_gres, node_usage
 
         if what == "gres":
             job_gres.walk(Cluster(self.target, report))
@@ -79,12 +79,12 @@ class Slurm(Daemon):
             report.findings += (finding._replace(severity=NOTE) for finding in lost)
 
     def heap_knowledge(self) -> Knowledge:
-        from gdbext.daemons.slurm.heap.knowledge import SlurmKnowledge
+        from gdbext.daemons.slurm.common.heap.hints import SlurmKnowledge
 
         return SlurmKnowledge(self.controller)
 
     def insight(self) -> Insight:
-        from gdbext.daemons.slurm.insight.answers import SlurmInsight
+        from gdbext.daemons.slurm.ctld.insight.hooks import SlurmInsight
 
         return SlurmInsight(self.controller)
 

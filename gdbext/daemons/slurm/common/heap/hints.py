@@ -1,0 +1,134 @@
+"""What Slurm's allocator and containers tell the heap analysis. Most of it holds on a stripped daemon too."""
+
+from typing import Dict, Iterable, Optional, Sequence
+
+from gdbext.base.lazy import lazy
+from gdbext.cdata.types import Type
+from gdbext.daemons.slurm.common import bitmaps, lists, xmalloc
+from gdbext.daemons.slurm.common.heap import pools
+from gdbext.daemons.slurm.common.heap.lists import ListTypes
+from gdbext.daemons.slurm.ctld import jobs
+from gdbext.daemons.slurm.ctld.controller import Controller
+from gdbext.heap.glibc.blocks import Blocks
+from gdbext.heap.naming.hints import (
+    BORROWS,
+    ELEMENT,
+    LINK,
+    Header,
+    Identity,
+    Knowledge,
+    Magic,
+    Pointer,
+    Pool,
+    Signs,
+    Spare,
+    opaque,
+)
+from gdbext.heap.naming.paths import asked
+
+_BITMAP = Magic(0, bitmaps.MAGICS[0])
+_LIST = Magic(0, lists.MAGIC)
+_ITERATOR = Magic(0, lists.ITERATOR_MAGIC)
+# Each type under the names that releases have given it.
+_RECORD_MAGICS = {
+    jobs.MAGIC: ("struct job_record",),
+    0x0DEA84E7: ("struct job_details", "job_details_t"),
+    0xCAFECAFE: ("struct step_record", "step_record_t"),
+    0x0DE575ED: ("struct node_record",),
+    0xAEFE8495: ("struct part_record", "part_record_t"),
+    0xC065EDED: ("struct config_record", "config_record_t"),
+    0x42554545: ("buf_t", "struct slurm_buf"),
+    57005: ("struct hostlist",),
+}
+# Records that live in one table or list, and that any other record only refers to.
+_SHARED = {
+    *("struct job_record", "struct node_record", "struct part_record", "part_record_t", "struct step_record"),
+    *(
+        "step_record_t",
+        "struct config_record",
+        "config_record_t",
+        "struct slurmctld_resv",
+        "slurmctld_resv_t",
+    ),
+    *("struct slurmdb_assoc_rec", "slurmdb_qos_rec_t", "struct slurmdb_user_rec"),
+}
+_HASH_FIELDS = {
+    ("struct xhash_st", "ht"): Pointer(role=LINK),
+    ("struct xhash_item_st", "item"): Pointer(role=ELEMENT),
+    ("struct xhash_item_st", "hh.key"): Pointer(role=BORROWS),
+    ("struct xhash_item_st", "hh.prev"): Pointer(role=BORROWS),
+}
+_FIRST_OWNERS = (
+    *("assoc_mgr_tres_list", "assoc_mgr_qos_list", "assoc_mgr_user_list", "assoc_mgr_assoc_list"),
+    *(
+        "assoc_mgr_association_list",
+        "config_list",
+        "part_list",
+        "node_record_table_ptr",
+        "resv_list",
+        "job_list",
+    ),
+)
+
+
+class SlurmKnowledge(Knowledge):
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._lists = ListTypes(controller)
+
+    def header(self) -> Optional[Header]:
+        return Header(xmalloc.MAGIC, self._controller.xmalloc.word)
+
+    @lazy
+    def _records(self) -> Dict[Magic, Type]:
+        # Not by its type: gdb reads every file that declares an iterator before the one that defines it.
+        found = {_ITERATOR: opaque("list iterator")}
+        for value, names in _RECORD_MAGICS.items():
+            type_ = self._lists.find(*names)
+            field = type_.find("magic") if type_ else None
+            # Without types, only a magic in the first word can be looked for, as from 20.11.
+            if field or not type_:
+                found[Magic(field.offset if field else 0, value)] = type_ or opaque(names[0])
+        return found
+
+    def magics(self) -> Sequence[Magic]:
+        return [_BITMAP, _LIST, *self._records]
+
+    def pools(self, blocks: Blocks) -> Iterable[Pool]:
+        return pools.find(self._controller, blocks, self._lists.layout)
+
+    def spares(self, blocks: Blocks) -> Iterable[Spare]:
+        symbol = self._controller.target.symbol("cached_bitstr", self._controller.core_modules)
+        if symbol:
+            yield Spare("cached bitmap", pools.chain(blocks, symbol.address))
+
+    def first_owners(self) -> Sequence[str]:
+        return _FIRST_OWNERS
+
+    def pointer(self, owner: Optional[Type], field: str) -> Optional[Pointer]:
+        if owner is None:
+            return None
+        told = self._lists.pointer(owner, field) or _HASH_FIELDS.get((owner.canonical_name, field))
+        if told:
+            return told
+        if owner.canonical_name == "struct xhash_item_st" and field == "hh.next":
+            return Pointer(owner, LINK)
+        member = owner.find(field) if field else None
+        if member and member.type.kind == "pointer" and member.type.target.canonical_name in _SHARED:
+            return Pointer(role=BORROWS)
+        return None
+
+    def identify(self, signs: Signs, expected: Optional[Type]) -> Optional[Identity]:
+        if signs.magic == _BITMAP:
+            return Identity(opaque("bitmap"), _evidence(_BITMAP), live_bytes=8)
+        identity = asked(lambda: self._lists.identify(signs, expected, signs.magic == _LIST))
+        if identity or signs.magic is None or signs.magic not in self._records:
+            return identity
+        type_ = self._records[signs.magic]
+        # To 21.08 the node table is one block, which starts with the first node's magic.
+        is_one = not type_.size or (signs.size_is_exact and signs.size == type_.size)
+        return Identity(type_, _evidence(signs.magic)) if is_one else None
+
+
+def _evidence(magic: Magic) -> str:
+    return f"magic {magic.value:#x}"

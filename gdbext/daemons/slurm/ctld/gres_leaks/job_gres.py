@@ -1,0 +1,95 @@
+"""leak-walk gres"""
+
+import functools
+from typing import Dict, Iterable, Iterator, Set
+
+from gdbext.base import problems
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Type
+from gdbext.daemons.slurm.ctld.cluster import Cluster
+from gdbext.daemons.slurm.ctld.gres_leaks import ownership
+from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import Census
+from gdbext.stacks import held_pointers
+
+_ADVICE = "`leak-trace` shows who allocates them, and `leak-diff` how fast they grow. A restart gives the memory back."
+
+
+def walk(cluster: Cluster) -> None:
+    controller, report = cluster.controller, cluster.report
+    owners = {"job": _new_owners("jobs", "reservations"), "step": _new_owners("steps")}
+    job_type = controller.target.type("struct job_record")
+    # Rejected jobs, and from 24.05 those that wait to be purged, still own their lists.
+    for job in _records(cluster, ("job_list", "purge_jobs_list"), job_type):
+        with problems.surviving(report, f"the job at {job.address:#x}"):
+            _add_job(cluster, job, owners["job"]["jobs"], owners["step"]["steps"])
+    reservation_type = controller.target.debugger.find_type("struct slurmctld_resv")
+    for reservation in _records(cluster, ("resv_list",), reservation_type) if reservation_type else ():
+        with problems.surviving(report, f"the reservation at {reservation.address:#x}"):
+            owners["job"]["reservations"].update(_gres_lists(reservation))
+
+    destructors = {kind: ownership.destructors(controller, kind, owners[kind][f"{kind}s"]) for kind in owners}
+    census = Census(controller, report, set().union(*destructors.values()))
+    lists = {kind: census.live(destructors[kind]) for kind in owners}
+    in_use = (
+        _held_by_threads(cluster)
+        if any(lists[kind].difference(*owners[kind].values()) for kind in owners)
+        else set()
+    )
+    found = [
+        ownership.Account(controller, census, kind, lists[kind], {**owners[kind], "threads at work": in_use})
+        for kind in owners
+    ]
+
+    report.summary.update(
+        lists=sum(account.total for account in found),
+        orphans=sum(len(account.orphans) for account in found),
+        orphan_bytes=sum(account.orphan_bytes for account in found),
+    )
+    report.say(
+        f"{cluster.title}: {found[0].total:,} job and {found[1].total:,} step gres lists in the process",
+        "heading",
+    )
+    report.table("owners", ownership.COLUMNS).extend(row for account in found for row in account.rows())
+    for account in found:
+        ownership.report_loss(report, account, f"{account.kind}-gres-lists-leaked", "", _ADVICE)
+    if report.status == "clean":
+        report.say("No leak: every job and step gres list has an owner.", "clean")
+
+
+def _new_owners(*names: str) -> Dict[str, Set[int]]:
+    return {name: set() for name in names}
+
+
+def _records(cluster: Cluster, lists: Iterable[str], type_: Type) -> Iterator[Record]:
+    controller = cluster.controller
+    for name in filter(controller.has_variable, lists):
+        with problems.surviving(cluster.report, name):
+            for address in controller.lists.items(controller.variable(name).number()):
+                yield controller.target.record(type_, address)
+
+
+def _gres_lists(record: Record) -> Iterator[int]:
+    return (record.number(field.name) for field in record.type.fields if field.name.startswith("gres_list"))
+
+
+def _add_job(cluster: Cluster, job: Record, job_lists: Set[int], step_lists: Set[int]) -> None:
+    target = cluster.controller.target
+    job_lists.update(_gres_lists(job))
+    for step in cluster.controller.lists.items(job.number("step_list")):
+        step_lists.update(_gres_lists(target.record(cluster.controller.step_type, step)))
+
+
+def _held_by_threads(cluster: Cluster) -> Set[int]:
+    """Lists in locals, and those of a job or step that is on no list yet."""
+    target = cluster.controller.target
+    held = held_pointers.in_frames(target, lambda type_: type_.has("fDel"))
+    lists = held.typed | held.suspected
+    for type_ in (target.type("struct job_record"), cluster.controller.step_type):
+        for address in held_pointers.in_frames(target, functools.partial(_is_same, type_)).typed:
+            if address and target.memory.is_readable(address, type_.size):
+                lists.update(_gres_lists(target.record(type_, address)))
+    return lists
+
+
+def _is_same(one: Type, other: Type) -> bool:
+    return one.canonical_name == other.canonical_name

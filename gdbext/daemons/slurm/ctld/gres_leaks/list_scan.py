@@ -1,0 +1,101 @@
+"""Finding every live list with a given destructor, without the heap's help.
+
+A reachability scan cannot do this up to 19.05: lists are slots in pools, and one live slot hides 127 lost ones.
+"""
+
+import bisect
+from typing import Dict, Iterable, Iterator, List, Set, Tuple
+
+from gdbext.base.errors import NotCaptured, Unreadable
+from gdbext.cdata.memory import Memory
+from gdbext.daemons.slurm.common.lists import MAGIC, POOL_SLOTS
+from gdbext.daemons.slurm.ctld.controller import Controller
+from gdbext.elf.core import CoreMemory
+from gdbext.report import Report
+
+_PIECE = 1 << 22
+_OVERLAP = 16
+_ZEROS = bytes(_PIECE + _OVERLAP)
+
+
+def heap_pieces(memory: Memory, report: Report) -> Iterator[Tuple[int, bytes]]:
+    """The writable anonymous memory that is not all zeros, in slightly overlapping pieces."""
+    for region in memory.regions:
+        if "w" not in region.permissions or region.path:
+            continue
+        for start in range(region.start, region.end, _PIECE):
+            try:
+                data = memory.read(start, min(_PIECE + _OVERLAP, region.end - start))
+            except NotCaptured as missing:
+                # The kernel leaves out a mapping that was never touched, but a cut core hides lists.
+                if isinstance(memory, CoreMemory) and memory.core.missing_bytes:
+                    report.gap(
+                        missing.code,
+                        "part of the heap is not in the core, so lists may be missed",
+                        missing.advice,
+                    )
+                break
+            except Unreadable:
+                break
+            if not _ZEROS.startswith(data):
+                yield start, data
+
+
+def _positions(data: bytes, needle: bytes) -> Iterator[int]:
+    position = data.find(needle)
+    while position >= 0:
+        yield position
+        position = data.find(needle, position + 1)
+
+
+class Census:
+    def __init__(self, controller: Controller, report: Report, destructors: Iterable[int]) -> None:
+        self._controller = controller
+        self._report = report
+        self._size = controller.lists.type.size
+        self._pools: List[int] = []
+        memory, word = controller.memory, controller.memory.arch.word
+        offset = controller.lists.type.field("fDel").offset
+        pool_header = controller.xmalloc.header(POOL_SLOTS * self._size)
+        self._candidates: Dict[int, Set[int]] = {destructor: set() for destructor in destructors}
+        for start, data in heap_pieces(memory, report):
+            for destructor, found in self._candidates.items():
+                found.update(
+                    start + at - offset for at in _positions(data, destructor.to_bytes(word, "little"))
+                )
+            if controller.has_list_pools:
+                self._pools += (start + at + len(pool_header) for at in _positions(data, pool_header))
+        self._pools.sort()
+
+    def is_pooled(self, address: int) -> bool:
+        index = bisect.bisect_right(self._pools, address) - 1
+        slot, rest = divmod(address - self._pools[index], self._size) if index >= 0 else (POOL_SLOTS, 0)
+        return slot < POOL_SLOTS and not rest
+
+    def _is_live(self, address: int) -> bool:
+        if self.is_pooled(address):
+            return address not in self._controller.free_list_slots
+        controller = self._controller
+        try:
+            header = controller.target.record(controller.lists.type, address)
+            size = controller.xmalloc.size(address) or 0
+            # From 24.11 the block goes on after the struct, with room for nodes.
+            fits = header.has("free_nodes") and size > self._size
+            return (fits or size == self._size) and header.number("magic", MAGIC) == MAGIC
+        except Unreadable:
+            return False
+
+    def live(self, destructors: Iterable[int]) -> Set[int]:
+        return {
+            address for each in destructors for address in self._candidates[each] if self._is_live(address)
+        }
+
+    def check_against(self, owned: Iterable[int]) -> None:
+        """Lists with an owner test the method: if it misses those, finding no orphan means nothing."""
+        missed = [address for address in owned if self.was_destroyed(address)]
+        if missed:
+            message = f"the list at {min(missed):#x} has an owner, but was freed or has an unknown layout"
+            self._report.gap("lists-not-recognised", message, "`slurm-check` looks for freed memory in use.")
+
+    def was_destroyed(self, address: int) -> bool:
+        return any(address in found for found in self._candidates.values()) and not self._is_live(address)

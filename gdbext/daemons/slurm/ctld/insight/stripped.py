@@ -1,0 +1,82 @@
+"""What offsets and the controller's own machine code tell, which serves a stripped controller too."""
+
+import contextlib
+import re
+from typing import Dict, List, Optional, Sequence, Tuple
+
+from gdbext.base import units
+from gdbext.base.errors import Incomplete
+from gdbext.daemons.insight import NamedLock, Subject
+from gdbext.daemons.slurm.common.lists import ITERATOR_MAGIC, LONGEST, MAGIC
+from gdbext.daemons.slurm.ctld import locks
+from gdbext.daemons.slurm.ctld.controller import NO_VAL, Controller
+
+_GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
+RWLOCK_BYTES = 56
+_LOADED_ADDRESS = re.compile(r"(?:lea .*# |mov +\$)(0x[0-9a-f]+)")
+_COMPARED_FIELD = re.compile(r"cmp +(?:%e\w\w,)?(0x[0-9a-f]+)\(%r(?!ip|sp)\w+\)")
+
+
+def _code(controller: Controller, name: str) -> str:
+    function = controller.target.symbol(name, controller.core_modules)
+    if function is None:
+        return ""
+    listing = controller.target.debugger.disassemble(function.address, function.address + function.size)
+    return "\n".join(text for _, _, text in listing)
+
+
+def _global_list(controller: Controller, name: str) -> int:
+    symbol = controller.target.symbol(name, controller.core_modules)
+    return controller.memory.word(symbol.address) if symbol else 0
+
+
+def _nodes(controller: Controller, header: int) -> Tuple[List[int], bool]:
+    """A list's nodes up to any damage, and whether they loop."""
+    memory, series = controller.memory, controller.series
+    seen: Dict[int, None] = {}
+    with contextlib.suppress(Incomplete):
+        node = memory.word(header + memory.arch.word * (series >= (20, 11))) if series else 0
+        while node and node not in seen and len(seen) < LONGEST:
+            seen[node] = None
+            node = memory.word(node + memory.arch.word)
+        return list(seen), node in seen
+    return list(seen)[:-1], False
+
+
+def named_locks(controller: Controller) -> List[NamedLock]:
+    """The array is static, but lock_slurmctld loads the address of each of its locks."""
+    loaded = {int(address, 16) for address in _LOADED_ADDRESS.findall(_code(controller, "lock_slurmctld"))}
+    for first in sorted(loaded):
+        addresses = [first + index * RWLOCK_BYTES for index in range(len(locks.NAMES))]
+        region = controller.memory.region_at(first)
+        if region and "w" in region.permissions and loaded.issuperset(addresses[:4]):
+            return [NamedLock(n, a, RWLOCK_BYTES) for n, a in zip(locks.NAMES, addresses) if a in loaded]
+    return []
+
+
+def jobs_at(controller: Controller, addresses: Sequence[int]) -> Dict[int, List[Subject]]:
+    """The one field that find_job_record compares is the job's id."""
+    offsets = {int(offset, 16) for offset in _COMPARED_FIELD.findall(_code(controller, "find_job_record"))}
+    if len(offsets) != 1:
+        return {}
+    memory, offset = controller.memory, offsets.pop()
+    listed = {memory.word(node) for node in _nodes(controller, _global_list(controller, "job_list"))[0]}
+    ids = {address: memory.integer(address + offset, 4) for address in listed.intersection(addresses)}
+    return {address: [Subject("job", str(id_), address)] for address, id_ in ids.items() if 0 < id_ < NO_VAL}
+
+
+def endless_list(controller: Controller, addresses: Sequence[int]) -> Optional[str]:
+    memory = controller.memory
+    names: Dict[int, str] = {}
+    for address in addresses:
+        with contextlib.suppress(Incomplete):
+            magic = memory.integer(address, 4)
+            if magic in (MAGIC, ITERATOR_MAGIC):
+                header = address if magic == MAGIC else memory.word(address + memory.arch.word)
+                names[header] = f"the list at {header:#x}"
+    names.update({_global_list(controller, name): name for name in _GLOBAL_LISTS})
+    for header, name in names.items():
+        nodes, loops = _nodes(controller, header)
+        if loops:
+            return f"{name} loops back on itself after {units.plural(len(nodes), 'element')}"
+    return None

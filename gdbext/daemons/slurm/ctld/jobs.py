@@ -1,0 +1,200 @@
+"""Jobs, their resources on each node, and their steps."""
+
+from typing import ContextManager, Iterator, List, NamedTuple, Optional
+
+from gdbext.base import problems, units
+from gdbext.base.errors import Unreadable
+from gdbext.base.lazy import lazy
+from gdbext.cdata.records import Record
+from gdbext.cdata.types import Unpacker
+from gdbext.daemons.slurm.common import bitmaps, states
+from gdbext.daemons.slurm.ctld.controller import NO_VAL, Controller
+from gdbext.report import Report
+
+MAGIC = 0xF0B7392C
+HET_ID, HET_OFFSET = "het_job_id|pack_job_id", "het_job_offset|pack_job_offset"
+_STEP_NAMES_TO_20_02 = {0xFFFFFFFE: "batch", 0xFFFFFFFF: "extern", 0xFFFFFFFD: "pending"}
+_STEP_NAMES = {0xFFFFFFFB: "batch", 0xFFFFFFFC: "extern", 0xFFFFFFFD: "pending", 0xFFFFFFFA: "interactive"}
+
+
+class Share(NamedTuple):
+    """What a job holds on one node."""
+
+    node_index: int
+    cpus: int
+    memory_mb: int
+    cores: int  # as bits; bit = socket * cores per socket + core
+    core_count: int  # of the node
+
+
+class Job:
+    __slots__ = ("controller", "id", "record", "state")
+
+    def __init__(self, controller: Controller, record: Record, job_id: int, state: int) -> None:
+        self.controller = controller
+        self.record = record
+        self.id = job_id
+        self.state = state
+
+    @classmethod
+    def at(cls, controller: Controller, address: int) -> "Job":
+        record = controller.target.record(controller.target.type("struct job_record"), address)
+        if record.number("magic") != MAGIC:
+            raise _not_a_job(address)
+        return cls(controller, record, record.number("job_id"), record.number("job_state"))
+
+    @property
+    def base_state(self) -> int:
+        return self.state & states.JOB_BASE
+
+    @property
+    def is_active(self) -> bool:
+        return self.base_state in (states.RUNNING, states.SUSPENDED)
+
+    @property
+    def is_completing(self) -> bool:
+        return bool(self.state & states.JOB_COMPLETING)
+
+    @property
+    def resources(self) -> Optional[Record]:
+        return self.record.follow("job_resrcs")
+
+    def reading(self, report: Report) -> ContextManager[None]:
+        """Damage within it is reported as this job's, and ends only the block."""
+        return problems.surviving(report, f"job {self.id}", job_id=self.id)
+
+    def node_indices(self) -> List[int]:
+        """The nodes by which the job's per-node arrays are indexed."""
+        holder = self.resources or self.record
+        return bitmaps.indices(self.controller.bitmaps.bits(holder.number("node_bitmap")))
+
+    def shares(self) -> List[Share]:
+        resources = self.resources
+        if resources is None:
+            return []
+        nodes = self.node_indices()[: resources.number("nhosts")]
+        nothing = [0] * len(nodes)
+        cpus = resources.numbers("cpus", len(nodes)) or nothing
+        memory = resources.numbers("memory_allocated", len(nodes)) or nothing
+        cores = self.controller.bitmaps.bits(resources.number("core_bitmap"))
+        shares = []
+        for position, count in enumerate(core_counts(resources, len(nodes)) or nothing):
+            shares.append(
+                Share(nodes[position], cpus[position], memory[position], cores & (1 << count) - 1, count)
+            )
+            cores >>= count
+        return shares
+
+    def steps(self) -> Iterator["Step"]:
+        target = self.controller.target
+        for address in self.controller.lists.items(self.record.number("step_list")):
+            yield Step(self, target.record(self.controller.step_type, address))
+
+    def _unstarted_tasks(self) -> int:
+        array = self.record.follow("array_recs") if self.record.has("array_recs") else None
+        return self.controller.bitmaps.bits(array.number("task_id_bitmap")) if array else 0
+
+    def array_tasks(self) -> str:
+        """The tasks not yet started, on the one record that stands for them."""
+        tasks = bitmaps.indices(self._unstarted_tasks())
+        stride = tasks[1] - tasks[0] if len(tasks) > 5 and tasks[-1] - tasks[0] > 10 else 1
+        if stride > 1 and tasks == list(range(tasks[0], tasks[-1] + 1, stride)):
+            return f"{tasks[0]}-{tasks[-1]}:{stride}"
+        return units.ranges(tasks)
+
+    def array_throttle(self) -> int:
+        """How many of its tasks may run at once; 0 for any number."""
+        array = self.record.follow("array_recs")
+        return array.number("max_run_tasks", 0) if array else 0
+
+    def is_named_by(self, number: int, task: Optional[int], component: Optional[int]) -> bool:
+        """As in `12`, `12_3` or `12+1`. A bare number names a whole array or heterogeneous job too."""
+        if task is not None:
+            return self._stands_for_task(number, task)
+        leader = self.record.number(HET_ID, 0)
+        if component is not None:
+            return 0 < leader == number and self.record.number(HET_OFFSET) == component
+        return number in (self.id, leader or self.record.number("array_job_id", 0) or self.id)
+
+    def _stands_for_task(self, array_id: int, task: int) -> bool:
+        if self.record.number("array_job_id", -1) != array_id:
+            return False
+        return self.record.number("array_task_id") == task or bool(self._unstarted_tasks() >> task & 1)
+
+
+def user_name(job: Record) -> str:
+    """As the controller has recorded it, if it has."""
+    identity = job.follow("id") if job.has("id") else None
+    if identity and identity.has("pw_name"):
+        return identity.text("pw_name")
+    return job.text("user_name") if job.has("user_name") else ""
+
+
+def core_counts(resources: Record, node_count: int) -> List[int]:
+    """The cores of each of a job's nodes, which Slurm stores as runs of equal nodes."""
+    counts: List[int] = []
+    run = 0
+    while len(counts) < node_count and resources.number("sock_core_rep_count"):
+        repeats, sockets, cores = (
+            _element(resources, array, run)
+            for array in ("sock_core_rep_count", "sockets_per_node", "cores_per_socket")
+        )
+        if not repeats or sockets * cores > 1 << 16:
+            message = (
+                f"its resources at {resources.address:#x} give no plausible core count for node {len(counts)}"
+            )
+            raise problems.Damaged("absurd-count", resources.address, message)
+        counts += [sockets * cores] * min(repeats, node_count - len(counts))
+        run += 1
+    return counts
+
+
+def _element(record: Record, array: str, index: int) -> int:
+    size = record.type.field(array).type.target.size
+    return record.memory.integer(record.number(array) + index * size, size)
+
+
+class Step:
+    def __init__(self, job: Job, record: Record) -> None:
+        self.job = job
+        self.record = record
+
+    @lazy
+    def name(self) -> str:
+        """Its number, or `batch` and the like."""
+        if self.record.has("step_id.step_id"):
+            number = self.record.number("step_id.step_id")
+            return _STEP_NAMES.get(number, str(number))
+        number = self.record.number("step_id")
+        series = self.job.controller.series
+        if number == 0xFFFFFFFF and series and series < (15, 8):
+            return "pending"
+        return _STEP_NAMES_TO_20_02.get(number, str(number))
+
+    @property
+    def id(self) -> str:
+        return f"{self.job.id}.{self.name}"
+
+
+def _not_a_job(address: int) -> problems.Damaged:
+    return problems.Damaged(
+        "job-dangling", address, f"the job record at {address:#x} was freed, or is no job"
+    )
+
+
+def walk(controller: Controller, report: Report) -> Iterator[Job]:
+    """Every job of job_list, but for the rejected records that wait there to be purged."""
+    type_ = controller.target.type("struct job_record")
+    unpack, memory, size = Unpacker(type_, ("magic", "job_id", "job_state")), controller.memory, type_.size
+    with problems.surviving(report, "job_list"):
+        for address in controller.lists.items(controller.job_list):
+            try:
+                # Not kept: reading a record again costs less than the memory for all of them.
+                magic, job_id, state = unpack(memory.read(address, size))
+                if magic != MAGIC:
+                    raise _not_a_job(address)
+            except (problems.Damaged, Unreadable) as failure:
+                problems.record(report, failure, "job_list")
+                continue
+            if job_id and job_id != NO_VAL:
+                yield Job(controller, Record(memory, type_, address), job_id, state)

@@ -1,0 +1,45 @@
+"""The controller's config, job, node and partition locks."""
+
+from typing import List, NamedTuple
+
+from gdbext.daemons.slurm.common.lists import rwlock_writer
+from gdbext.daemons.slurm.ctld.controller import Controller
+
+NAMES = ("config", "job", "node", "partition", "federation", "select_node")
+
+
+class Lock(NamedTuple):
+    name: str
+    address: int
+    size: int
+    has_writer: bool
+    writer_tid: int  # 0 before 18.08, whose locks are counters that record no owner
+
+
+def read(controller: Controller) -> List[Lock]:
+    locks = controller.variable("slurmctld_locks")
+    if locks.type.kind == "array":
+        rwlocks = zip(NAMES, locks.elements("", locks.type.length))
+        return [
+            Lock(name, r.address, r.type.size, bool(rwlock_writer(r)), rwlock_writer(r))
+            for name, r in rwlocks
+        ]
+    entity = locks.member("entity")
+    counters, word = entity.numbers("", entity.type.length), entity.type.target.size
+    # Readers, writer and waiting writers; 14.03 adds a tally.
+    stride = 3 if len(counters) == 12 else 4
+    return [
+        Lock(name, entity.address + first * word, stride * word, bool(counters[first + 1]), 0)
+        for name, first in zip(NAMES, range(0, len(counters) - 1, stride))
+    ]
+
+
+def writers(controller: Controller) -> str:
+    """Who is changing jobs or nodes, as in `thread 42 holds the job write lock`; "" if nobody is."""
+    held = [lock for lock in read(controller) if lock.has_writer and lock.name in ("job", "node")]
+    if not held:
+        return ""
+    threads = " and ".join(sorted({f"thread {lock.writer_tid}" for lock in held if lock.writer_tid}))
+    verb = "hold" if " and " in threads else "holds"
+    names = " and ".join(lock.name for lock in held)
+    return f"{threads or 'a thread'} {verb} the {names} write lock{'s' if len(held) > 1 else ''}"
