@@ -15,9 +15,9 @@ def _load_gdbext(loader_path: str) -> None:
         sys.modules["gdbext"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["gdbext"])
 
-    from gdbext.commands import in_gdb
+    from gdbext.gdbui import register
 
-    in_gdb.register()
+    register.register()
 
 
 # Not __file__: when another script sources this one, that is still the other's.

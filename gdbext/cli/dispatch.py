@@ -9,10 +9,10 @@ from typing import List, Sequence
 from gdbext import __version__
 from gdbext.base import console
 from gdbext.base.errors import UsageError
-from gdbext.cli import gdb_process, opening
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.report import EXIT_USAGE
+from gdbext.runner import open_target, run_gdb
 
 
 def usage() -> str:
@@ -65,8 +65,8 @@ def _dispatch(arguments: List[str]) -> int:
         report = running.run_on_host(command, options)
         running.show(report, options)
         return report.exit_code
-    with opening.opened(command, options) as target:
-        return gdb_process.run(arguments, options, target)
+    with open_target.opened(command, options) as target:
+        return run_gdb.run(arguments, options, target)
 
 
 def _parsed(command: Command, arguments: Sequence[str]) -> Options:

@@ -7,13 +7,15 @@ from gdbext.base import console, units
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.elf.core import AT_PHDR, CoreFile, CoreMemory, undeleted
 from gdbext.elf.modules import Modules
-from gdbext.growth import census, elsewhere, showing
+from gdbext.growth import census
 from gdbext.growth.census import Census
-from gdbext.growth.judging import Growth
+from gdbext.growth.classify import Growth
 from gdbext.linux import memory_budget
 from gdbext.report import NOTE, Report
+from gdbext.runner import nested
 from gdbext.snapshot import compressed
 from gdbext.target.target import Target
+from gdbext.views.growth import groups
 
 
 def compare(target: Target, old_path: str, interval: Optional[float], report: Report) -> None:
@@ -35,16 +37,16 @@ def compare(target: Target, old_path: str, interval: Optional[float], report: Re
     report.summary.update(old_core=os.path.abspath(old_path), same_run=is_same_run)
     span = f"{units.clock(old.taken_at)} to {units.clock(new.taken_at)}"
     report.say(f"{new.program}, {span}" + (f" ({units.duration(growth.seconds)})" if growth.seconds else ""))
-    showing.show_totals(growth, report)
-    showing.add_problems(old, report, f"{old_path}: ")
-    showing.add_problems(new, report)
+    groups.show_totals(growth, report)
+    groups.add_problems(old, report, f"{old_path}: ")
+    groups.add_problems(new, report)
     if old.has_debug_info != new.has_debug_info:
         raise Incomplete(
             f"gdb found debug info for only one of {old_path} and the target, so their groups have other names",
             "Put it where --debug-dir, or gdb's debug-file-directory, leads.",
         )
-    showing.show_groups(growth, report, with_trend=False)
-    showing.add_findings(growth, report)
+    groups.show_groups(growth, report, with_trend=False)
+    groups.add_findings(growth, report)
     _add_caveats(growth, interval is not None, report)
 
 
@@ -66,11 +68,11 @@ def _require_same_program(core: CoreFile, target: Target) -> None:
 
 
 def _censuses(core: CoreFile, target: Target, own_path: Optional[str]) -> Tuple[Census, Census]:
-    interpreter = elsewhere.this_gdb()
+    interpreter = nested.this_gdb()
     arguments = [f"--core={core.path}", f"--gdb={interpreter[0]}", *_same_files(target)]
     both_at_once = memory_budget.fits(2 * os.stat(core.path).st_blocks * 512)
     new = None if both_at_once else census.take(target, own_path)
-    with elsewhere.CensusTaker(interpreter, arguments) as taker:
+    with nested.CensusTaker(interpreter, arguments) as taker:
         new = new or census.take(target, own_path)
         console.progress(f"reading {core.name}")
         try:

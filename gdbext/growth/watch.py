@@ -7,11 +7,13 @@ from typing import Callable, NamedTuple, Optional, Sequence, Set
 
 from gdbext.base import console, units
 from gdbext.base.errors import GdbextError, Incomplete, UsageError
-from gdbext.growth import elsewhere, outlook, showing
+from gdbext.growth import forecast
 from gdbext.growth.census import Census
 from gdbext.growth.history import History, WatchFile
 from gdbext.linux import process_facts, procfs
 from gdbext.report import NOTE, Report
+from gdbext.runner import nested
+from gdbext.views.growth import groups
 
 _POLL_SECONDS = 0.25
 _RUNS_PER_PAUSE = 20  # whatever the interval, the daemon runs this many times as long as it is paused
@@ -62,8 +64,8 @@ class Watch:
         pid = self._daemon.pid
         try:
             arguments = [f"--pid={pid}", *self._plan.arguments]
-            with elsewhere.CensusTaker(elsewhere.this_python(), arguments) as taker:
-                census = taker.result().trimmed()._replace(room=outlook.room_of(pid))
+            with nested.CensusTaker(nested.this_python(), arguments) as taker:
+                census = taker.result().trimmed()._replace(room=forecast.room_of(pid))
         except (UsageError, Incomplete) as failure:
             self._miss(failure)
             return False
@@ -118,7 +120,7 @@ class Watch:
 
 
 def _progress(census: Census, previous: Optional[Census]) -> str:
-    now, before = showing.figures(census), showing.figures(previous) if previous else {}
+    now, before = groups.figures(census), groups.figures(previous) if previous else {}
     parts = [f"{count:,} {name}" for name, count in census.load.items()][:1]
     for key, label in (("rss_bytes", "resident"), ("used_bytes", "in use"), ("leaked_bytes", "leaked")):
         size, earlier = now[key], before.get(key)

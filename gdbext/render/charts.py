@@ -5,8 +5,8 @@ import time
 from typing import Callable, List, Sequence
 
 from gdbext.base import units
-from gdbext.growth.watch_report import Chart, Curve
 from gdbext.render.html_page import escape
+from gdbext.views.growth.watch import Chart, Curve
 
 _WIDE, _SMALL = (1050, 260), (340, 150)
 _LEFT, _RIGHT, _TOP, _BOTTOM = 68, 8, 8, 22

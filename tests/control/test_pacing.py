@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gdbext.growth.trace.pacing import MOST_CREDIT, Pacer
+from gdbext.tracing.pacing import MOST_CREDIT, Pacer
 
 HIT = 0.002  # the debugger's time for one call
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from gdbext.growth.trace.fates import plain_name
+from gdbext.tracing.outcomes import plain_name
 from tests.control.running import Running, assert_left_alone, status
 from tests.support.samples import Sample, built
 from tests.support.slurm_lab import SlurmLab

@@ -2,10 +2,11 @@
 
 import itertools
 
-from gdbext.growth import census, watch_report
+from gdbext.growth import census
 from gdbext.growth.census import Census, Group, Room, View
 from gdbext.growth.history import History
 from gdbext.report import Report
+from gdbext.views.growth import watch
 
 MB = 1_000_000
 START = 1_800_000_000
@@ -69,7 +70,7 @@ def history_of(censuses):
 
 def report_on(censuses):
     report = Report("leak-watch")
-    watch_report.describe(history_of(censuses), report)
+    watch.describe(history_of(censuses), report)
     return report
 
 

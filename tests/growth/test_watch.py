@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from gdbext.growth import history, outlook
+from gdbext.growth import forecast, history
 from gdbext.linux import procfs
 from tests.growth.censuses import made_up
 from tests.growth.subject import assert_runs_on, status_field, subject
@@ -166,8 +166,8 @@ def test_what_cannot_work_fails_at_once(system_gdbext, tmp_path):
 
 
 def test_the_room_of_a_32_bit_daemon_ends_with_its_address_space(monkeypatch):
-    monkeypatch.setattr(outlook.budget, "host_room", lambda: outlook.budget.Room(1 << 40, 0, ""))
-    monkeypatch.setattr(outlook.budget.Cgroups, "rooms", lambda self: [])
+    monkeypatch.setattr(forecast.budget, "host_room", lambda: forecast.budget.Room(1 << 40, 0, ""))
+    monkeypatch.setattr(forecast.budget.Cgroups, "rooms", lambda self: [])
     with subject(build="32") as sample:
         mapped = int(status_field(sample.pid, "VmSize")) * 1024
-        assert outlook.room_of(sample.pid) == ((1 << 32) - mapped, "address-space")
+        assert forecast.room_of(sample.pid) == ((1 << 32) - mapped, "address-space")

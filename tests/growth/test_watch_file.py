@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from gdbext.base.errors import UsageError
 from gdbext.base.serialise import to_plain
-from gdbext.growth import history, watch_report
+from gdbext.growth import history
 from gdbext.render import charts, html_page, text
 from gdbext.render.style import Style
 from gdbext.report import Report
+from gdbext.views.growth import watch
 from tests.growth.censuses import MB, history_of, hourly, made_up
 from tests.support.tools import ROOT
 
@@ -92,7 +93,7 @@ def test_a_write_that_fails_leaves_no_half_line(tmp_path):
 
 def page_of(seen):
     report = Report("leak-watch")
-    figures = charts.render(watch_report.describe(seen, report))
+    figures = charts.render(watch.describe(seen, report))
     return report, html_page.render(report, "title", [figures])
 
 

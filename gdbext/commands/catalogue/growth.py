@@ -102,7 +102,7 @@ def leak_watch(options: Options, report: Report) -> None:
     Each sample is one brief snapshot, of which only a small summary is kept. The report names the groups
     that grow steadily. It comes at Ctrl-C, after --count samples, or when the daemon exits or restarts.
     """
-    from gdbext.commands import watching
+    from gdbext.commands import leak_watch as watching
 
     watching.run(options, report)
 

@@ -3,9 +3,9 @@
 from typing import Dict, Optional, Sequence
 
 from gdbext.base import problems, units
-from gdbext.growth import judging, trend
+from gdbext.growth import classify, trend
 from gdbext.growth.census import NOTHING, Census
-from gdbext.growth.judging import Growth, Judged
+from gdbext.growth.classify import Growth, Judged
 from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row, Table
 
 _FIRST_ROWS = 10
@@ -107,10 +107,10 @@ def _row(growth: Growth, judged: Judged, with_trend: bool, with_verdict: bool) -
 
 def add_findings(growth: Growth, report: Report) -> None:
     _report_leaks(growth, report)
-    retained = [group for group in growth.owners if group.verdict == judging.RETAINED]
+    retained = [group for group in growth.owners if group.verdict == classify.RETAINED]
     for group in retained[:_MOST_FINDINGS]:
         _report_retained(growth, group, report)
-    followers = [group for group in growth.owners if group.verdict == judging.LOAD]
+    followers = [group for group in growth.owners if group.verdict == classify.LOAD]
     grown = sum(group.series.change for group in followers)
     added = growth.load[-1] - growth.load[0] if growth.load else 0
     if grown > 0 and added > 0:
@@ -123,7 +123,7 @@ def add_findings(growth: Growth, report: Report) -> None:
 
 
 def _report_leaks(growth: Growth, report: Report) -> None:
-    leaks = [group for group in growth.owners if group.verdict == judging.LEAK]
+    leaks = [group for group in growth.owners if group.verdict == classify.LEAK]
     for group in [group for group in leaks if group.is_sure_leak][:_MOST_FINDINGS]:
         blocks = f" in {units.plural(group.grown_blocks, 'block')}"
         advice = "`leak-scan` shows the lost blocks, and `leak-trace` finds the code that allocates them."

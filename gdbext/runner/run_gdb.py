@@ -11,14 +11,14 @@ from typing import BinaryIO, Dict, List, Tuple
 
 from gdbext.base import console, disk_reserve, locations, units
 from gdbext.base.errors import UsageError
-from gdbext.cli import shortage
-from gdbext.cli.gdb_child import PATIENCE_VARIABLE, GdbChild, Outcome
-from gdbext.cli.opening import Opened
 from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs, Options
-from gdbext.commands.launched import REQUEST_VARIABLE, Request
 from gdbext.control import watchdog
+from gdbext.gdbui.serve import REQUEST_VARIABLE, Request
 from gdbext.linux import oom_score, paged_heap, procfs, syscalls
+from gdbext.runner import resource_limits
+from gdbext.runner.open_target import Opened
+from gdbext.runner.supervise import PATIENCE_VARIABLE, GdbChild, Outcome
 
 _SETTINGS = (
     "set confirm off",
@@ -48,9 +48,9 @@ _FATAL = re.compile(
 def run(arguments: List[str], options: Options, target: Opened) -> int:
     """Run the command that `arguments` spell; return its exit code."""
     controls = catalogue.commands(internal=True)[arguments[0]].needs is Needs.CONTROL
-    is_paged = not controls and shortage.needs_paging(target.data_bytes)
+    is_paged = not controls and resource_limits.needs_paging(target.data_bytes)
     outcome, chatter = _run_once(arguments, options, target, controls, is_paged)
-    took_too_much = isinstance(outcome.shortage, shortage.MemoryShortage)
+    took_too_much = isinstance(outcome.shortage, resource_limits.MemoryShortage)
     if took_too_much and target.core and not (is_paged or outcome.has_answered):
         outcome, chatter = _run_once(arguments, options, target, controls, is_paged=True)
     if os.environ.get("GDBEXT_DEBUG") == "gdb":
@@ -100,11 +100,11 @@ def _run_once(
         )
         environment = _environment(request, options)
         if is_paged:
-            file = gdbs.enter_context(shortage.paging_file())
+            file = gdbs.enter_context(resource_limits.paging_file())
             environment.update(paged_heap.ENVIRONMENT, **{paged_heap.VARIABLE: str(for_gdb(file.fileno()))})
         gdb = GdbChild(command_line, environment, log, inherited, bool(target.core), controls)
         gdbs.close()
-        outcome = gdb.wait(progress, calls, shortage.Watch(is_paged))
+        outcome = gdb.wait(progress, calls, resource_limits.Watch(is_paged))
         log.seek(max(log.seek(0, os.SEEK_END) - _MOST_CHATTER, 0))
         return outcome, log.read().decode("utf-8", "backslashreplace")
 
@@ -164,7 +164,7 @@ def _command_line(
         "-x",
         locations.LOADER,
         "-ex",
-        "python __import__('importlib').import_module('gdbext.commands.launched').serve()",
+        "python __import__('importlib').import_module('gdbext.gdbui.serve').serve()",
     ]
 
 
@@ -225,7 +225,7 @@ def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> 
         )
     if outcome.returncode == -signal.SIGKILL:
         check = "Its breakpoints were taken out, but check that the daemon still runs."
-        memory = f"If the kernel did it, memory ran out: see `dmesg`. {shortage.ELSEWHERE}"
+        memory = f"If the kernel did it, memory ran out: see `dmesg`. {resource_limits.ELSEWHERE}"
         return UsageError("gdb was killed", check if controls else memory)
     if outcome.returncode < 0 or fatal:
         return UsageError(

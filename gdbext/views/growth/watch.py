@@ -3,13 +3,14 @@
 from typing import List, NamedTuple, Optional, Sequence
 
 from gdbext.base import units
-from gdbext.growth import judging, outlook, showing, trend
+from gdbext.growth import classify, forecast, trend
+from gdbext.growth.classify import Growth
 from gdbext.growth.history import History
-from gdbext.growth.judging import Growth
 from gdbext.report import NOTE, Report
+from gdbext.views.growth import groups
 
 _MOST_GROUP_CHARTS = 8
-_TONES = {judging.LEAK: "error", judging.RETAINED: "warning", judging.LOAD: "busy"}
+_TONES = {classify.LEAK: "error", classify.RETAINED: "warning", classify.LOAD: "busy"}
 
 
 class Curve(NamedTuple):
@@ -47,11 +48,11 @@ def describe(history: History, report: Report) -> List[Chart]:
             f"{units.clock(growth.old.taken_at)} to {units.clock(growth.new.taken_at)} "
             f"({units.duration(seconds)})"
         )
-        showing.show_totals(growth, report)
-        showing.show_groups(growth, report, with_trend=True)
-        showing.add_findings(growth, report)
+        groups.show_totals(growth, report)
+        groups.show_groups(growth, report, with_trend=True)
+        groups.add_findings(growth, report)
         if len(censuses) >= trend.FEWEST_SAMPLES:
-            outlook.show(growth, report)
+            forecast.show(growth, report)
         charts = _charts(growth)
     _add_caveats(history, report)
     return charts
@@ -60,7 +61,7 @@ def describe(history: History, report: Report) -> List[Chart]:
 def _add_caveats(history: History, report: Report) -> None:
     if history.latest:
         # One look that caught malloc halfway does not spoil a trend.
-        showing.add_problems(history.latest, report, skipped=["heap-busy"])
+        groups.add_problems(history.latest, report, skipped=["heap-busy"])
     if history.samples < trend.FEWEST_SAMPLES:
         report.gap(
             "too-few-samples",
@@ -79,7 +80,7 @@ def _add_caveats(history: History, report: Report) -> None:
 
 
 def _charts(growth: Growth) -> List[Chart]:
-    figures = [showing.figures(census) for census in growth.censuses]
+    figures = [groups.figures(census) for census in growth.censuses]
     totals = [
         Curve(label, tone, [each[key] for each in figures])
         for key, label, tone in (
@@ -93,7 +94,7 @@ def _charts(growth: Growth) -> List[Chart]:
         curve = Curve(growth.load_name, "idle", growth.load)
         charts.append(Chart("Load", growth.times, [curve], is_bytes=False))
     grown = (group for group in growth.owners if group.verdict)
-    ranked = sorted(grown, key=lambda group: group.verdict != judging.LEAK and not group.is_steady)
+    ranked = sorted(grown, key=lambda group: group.verdict != classify.LEAK and not group.is_steady)
     for group in ranked[:_MOST_GROUP_CHARTS]:
         label = group.verdict + ", steady" * group.is_steady
         curve = Curve(label, _TONES.get(group.verdict, "off"), group.series.bytes)

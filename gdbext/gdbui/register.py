@@ -8,9 +8,10 @@ import gdb
 from gdbext import __version__
 from gdbext.base import console, locations
 from gdbext.base.errors import UsageError
-from gdbext.commands import catalogue, parsing, printers, running
+from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.gdbapi.session import SESSION
+from gdbext.gdbui import printers
 from gdbext.linux import oom_score
 from gdbext.report import EXIT_USAGE, Report
 

@@ -6,13 +6,13 @@ from typing import Iterator, NamedTuple, Optional, Sequence
 
 from gdbext.base import console
 from gdbext.base.errors import UsageError
-from gdbext.cli import shortage
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.elf.core import CoreFile, undeleted
 from gdbext.elf.reader import Elf
 from gdbext.linux import processes, procfs, scratch
 from gdbext.linux.pause import Terms
 from gdbext.report import Row
+from gdbext.runner import resource_limits
 from gdbext.snapshot import capture, compressed, note
 
 
@@ -35,7 +35,7 @@ def opened(command: Command, options: Options) -> Iterator[Opened]:
     if start:
         if options.pid:
             raise UsageError(f"{command.name} takes -p or a command to start, not both")
-        shortage.require_room(0, 0, True, "Free some.")
+        resource_limits.require_room(0, 0, True, "Free some.")
         yield Opened(None, None, options.exe, options.sysroot, {}, start)
         return
     if bool(core) == bool(options.pid):
@@ -47,13 +47,15 @@ def opened(command: Command, options: Options) -> Iterator[Opened]:
         raise UsageError(f"the sysroot {options.sysroot} is not a folder")
     if core:
         with compressed.unpacked(core) as plain, _core(CoreFile(plain, core), options) as target:
-            shortage.require_room(target.data_bytes, 0, False, "Read the core on another host.")
+            resource_limits.require_room(target.data_bytes, 0, False, "Read the core on another host.")
             yield target._replace(description={"core": os.path.abspath(core)})
         return
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
     controls, size = command.needs is Needs.CONTROL, capture.data_bytes(pid)
-    shortage.require_room(size, 0 if controls or options.attach else size, controls, shortage.ELSEWHERE)
+    resource_limits.require_room(
+        size, 0 if controls or options.attach else size, controls, resource_limits.ELSEWHERE
+    )
     if controls or options.attach:
         yield Opened(None, pid, options.exe or _hidden_program(pid), options.sysroot, {}, data_bytes=size)
         return

@@ -10,14 +10,14 @@ from gdbext import daemons
 from gdbext.base import units
 from gdbext.control.interface import Caller
 from gdbext.daemons.insight import Insight
-from gdbext.growth.trace.choice import LEAK, SIZE, Group
-from gdbext.growth.trace.sampling import Sample
-from gdbext.growth.trace.stacks import Stack
 from gdbext.heap.analysis import Heap
 from gdbext.heap.glibc.blocks import USED
 from gdbext.heap.naming.paths import Node
 from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
 from gdbext.target.target import Target
+from gdbext.tracing.breakpoints import Sample
+from gdbext.tracing.call_stacks import Stack
+from gdbext.tracing.selection import LEAK, SIZE, Group
 
 _RUNTIME = re.compile(r"lib(c|stdc\+\+|pthread)[.-]|ld-")
 _WRAPPER = re.compile(r"alloc(ate)?(_n?z)?$|strn?dup$|^operator new|^(std|__gnu_cxx)::")

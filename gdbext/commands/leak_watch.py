@@ -6,12 +6,13 @@ from typing import List, Optional
 
 from gdbext.base.errors import UsageError
 from gdbext.commands.declaration import Options
-from gdbext.growth import history, watch_report
+from gdbext.growth import history
 from gdbext.growth.history import History
 from gdbext.growth.watch import Plan, Watch
 from gdbext.linux import liveness, processes
 from gdbext.render import charts, html_page
 from gdbext.report import Report
+from gdbext.views.growth import watch as watch_report
 
 
 def run(options: Options, report: Report) -> None:

@@ -12,10 +12,10 @@ import time
 from typing import BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequence
 
 from gdbext.base.errors import UsageError
-from gdbext.cli.shortage import Shortage, Watch
 from gdbext.commands import declaration
-from gdbext.commands.launched import ALIVE, ANSWERING
+from gdbext.gdbui.serve import ALIVE, ANSWERING
 from gdbext.linux import forking, procfs, signals, syscalls
+from gdbext.runner.resource_limits import Shortage, Watch
 
 PATIENCE_VARIABLE = "GDBEXT_GDB_TIMEOUT"
 _PATIENCE = "2m"

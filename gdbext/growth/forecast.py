@@ -5,9 +5,9 @@ from typing import List, NamedTuple, Optional
 
 from gdbext.base import units
 from gdbext.base.errors import UsageError
-from gdbext.growth import judging
+from gdbext.growth import classify
 from gdbext.growth.census import GLOBAL, Room
-from gdbext.growth.judging import Growth, Judged
+from gdbext.growth.classify import Growth, Judged
 from gdbext.growth.series import Series
 from gdbext.linux import memory_budget, process_facts, procfs
 from gdbext.report import NOTE, WARNING, Report
@@ -57,8 +57,8 @@ def show(growth: Growth, report: Report) -> None:
     # Under a load that rises and falls, the totals may hide a leak that its group shows.
     rates = [(heap_room, sum(g.bytes_per_hour or 0 for g in growth.owners if growth.is_alarming(g)), False)]
     for space, total in [(heap_room, used)] + [(room.bytes, resident)] * (not will_settle):
-        if total.is_steady and (total.verdict == judging.LOAD or growth.is_alarming(total)):
-            rates.append((space, total.bytes_per_hour or 0, total.verdict == judging.LOAD))
+        if total.is_steady and (total.verdict == classify.LOAD or growth.is_alarming(total)):
+            rates.append((space, total.bytes_per_hour or 0, total.verdict == classify.LOAD))
     forecasts = [Forecast(3600 * space / rate, rate, is_load) for space, rate, is_load in rates if rate > 0]
     left = f"{units.size(room.bytes)} left {_LIMITS.get(room.limit, '')}"
     if forecasts:
@@ -94,7 +94,7 @@ def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Repo
     first = growth.censuses[resident.steady_since or 0]
     in_blocks = growth.new.used_bytes - first.used_bytes
     unexplained = resident.grown_bytes - max(in_blocks, 0)
-    if not resident.is_steady or resident.verdict == judging.LOAD:
+    if not resident.is_steady or resident.verdict == classify.LOAD:
         return ""
     if unexplained < max(_NOTABLE_RSS_BYTES, resident.grown_bytes / 2):
         return ""

@@ -16,9 +16,9 @@ from gdbext.base.errors import Unreadable
 from gdbext.cdata import ranges
 from gdbext.cdata.memory import Memory
 from gdbext.control.interface import Breakpoints, Hit
-from gdbext.growth.trace.choice import Choice
-from gdbext.growth.trace.stacks import Stack, Stacks
 from gdbext.libc.allocators import Allocator, Allocators
+from gdbext.tracing.call_stacks import Stack, Stacks
+from gdbext.tracing.selection import Choice
 
 # From 32 up, since malloc gives a request a whole chunk that is 16 bytes too large.
 PADDINGS = (32, 48, 64, 80, 96, 112, 128)

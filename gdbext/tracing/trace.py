@@ -8,14 +8,14 @@ from gdbext.base.errors import Incomplete, UsageError
 from gdbext.control import interface as stops
 from gdbext.control.interface import Breakpoints, Control, Stop
 from gdbext.daemons.heap import analyse, heap_of
-from gdbext.growth.trace import choice, fates
-from gdbext.growth.trace.choice import Choice
-from gdbext.growth.trace.pacing import Pacer
-from gdbext.growth.trace.sampling import PADDINGS, Sampler
-from gdbext.growth.trace.stacks import Stack
 from gdbext.libc.allocators import Allocators
 from gdbext.report import Report, Row
 from gdbext.target.target import Target
+from gdbext.tracing import outcomes, selection
+from gdbext.tracing.breakpoints import PADDINGS, Sampler
+from gdbext.tracing.call_stacks import Stack
+from gdbext.tracing.pacing import Pacer
+from gdbext.tracing.selection import Choice
 
 ENOUGH = "count"
 _RETURN_SECONDS = 2.0  # for calls under way to come back at the end
@@ -59,7 +59,7 @@ class _Trace:
                 raise Incomplete(
                     "a damaged heap is not traced", "`crash-explain` and `heap-why` may say more."
                 )
-            chosen = choice.choose(heap, what, size)
+            chosen = selection.choose(heap, what, size)
             if chosen is None:
                 heap.report_unproven(problems)
             allocators = Allocators(target)
@@ -96,7 +96,7 @@ class _Trace:
                 f"{path} is not the build that the daemon loaded, so stacks through it are unreliable",
                 "Run `gdbext leak-trace -p PID` from the shell, which reads the daemon's own copy.",
             )
-        rows = fates.describe_stacks(breakpoints.target, sampler.stacks)
+        rows = outcomes.describe_stacks(breakpoints.target, sampler.stacks)
         report.summary.update(
             ended_by=stop.reason,
             calls=sampler.calls,
@@ -161,18 +161,18 @@ class _Trace:
                 with self._control.look(self._limits.pause) as target:
                     self._note_snapshot(target)
                     heap = analyse(target)
-                    found = fates.survivors(heap, sampler.samples.values())
+                    found = outcomes.survivors(heap, sampler.samples.values())
                     heap.report_problems(report)
                     if any(survivor.node.is_lost for survivor in found):
                         heap.report_unproven(report)
         except (Incomplete, UsageError) as failure:
-            fates.show(report, sorted(rows.values(), key=lambda row: -row["calls"]), are_judged=False)
+            outcomes.show(report, sorted(rows.values(), key=lambda row: -row["calls"]), are_judged=False)
             message = f"what became of the sampled blocks is unknown: {failure.message}"
             report.gap("fates-unknown", message, failure.advice)
             return
-        ranked = fates.add_fates(rows, found, chosen.group)
-        fates.show(report, ranked, are_judged=True)
-        fates.conclude(report, ranked, chosen.group)
+        ranked = outcomes.add_fates(rows, found, chosen.group)
+        outcomes.show(report, ranked, are_judged=True)
+        outcomes.conclude(report, ranked, chosen.group)
 
     def _note_snapshot(self, target: Target) -> None:
         if target.snapshot:
@@ -198,7 +198,7 @@ class _Trace:
 
 def _amount(chosen: Choice) -> str:
     amount = units.amount(chosen.bytes, chosen.blocks)
-    return f"{amount} lost" if chosen.group.kind == choice.LEAK else amount
+    return f"{amount} lost" if chosen.group.kind == selection.LEAK else amount
 
 
 def _await_returns(breakpoints: Breakpoints, sampler: Sampler, stop: Stop) -> Stop:

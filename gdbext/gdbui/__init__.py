@@ -1,0 +1,1 @@
+"""The way in from gdb: its commands and printers."""

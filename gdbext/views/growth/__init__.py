@@ -1,0 +1,1 @@
+"""leak-diff and leak-watch."""
