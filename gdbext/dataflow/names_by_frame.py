@@ -2,9 +2,9 @@
 
 from typing import List, NamedTuple, Optional
 
+from gdbext.cdata.cxx_names import tidy
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.origins import CONSTANT, LOAD, RESULT, SUM, Origin
-from gdbext.heap.naming.cxx_classes import tidy
 from gdbext.stacks.frames import Stack
 
 _HOW = {RESULT: "returned", LOAD: "read", CONSTANT: "constant"}

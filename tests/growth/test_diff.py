@@ -64,7 +64,7 @@ def test_a_live_daemon_against_its_snapshot(gdbext, tmp_path):
 
 def test_inside_gdb_on_a_host_with_memory_for_one_core_at_a_time(gdbext, cores):
     done = gdbext.batch(
-        "python from gdbext.target import budget; budget.fits = lambda size: False",
+        "python from gdbext.linux import memory_budget; memory_budget.fits = lambda size: False",
         f"leak-diff --json '{cores / 'old'}'",
         target=(cores / "sbin/subject", cores / "new"),
     )

@@ -72,7 +72,9 @@ def test_a_cache_record_in_a_larger_chunk_is_recognised(system_gdbext):
 
 
 def test_counts_stay_exact_in_a_heap_too_varied_to_sort(system_gdbext):
-    narrow = "python from gdbext.heap import marking; marking._MOST_EDGES, marking._MOST_LOST_EDGES = 10, 3"
+    narrow = (
+        "python from gdbext.heap.reach import marking; marking._MOST_EDGES, marking._MOST_LOST_EDGES = 10, 3"
+    )
     with planted(*LEAKS) as sample:
         (scan,) = records_of(system_gdbext, ("-p", sample.pid), "leak-scan", first=[narrow])
     assert_finds_what_was_planted(scan["summary"], sample)

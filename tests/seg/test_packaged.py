@@ -364,7 +364,7 @@ def dead_file_server(pid, folder):
 def test_a_log_on_a_dead_file_server(lab, system_gdbext, namespaces):
     lab.start(wrapper=OWN_MOUNTS).wait_for_job(101)
     os.kill(lab.pid, signal.SIGSTOP)  # between two polls
-    impatient = "python from gdbext.target import open_files; open_files._PATIENCE = 0.3"
+    impatient = "python from gdbext.linux import open_files; open_files._PATIENCE = 0.3"
     with dead_file_server(lab.pid, lab.logs):
         (record,) = records(system_gdbext.batch(impatient, "seg-check --json", target=("-p", lab.pid)).stdout)
     (finding,) = record["findings"]

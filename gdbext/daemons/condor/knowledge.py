@@ -5,7 +5,7 @@ import itertools
 from typing import Iterator, List, Optional, Set
 
 from gdbext.base.errors import Unreadable
-from gdbext.cdata.members import pointer_to
+from gdbext.cdata.layouts import pointer_to
 from gdbext.cdata.types import Field, Type
 from gdbext.daemons.condor import queue
 from gdbext.heap.glibc.arenas import writable_data

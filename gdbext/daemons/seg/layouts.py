@@ -2,7 +2,7 @@
 
 from typing import Dict, List, Tuple
 
-from gdbext.cdata import members as layouts
+from gdbext.cdata import layouts
 from gdbext.cdata.types import Field, Type
 
 CHAR = Type("integer", "char", 1, signed=True)

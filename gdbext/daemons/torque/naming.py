@@ -5,7 +5,7 @@ DWARF has only an array of unions, whose members the heap analysis could not tel
 
 from typing import Dict, Optional
 
-from gdbext.cdata.members import pointer_to
+from gdbext.cdata.layouts import pointer_to
 from gdbext.cdata.types import Field, Type
 from gdbext.daemons.torque import attributes as kinds
 from gdbext.daemons.torque.attributes import Attributes, Definition

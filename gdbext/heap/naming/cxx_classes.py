@@ -2,17 +2,16 @@
 
 import contextlib
 import re
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, Optional, Sequence
 
 from gdbext.base.errors import Unreadable
 from gdbext.cdata import ranges
-from gdbext.cdata.members import Member, display_name
+from gdbext.cdata.cxx_names import demangled_class, short, template_arguments
+from gdbext.cdata.layouts import Member, display_name
 from gdbext.cdata.types import Field, Type
 from gdbext.heap.naming.hints import ELEMENT, LINK, Identity, Pointer, opaque
 from gdbext.target.target import Target
 
-_PLUMBING = re.compile(r"(\.|->)_M_\w+")
-_LENGTH = re.compile(r"L?(\d{1,4})")
 _VTABLE = "vtable for "
 # The base of each kind of node; the container around a pointer to it, and which of its arguments is the value.
 _CONTAINERS = {
@@ -20,34 +19,6 @@ _CONTAINERS = {
     "std::__detail::_List_node_base": ("std::list<", 0, "std::list"),
     "std::__detail::_Hash_node_base": ("std::_Hashtable<", 1, "std::unordered_map or set"),
 }
-
-
-def tidy(step: str) -> str:
-    """Without the library's own members: `->name._M_dataplus._M_p` is `->name`."""
-    return _PLUMBING.sub("", step)
-
-
-def demangled_class(mangled: str) -> str:
-    """Enough for a stripped program, whose classes gdb cannot name. Template arguments are left out."""
-    position, parts = int(mangled.startswith("N")), []
-    if mangled.startswith("St", position):
-        position, parts = position + 2, ["std"]
-    match = _LENGTH.match(mangled, position)
-    while match:
-        position = match.end() + int(match.group(1))
-        parts.append(mangled[match.end() : position].replace("_GLOBAL__N_1", "(anonymous namespace)"))
-        match = _LENGTH.match(mangled, position)
-    return "::".join(parts) + ("<...>" if mangled.startswith("I", position) else "") if parts else ""
-
-
-def template_arguments(name: str) -> List[str]:
-    arguments, depth, start = [], 0, name.find("<") + 1
-    for position, letter in enumerate(name[start:], start):
-        if not depth and letter in ",>":
-            arguments.append(name[start:position].strip())
-            start = position + 1
-        depth += (letter in "<(") - (letter in ">)")
-    return arguments
 
 
 class Classes:
@@ -114,13 +85,3 @@ class Classes:
             size = offset + (value.size if value else 0)
             self._nodes[name] = Type("struct", base.name, size, fields=lambda: fields, canonical_name=name)
         return self._nodes[name]
-
-
-def short(name: str) -> str:
-    """As people write it."""
-    if "std::" not in name:
-        return name
-    name = name.replace("::__cxx11", "").replace(" >", ">").replace(" >", ">")
-    return name.replace(
-        "std::basic_string<char, std::char_traits<char>, std::allocator<char>>", "std::string"
-    )

@@ -3,8 +3,8 @@
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from gdbext.base import units
-from gdbext.cdata import members as layouts
-from gdbext.cdata.members import Member, display_name, is_character, is_record
+from gdbext.cdata import cxx_names, layouts
+from gdbext.cdata.layouts import Member, display_name, is_character, is_record
 from gdbext.cdata.types import Type
 from gdbext.heap.kernel.tables import Scan
 from gdbext.heap.naming import cxx_classes
@@ -157,12 +157,12 @@ class Namer:
             )
         told = asked(lambda: self._knowledge.pointer(owner, field)) or self._classes.pointer(owner, member)
         if member.type.kind != "pointer" and not told:
-            return Claim(cxx_classes.tidy(step), cxx_classes.tidy(place), None, DOUBTFUL), False
+            return Claim(cxx_names.tidy(step), cxx_names.tidy(place), None, DOUBTFUL), False
         if told and told.role not in (OWNS, BORROWS) and "_M_" not in step:
             step = step[: max(step.rfind("."), step.rfind("->"), 0)]
-        step = cxx_classes.tidy(step) + ("[*]" if told and told.role in (ELEMENT, BORROWED_ELEMENT) else "")
+        step = cxx_names.tidy(step) + ("[*]" if told and told.role in (ELEMENT, BORROWED_ELEMENT) else "")
         declared = member.type.target if member.type.kind == "pointer" else None
-        claim, may_be_interior = self._claim(step, cxx_classes.tidy(place), declared, told or Pointer())
+        claim, may_be_interior = self._claim(step, cxx_names.tidy(place), declared, told or Pointer())
         if not told and (layouts.looks_backward(member) or layouts.looks_like_cursor(member)):
             claim = claim._replace(level=UNTYPED)
         return claim, may_be_interior
@@ -175,7 +175,7 @@ class Namer:
         return Claim(step, place, expected, level, told.role), told.interior
 
     def _typed(self, type_: Type, place: str, signs: Signs, above: Kind) -> Kind:
-        name, evidence = cxx_classes.short(display_name(type_)), f"type of {place}"
+        name, evidence = cxx_names.short(display_name(type_)), f"type of {place}"
         if is_record(type_):
             if signs.size >= type_.size + 4 * self._word and layouts.is_bare_link(type_, self._word):
                 name = f"object that starts with a {name}"
@@ -221,7 +221,7 @@ def _is_alike(node: Node, kind: Kind, size: int) -> bool:
 
 
 def kind_of(identity: Identity) -> Kind:
-    name = cxx_classes.short(display_name(identity.type))
+    name = cxx_names.short(display_name(identity.type))
     return Kind(
         name, identity.evidence, identity.guess, identity.type, not is_record(identity.type), name, ""
     )

@@ -5,8 +5,8 @@ from typing import Counter, Dict, Iterable, List, Optional, Tuple
 
 from gdbext.base import units
 from gdbext.base.errors import Unreadable
-from gdbext.cdata import members as layouts
-from gdbext.cdata.members import display_name
+from gdbext.cdata import layouts
+from gdbext.cdata.layouts import display_name
 from gdbext.cdata.types import Type
 from gdbext.heap.glibc.blocks import USED, Blocks
 from gdbext.heap.naming import namer

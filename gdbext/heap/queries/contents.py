@@ -9,7 +9,7 @@ import re
 from typing import Counter, Iterator, List, NamedTuple
 
 from gdbext.base.errors import Unreadable
-from gdbext.cdata.members import is_character
+from gdbext.cdata.layouts import is_character
 from gdbext.cdata.memory import decode
 from gdbext.cdata.records import Record
 from gdbext.heap.analysis import Heap

@@ -6,8 +6,8 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete, Unreadable, UsageError
 from gdbext.base.problems import Damaged
-from gdbext.cdata import members as layouts
-from gdbext.cdata.members import is_record
+from gdbext.cdata import layouts
+from gdbext.cdata.layouts import is_record
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Field, Type
 from gdbext.heap.analysis import Heap

@@ -5,11 +5,11 @@ import itertools
 from typing import Counter, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from gdbext.base import console
-from gdbext.cdata import members, ranges
+from gdbext.cdata import cxx_names, layouts, ranges
 from gdbext.cdata.types import Type
 from gdbext.heap.analysis import Counted, Heap
 from gdbext.heap.kernel.tables import IDLE, VISITED
-from gdbext.heap.naming import cxx_classes, namer
+from gdbext.heap.naming import namer
 from gdbext.heap.naming.paths import Cell, Path
 from gdbext.heap.naming.type_guess import COMMON_SIZE
 from gdbext.heap.queries.elements import Structure
@@ -187,9 +187,9 @@ def _record_sizes(type_: Type, depth: int) -> Dict[str, int]:
     """The structs that an element is or may point at: the live ones may all be NULL while the lost are many."""
     while type_.kind in ("pointer", "array"):
         type_ = type_.target
-    if not members.is_record(type_):
+    if not layouts.is_record(type_):
         return {}
-    sizes = {cxx_classes.short(members.display_name(type_)): type_.size}
+    sizes = {cxx_names.short(layouts.display_name(type_)): type_.size}
     for field in type_.fields if depth > 1 else ():
         sizes.update(_record_sizes(field.type, depth - 1))
     return sizes

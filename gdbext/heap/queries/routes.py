@@ -4,11 +4,10 @@ import itertools
 import re
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
-from gdbext.cdata import members as layouts
-from gdbext.cdata.members import Member
+from gdbext.cdata import cxx_names, layouts
+from gdbext.cdata.layouts import Member
 from gdbext.cdata.types import Type
 from gdbext.heap.kernel.tables import VISITED, reserve
-from gdbext.heap.naming import cxx_classes
 from gdbext.heap.naming.paths import Kind
 from gdbext.heap.reach.marking import OFF_MEMORY, Marking
 from gdbext.heap.reach.roots import Root
@@ -142,12 +141,10 @@ class Speller:
         if root:
             member = _pointer_at(root.type, offset)
             return root.name + (
-                cxx_classes.tidy(member.path)
-                if member
-                else f"+{offset:#x}" * bool(root.is_variable and offset)
+                cxx_names.tidy(member.path) if member else f"+{offset:#x}" * bool(root.is_variable and offset)
             )
         text, member = _selector(kind.type, kind.is_array, offset)
-        return cxx_classes.tidy(text) or text if member else f"->+{offset:#x}"
+        return cxx_names.tidy(text) or text if member else f"->+{offset:#x}"
 
     def skip_to(self, value: int) -> None:
         self.expression, self._value, self._pointee = f"{value:#x}", value, None

@@ -8,7 +8,7 @@ from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optiona
 
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
-from gdbext.cdata import members
+from gdbext.cdata import layouts
 from gdbext.cdata.ranges import Range
 from gdbext.elf.modules import is_libc
 from gdbext.elf.reader import PF_X, PT_LOAD
@@ -245,7 +245,7 @@ class Marking:
             raise Incomplete("the process has too many separate stretches of memory to scan")
         if len(self.cells) > _MOST_ROOT_CELLS:
             root = Root(UNSORTED, start, end, is_variable=False)
-        scan = members.scan_for(root.type, False, end - start, tables.word) if root.is_variable else Scan()
+        scan = layouts.scan_for(root.type, False, end - start, tables.word) if root.is_variable else Scan()
         place = root.name if root.is_variable else ""
         kind = Kind(root.name, "", type=root.type, place=place)
         node = self._node(self.reachable.child(root.name), kind, scan, None, False, is_root=True)

@@ -5,7 +5,7 @@ import re
 from typing import Iterable, Iterator, List, NamedTuple, Optional
 
 from gdbext.base.lazy import lazy
-from gdbext.cdata import members, ranges
+from gdbext.cdata import layouts, ranges
 from gdbext.cdata.ranges import Range
 from gdbext.cdata.types import Type
 from gdbext.elf.modules import Module
@@ -75,7 +75,7 @@ class Roots:
         if block is None or address - block.address > 2 * self._word:
             yield Root(name, address, address + type_.size, type_)
         yield Root(
-            name, 0, 0, members.pointer_to(type_, self._word), data=address.to_bytes(self._word, "little")
+            name, 0, 0, layouts.pointer_to(type_, self._word), data=address.to_bytes(self._word, "little")
         )
 
     def of_program(self, name: str) -> Iterator[Root]:
@@ -150,7 +150,7 @@ class Roots:
         type_ = debugger.global_type(name) if symbol.is_global else None
         type_ = type_ or debugger.declarations.type_at(name, symbol.address)
         if type_ and type_.kind == "array" and type_.size != symbol.size:  # declared as `name[]`
-            return members.array_of(type_.target, symbol.size)
+            return layouts.array_of(type_.target, symbol.size)
         return type_ if type_ and type_.size == symbol.size else None
 
     def _thread_variables(self) -> Iterator[Root]:

@@ -7,9 +7,9 @@ from typing import Optional
 
 from gdbext.base import units
 from gdbext.base.errors import Unreadable
+from gdbext.cdata.cxx_names import demangled_class
 from gdbext.dataflow.backward_slice import Tracer
 from gdbext.dataflow.origins import CONSTANT
-from gdbext.heap.naming.cxx_classes import demangled_class
 from gdbext.libc import threads
 from gdbext.stacks.frames import HELPER, OWN, Stack
 from gdbext.target.target import Target

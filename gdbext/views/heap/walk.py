@@ -3,10 +3,9 @@
 from typing import Optional
 
 from gdbext.base import problems, units
-from gdbext.cdata import members
+from gdbext.cdata import cxx_names, layouts
 from gdbext.cdata.records import Record
 from gdbext.heap.analysis import Heap
-from gdbext.heap.naming import cxx_classes
 from gdbext.heap.naming.hints import Anchor
 from gdbext.heap.queries import elements
 from gdbext.heap.queries.retention import Retention
@@ -52,7 +51,7 @@ def show(heap: Heap, report: Report, record: Record, expression: str, count: Opt
 def _description(heap: Heap, structure: elements.Structure) -> str:
     found = structure.addresses
     first = heap.describe(found[0]) if found and structure.form == "list" else None
-    name = cxx_classes.short(members.display_name(structure.type)) if structure.type else ""
+    name = cxx_names.short(layouts.display_name(structure.type)) if structure.type else ""
     if structure.form == "struct":
         return name
     name = first.name if first and first.type else name

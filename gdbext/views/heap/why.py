@@ -6,8 +6,7 @@ from typing import Callable, Iterator, Optional
 
 from gdbext.base import units
 from gdbext.base.errors import UsageError
-from gdbext.cdata import members as layouts
-from gdbext.cdata import ranges
+from gdbext.cdata import layouts, ranges
 from gdbext.cdata.records import Record
 from gdbext.heap.analysis import Description, Heap
 from gdbext.heap.glibc.blocks import Block
