@@ -1,11 +1,22 @@
-"""Debug info found by address, as a name may belong to several statics. The default knows nothing."""
+"""Where types come from. The default knows none, as for a stripped program."""
 
 from typing import List, Optional, Sequence
 
 from gdbext.cdata.types import Type
 
 
-class Declarations:
+class TypeSource:
+    def find_type(self, name: str) -> Optional[Type]:
+        """By a name of our own code, such as `struct job_record`; never by text from the target."""
+        return None
+
+    def global_type(self, name: str) -> Optional[Type]:
+        """The type of a global or file-static variable, whatever frame is selected."""
+        return None
+
+    def return_type(self, function: str) -> Optional[Type]:
+        return None
+
     def name_at(self, address: int) -> str:
         """The demangled name of the symbol that covers `address`, or ""."""
         return ""

@@ -42,7 +42,7 @@ class Speller:
         """How it was made, rather than what it was then called."""
         if origin.kind == RESULT:
             return (
-                Expression(f"{origin.word}()", self._target.debugger.return_type(origin.word))
+                Expression(f"{origin.word}()", self._target.types.return_type(origin.word))
                 if origin.word
                 else None
             )
@@ -82,7 +82,7 @@ class Speller:
         if not address or symbol is None or symbol.kind != "object":
             return None
         name = symbol.name.partition(".")[0]
-        type_ = self._target.debugger.global_type(name)
+        type_ = self._target.types.global_type(name)
         if type_ is None or type_.size != symbol.size:  # stripped, or a namesake
             type_ = Type("other", "", symbol.size)
         text = name if type_.kind == "array" else f"&{name}"

@@ -66,7 +66,7 @@ class GdbBreakpoints(Breakpoints):
 
     def __init__(self, stopped: Target, memory: int, keeper: Keeper, endings: Endings) -> None:
         running = RunningMemory(stopped.memory, memory)
-        self.target = Target(running, stopped.modules, stopped.debugger, stopped.pid)
+        self.target = Target(running, stopped.modules, stopped.pid, None, stopped.types, stopped.debugger)
         self.handlers: Dict[int, Handler] = {}
         self.hit = None
         self._memory, self._keeper, self._endings = memory, keeper, endings

@@ -7,14 +7,15 @@ from typing import List, Optional, Tuple
 import gdb
 
 from gdbext.base.errors import UsageError
-from gdbext.cdata.memory import Memory, Region
-from gdbext.elf.core import AT_PHDR, CoreFile, CoreMemory, parse_auxv, undeleted
+from gdbext.cdata.memory import Region
+from gdbext.elf.core import CoreFile, undeleted
 from gdbext.elf.modules import Modules
-from gdbext.elf.reader import Buffer
 from gdbext.gdbapi import snapshot_files
 from gdbext.gdbapi.debugger import GdbDebugger
 from gdbext.gdbapi.paths import exactly, file_of, for_this_python
-from gdbext.linux import procfs
+from gdbext.gdbapi.type_source import GdbTypeSource
+from gdbext.gdbapi.types import TypeConverter
+from gdbext.target import opening
 from gdbext.target.target import Target
 
 _CORE_PATH = re.compile(r"Local core dump file:\s+`(.*?)',\s+file type", re.DOTALL)
@@ -24,7 +25,7 @@ class Session:
     def __init__(self) -> None:
         self._target: Optional[Target] = None
         self._identity: Tuple[int, Optional[str]] = (0, None)
-        self._debugger: Optional[GdbDebugger] = None
+        self._answers: Optional[Tuple[GdbTypeSource, GdbDebugger]] = None
         # The launcher gives the core's path itself, as gdb garbles what its locale cannot spell.
         self.core_path: Optional[str] = None
         events = gdb.events
@@ -37,7 +38,7 @@ class Session:
         self._target = None
 
     def _forget_all(self, _event: object) -> None:
-        self._target = self._debugger = None
+        self._target = self._answers = None
 
     def is_open(self) -> bool:
         return bool(gdb.selected_inferior().pid)
@@ -48,8 +49,9 @@ class Session:
             raise UsageError("gdb has no process or core open", "Use `attach PID` or `core-file CORE` first.")
         identity = (pid, for_this_python(self.core_path or "") or _open_core_path())
         if self._target is None or identity != self._identity:
-            debugger = self._debugger or GdbDebugger()
-            self._target, self._identity, self._debugger = _open(*identity, debugger), identity, debugger
+            converter = TypeConverter()
+            answers = self._answers or (GdbTypeSource(converter), GdbDebugger(converter))
+            self._target, self._identity, self._answers = _open(*identity, *answers), identity, answers
         return self._target
 
     def recent_target(self) -> Target:
@@ -67,12 +69,10 @@ def _open_core_path() -> Optional[str]:
     return snapshot_files.CORE_ALIASES.get(match.group(1), match.group(1)) if match else None
 
 
-def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
+def _open(pid: int, core_path: Optional[str], types: GdbTypeSource, debugger: GdbDebugger) -> Target:
     core = CoreFile(core_path) if core_path else None
-    memory: Memory = CoreMemory(core) if core else procfs.ProcessMemory(pid)
     carried = snapshot_files.of(core) if core else None
-    auxv = core.auxv if core else parse_auxv(procfs.read(pid, "auxv"), memory.arch)
-    program_headers = auxv.get(AT_PHDR, 0)
+    program_headers = opening.program_headers(pid, core)
     program = file_of(gdb.current_progspace())
     sysroot = exactly(lambda: str(gdb.parameter("sysroot") or "")).replace("target:", "", 1)
     loaded = [file_of(objfile) for objfile in gdb.objfiles() if objfile.owner is None]
@@ -92,7 +92,8 @@ def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
         )
         return [*own_copy, sysroot + path, *namesakes, *live]
 
-    modules = Modules(memory, program_headers, locate)
+    target = opening.open_target(pid, core, locate, types, debugger)
+    modules = target.modules
     _refuse_wrong_program(modules, bool(core))
     if carried:
         carried.load_into_gdb(modules)
@@ -101,14 +102,7 @@ def _open(pid: int, core_path: Optional[str], debugger: GdbDebugger) -> Target:
         for module in modules:
             module.is_known_to_gdb = bool(module.file and os.path.realpath(module.file.path) in known)
     _adopt_debug_files(modules)
-    if isinstance(memory, CoreMemory):
-
-        def file_contents(region: Region) -> Optional[Buffer]:
-            module = modules.at(region.start)
-            return module.file.data if module and module.file else None
-
-        memory.file_contents = file_contents
-    return Target(memory, modules, debugger, (core.pid or pid) if core else pid, core)
+    return target
 
 
 def _refuse_wrong_program(modules: Modules, is_core: bool) -> None:

@@ -1,4 +1,4 @@
-"""The Declarations interface, answered by gdb."""
+"""The TypeSource interface, answered by gdb."""
 
 import contextlib
 import re
@@ -6,7 +6,7 @@ from typing import Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
 import gdb
 
-from gdbext.cdata.type_source import Declarations
+from gdbext.cdata.type_source import TypeSource
 from gdbext.cdata.types import Type
 from gdbext.gdbapi.settings import read_only
 from gdbext.gdbapi.types import TypeConverter
@@ -14,10 +14,28 @@ from gdbext.gdbapi.types import TypeConverter
 _SYMBOL = re.compile(r"(.*?)(?: \+ \d+)? in section ")
 
 
-class GdbDeclarations(Declarations):
+class GdbTypeSource(TypeSource):
     def __init__(self, types: TypeConverter) -> None:
         self._types = types
+        self._found: Dict[str, Optional[Type]] = {}
         self._structs: Dict[Tuple[int, ...], List[gdb.Type]] = {}
+
+    def find_type(self, name: str) -> Optional[Type]:
+        if name not in self._found:
+            try:
+                self._found[name] = self._types.convert(gdb.lookup_type(name))
+            except gdb.error:
+                self._found[name] = None
+        return self._found[name]
+
+    def global_type(self, name: str) -> Optional[Type]:
+        symbol = _lookup(name)
+        return self._types.convert(symbol.type) if symbol and symbol.type else None
+
+    def return_type(self, function: str) -> Optional[Type]:
+        symbol = _lookup(function)
+        type_ = symbol.type if symbol else None
+        return self._types.convert(type_.target()) if type_ and type_.code == gdb.TYPE_CODE_FUNC else None
 
     def name_at(self, address: int) -> str:
         with contextlib.suppress(gdb.error, UnicodeError):
@@ -51,6 +69,21 @@ class GdbDeclarations(Declarations):
         if key not in self._structs:
             self._structs[key] = list(_structs_known_to(functions))
         return [self._types.convert(type_) for type_ in self._structs[key] if least <= type_.sizeof <= most]
+
+
+def _lookup(name: str) -> Optional[gdb.Symbol]:
+    return gdb.lookup_global_symbol(name) or _lookup_static(name)
+
+
+def _lookup_static(name: str) -> Optional[gdb.Symbol]:
+    if hasattr(gdb, "lookup_static_symbol"):
+        return gdb.lookup_static_symbol(name)
+    # Before gdb 9: search outwards from a global block, which no local variable can shadow.
+    with contextlib.suppress(RuntimeError):
+        return gdb.lookup_symbol(name, gdb.selected_frame().block().global_block)[0]
+    with contextlib.suppress(gdb.error):
+        return gdb.lookup_symbol(name)[0]
+    return None
 
 
 def _variables_named(name: str) -> Iterator[Optional[gdb.Symbol]]:

@@ -1,9 +1,8 @@
-"""What we ask of a debugger: types, expressions and stacks. `gdbapi` answers; tests use a fake."""
+"""What we ask of a debugger: expressions, stacks and code. `gdbapi` answers."""
 
 import abc
 from typing import ContextManager, Dict, Iterable, List, NamedTuple, Optional, Tuple
 
-from gdbext.cdata.type_source import Declarations
 from gdbext.cdata.types import Type
 
 MOST_FRAMES = 256
@@ -79,22 +78,9 @@ class Thread(abc.ABC):
 
 
 class Debugger(abc.ABC):
-    declarations = Declarations()
-
     @abc.abstractmethod
     def debug_folders(self) -> str:
         """Where it looks for separate debug files, with colons between."""
-
-    @abc.abstractmethod
-    def find_type(self, name: str) -> Optional[Type]:
-        """By a name of our own code, such as `struct job_record`; never by text from the target."""
-
-    @abc.abstractmethod
-    def global_type(self, name: str) -> Optional[Type]:
-        """The type of a global or file-static variable, whatever frame is selected."""
-
-    @abc.abstractmethod
-    def return_type(self, function: str) -> Optional[Type]: ...
 
     @abc.abstractmethod
     def evaluate(self, expression: str) -> Value:

@@ -17,6 +17,7 @@ from typing import (
 from gdbext.base.errors import Incomplete, MissingDebugInfo
 from gdbext.cdata.memory import Memory
 from gdbext.cdata.records import Record
+from gdbext.cdata.type_source import TypeSource
 from gdbext.cdata.types import Type
 from gdbext.elf.core import CoreFile
 from gdbext.elf.modules import Module, Modules, is_libc
@@ -38,12 +39,20 @@ class Target:
     """Valid until the process runs again."""
 
     def __init__(
-        self, memory: Memory, modules: Modules, debugger: Debugger, pid: int, core: Optional[CoreFile] = None
+        self,
+        memory: Memory,
+        modules: Modules,
+        pid: int,
+        core: Optional[CoreFile] = None,
+        types: Optional[TypeSource] = None,
+        debugger: Optional[Debugger] = None,
     ) -> None:
         self.memory = memory
         self.arch = memory.arch
         self.modules = modules
-        self.debugger = debugger
+        self.types = types or TypeSource()
+        self.has_debugger = debugger is not None
+        self._debugger = debugger
         self.core = core  # None for a process that gdb is attached to
         self.snapshot = note.read(core) if core else None  # None unless the core is one of our snapshots
         self.pid = self.snapshot.process.pid if self.snapshot else pid
@@ -54,6 +63,12 @@ class Target:
         if make not in self._derived:
             self._derived[make] = make(self)
         return cast(T, self._derived[make])
+
+    @property
+    def debugger(self) -> Debugger:
+        if self._debugger is None:
+            raise Incomplete("stacks, code and expressions need a debugger", "Open the target in gdb.")
+        return self._debugger
 
     @property
     def program(self) -> str:
@@ -134,7 +149,7 @@ class Target:
     def type(self, *names: str) -> Type:
         """The first of these types that is defined."""
         for name in names:
-            found = self.debugger.find_type(name)
+            found = self.types.find_type(name)
             if found and found.size:
                 return found
         raise self.missing_debug_info(f"the type {names[0]}")
@@ -142,7 +157,7 @@ class Target:
     def variable(self, name: str, modules: Optional[Iterable[Module]] = None) -> Record:
         """A global or static, with its address from the ELF symbols and its type from DWARF."""
         symbol = self.symbol(name, modules)
-        type_ = self.debugger.global_type(name) if symbol else None
+        type_ = self.types.global_type(name) if symbol else None
         if symbol is None or type_ is None:
             raise self.missing_debug_info(f"the variable {name}", symbol and self.modules.at(symbol.address))
         return self.record(type_, symbol.address)

@@ -98,7 +98,7 @@ def find_state(target: Target) -> State:
     if loaded is None:
         raise Incomplete("no scheduler module is loaded")
     scheduler = loaded.scheduler
-    declared = target.debugger.find_type(layouts.type_name(scheduler)) if loaded.module.has_dwarf else None
+    declared = target.types.find_type(layouts.type_name(scheduler)) if loaded.module.has_dwarf else None
     if declared is None and (scheduler not in layouts.LAYOUTS or target.arch.word != 8):
         raise UnknownLayout(
             f"the state of the {scheduler} module on {target.arch.name} is not known",

@@ -41,7 +41,7 @@ class Classes:
         if symbol and not symbol.name.startswith("_ZTV"):
             return ""
         if symbol:
-            name = target.debugger.declarations.name_at(symbol.address)
+            name = target.types.name_at(symbol.address)
             return name[len(_VTABLE) :] if name.startswith(_VTABLE) else demangled_class(symbol.name[4:])
         with contextlib.suppress(Unreadable):
             offset_to_top, type_info = target.memory.words(address - 2 * word, 2)
@@ -59,7 +59,7 @@ class Classes:
             inner = self._find(name[:-1].strip()) or Type("void", "void", 0)
             return Type("pointer", name, self._target.arch.word, target=lambda: inner)
         # In a frame of C code, gdb finds a class only as a struct.
-        found = (self._target.debugger.find_type(prefix + name) for prefix in ("", "struct "))
+        found = (self._target.types.find_type(prefix + name) for prefix in ("", "struct "))
         return next((type_ for type_ in found if type_ and type_.size), None)
 
     def pointer(self, owner: Optional[Type], member: Member) -> Optional[Pointer]:

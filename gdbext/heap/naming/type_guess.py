@@ -90,7 +90,7 @@ class Likeness:
         if not shape.pointers and not shape.signs.code and (shape.signs.is_text or size <= 64):
             return None
         least = max(size - namer.slack(shape.signs, self._word), 2 * self._word)
-        found = self._target.debugger.declarations.structs(self._program_functions(), least, size)
+        found = self._target.types.structs(self._program_functions(), least, size)
         types = {display_name(type_): type_ for type_ in found}.values()
         ranked = sorted(
             ((self._score(type_, shape, address), type_) for type_ in types), key=lambda row: -row[0]

@@ -194,7 +194,7 @@ class Speller:
         elif type_:
             # A daemon's folder makes up types, and a frame of C code cannot cast to a C++ class.
             can_cast = type_.size and _C_TYPE.fullmatch(type_.name)
-            type_ = self._marking.blocks.target.debugger.find_type(type_.name) if can_cast else None
+            type_ = self._marking.blocks.target.types.find_type(type_.name) if can_cast else None
         text, member = _selector(type_, kind.is_array, hop.address - payload)
         if type_ is None or member is None:
             return f"((void **){base})[{(hop.address - payload) // self._tables.word}]", None

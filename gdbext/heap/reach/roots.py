@@ -136,19 +136,17 @@ class Roots:
         return Root(name, first, min(end, max(symbol.address + symbol.size, address + self._word)), type_)
 
     def _name(self, symbol: Symbol) -> str:
-        name = (
-            self._target.debugger.declarations.name_at(symbol.address) if symbol.name.startswith("_Z") else ""
-        )
+        name = self._target.types.name_at(symbol.address) if symbol.name.startswith("_Z") else ""
         return _COMPILER_SUFFIX.sub("", name or symbol.name).replace("[abi:cxx11]", "")
 
     def _type_of(self, module: Module, symbol: Symbol, name: str) -> Optional[Type]:
         if not module.has_dwarf or symbol.address % self._word:
             return None
-        debugger = self._target.debugger
+        types = self._target.types
         # gdb may know a global only at the address of a dead copy, in a library or plugin. A search by
         # address would then go on to read every file that declares it.
-        type_ = debugger.global_type(name) if symbol.is_global else None
-        type_ = type_ or debugger.declarations.type_at(name, symbol.address)
+        type_ = types.global_type(name) if symbol.is_global else None
+        type_ = type_ or types.type_at(name, symbol.address)
         if type_ and type_.kind == "array" and type_.size != symbol.size:  # declared as `name[]`
             return layouts.array_of(type_.target, symbol.size)
         return type_ if type_ and type_.size == symbol.size else None
@@ -163,14 +161,14 @@ class Roots:
             offset = symbol.address - ranges.round_up(segment.memory_size, segment.alignment or 1)
             starts = [thread.pointer + offset for thread in self._blocks.threads if thread.pointer]
             starts = [start for start in starts if self._next_pointer(start, start + symbol.size) is not None]
-            type_ = self._target.debugger.global_type(symbol.name) if starts and program.has_dwarf else None
+            type_ = self._target.types.global_type(symbol.name) if starts and program.has_dwarf else None
             for start in starts:
                 is_right = type_ and type_.size == symbol.size and not start % self._word
                 yield Root(symbol.name, start, start + symbol.size, type_ if is_right else None)
 
     def locals(self) -> Iterator[Root]:
         """Of the threads that hold what no global does."""
-        if not any(module.has_dwarf for module in self._target.modules):
+        if not (self._target.has_debugger and any(module.has_dwarf for module in self._target.modules)):
             return
         holding = {state.tid for state in self._blocks.threads if self._holds_unreached(state)}
         unwound = [thread for thread in self._target.debugger.threads() if thread.tid in holding]

@@ -154,7 +154,7 @@ class JobRows:
         return self._users[uid]
 
     def _reason(self, number: int) -> str:
-        reasons = self._cluster.controller.target.debugger.find_type("enum job_state_reason")
+        reasons = self._cluster.controller.target.types.find_type("enum job_state_reason")
         name = reasons.enumerators.get(number) if reasons else None
         if name is None:
             return f"reason {number}" if number else ""

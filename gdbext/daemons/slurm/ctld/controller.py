@@ -103,7 +103,7 @@ class Controller:
     def lists(self) -> Lists:
         # Not by name: glibc has a list_t of its own.
         type_ = self.variable("job_list").type.target
-        named = (self.target.debugger.find_type(name) for name in ("struct xlist", "struct list"))
+        named = (self.target.types.find_type(name) for name in ("struct xlist", "struct list"))
         for candidate in filter(None, itertools.chain([type_], named)):
             if candidate.size and candidate.has("head"):
                 return Lists(self.memory, candidate)

@@ -145,9 +145,7 @@ class ListTypes:
             return self._gres(_GRES_KINDS[function])
         if function in _ELEMENTS:
             return self.find(*_ELEMENTS[function]) or opaque(_ELEMENTS[function][0])
-        return next(
-            (each for each in self._target.debugger.declarations.pointees(destructor) if each.size), None
-        )
+        return next((each for each in self._target.types.pointees(destructor) if each.size), None)
 
     def _gres(self, kind: str) -> Type:
         """Nodes, jobs and steps share one struct, whose `gres_data` is of a different type in each."""

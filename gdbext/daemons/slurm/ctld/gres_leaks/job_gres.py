@@ -22,7 +22,7 @@ def walk(cluster: Cluster) -> None:
     for job in _records(cluster, ("job_list", "purge_jobs_list"), job_type):
         with problems.surviving(report, f"the job at {job.address:#x}"):
             _add_job(cluster, job, owners["job"]["jobs"], owners["step"]["steps"])
-    reservation_type = controller.target.debugger.find_type("struct slurmctld_resv")
+    reservation_type = controller.target.types.find_type("struct slurmctld_resv")
     for reservation in _records(cluster, ("resv_list",), reservation_type) if reservation_type else ():
         with problems.surviving(report, f"the reservation at {reservation.address:#x}"):
             owners["job"]["reservations"].update(_gres_lists(reservation))
