@@ -1,12 +1,9 @@
 """The one result of a command. Text, JSON and HTML are renderings of it."""
 
-import contextlib
-from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple, Union
 
-from gdbext.base.errors import Incomplete
+from gdbext.base.problems import ERROR, NOTE, SEVERITIES, Finding, Gap, Problems
 
-ERROR, WARNING, NOTE = "error", "warning", "note"
-SEVERITIES = (ERROR, WARNING, NOTE)
 EXIT_CODES = {"clean": 0, "findings": 1, "incomplete": 3}
 EXIT_USAGE = 2
 
@@ -85,22 +82,6 @@ class FindingsHere(NamedTuple):
     """Where people read the findings and gaps, if not at the end."""
 
 
-class Finding(NamedTuple):
-    code: str
-    severity: str
-    message: str
-    advice: str
-    details: Row
-
-
-class Gap(NamedTuple):
-    """Something that could not be checked. It keeps a report from being clean."""
-
-    code: str
-    message: str
-    advice: str
-
-
 Block = Union[Line, Table, Source, Listing, TileMap, FindingsHere]
 
 
@@ -110,8 +91,7 @@ class Report:
         self.target: Row = target or {}
         self.summary: Row = {}
         self.tables: Dict[str, Table] = {}
-        self.findings: List[Finding] = []
-        self.gaps: List[Gap] = []
+        self.problems = Problems()  # shared with the analysis, so that they keep their order
         self.blocks: List[Block] = []  # what people read, in order
 
     def say(self, text: str, style: str = "") -> None:
@@ -145,20 +125,10 @@ class Report:
         self.blocks.append(self.tables[name])
 
     def find(self, code: str, severity: str, message: str, advice: str = "", **details: Any) -> None:
-        self.findings.append(Finding(code, severity, message, advice, details))
+        self.problems.find(code, severity, message, advice, **details)
 
     def gap(self, code: str, message: str, advice: str = "") -> None:
-        gap = Gap(code, message, advice)
-        if gap not in self.gaps:
-            self.gaps.append(gap)
-
-    @contextlib.contextmanager
-    def attempt(self, what: str = "") -> Iterator[None]:
-        """Turn a step that cannot finish into a gap, and carry on after it."""
-        try:
-            yield
-        except Incomplete as failure:
-            self.gap(failure.code, f"{what}: {failure.message}" if what else failure.message, failure.advice)
+        self.problems.gap(code, message, advice)
 
     def arranged(self) -> List[Block]:
         """The blocks, with exactly one place for the findings."""
@@ -168,21 +138,21 @@ class Report:
     def findings_by_kind(self) -> List[List[Finding]]:
         """Those of one severity and code together, the gravest first."""
         kinds: Dict[Tuple[str, str], List[Finding]] = {}
-        for finding in sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity)):
+        for finding in sorted(self.problems.findings, key=lambda finding: SEVERITIES.index(finding.severity)):
             kinds.setdefault((finding.severity, finding.code), []).append(finding)
         return list(kinds.values())
 
     def gaps_by_kind(self) -> List[List[Gap]]:
         kinds: Dict[str, List[Gap]] = {}
-        for gap in self.gaps:
+        for gap in self.problems.gaps:
             kinds.setdefault(gap.code, []).append(gap)
         return list(kinds.values())
 
     @property
     def status(self) -> str:
-        if any(finding.severity != NOTE for finding in self.findings):
+        if any(finding.severity != NOTE for finding in self.problems.findings):
             return "findings"
-        return "incomplete" if self.gaps else "clean"
+        return "incomplete" if self.problems.gaps else "clean"
 
     @property
     def exit_code(self) -> int:

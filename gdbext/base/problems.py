@@ -1,47 +1,85 @@
-"""Damaged memory is a finding about the daemon, and the walk goes on with the next record."""
+"""What an analysis meets on its way: damage in the daemon, and things that it could not check."""
 
 import contextlib
-from typing import Any, Iterator
+from typing import Any, Dict, Iterator, List, NamedTuple
 
 from gdbext.base.errors import Incomplete, NotCaptured, Unreadable
-from gdbext.report import ERROR, Report
 
-ADVICE = "The daemon's memory is damaged. Keep a core for the developers, then restart the daemon."
+ERROR, WARNING, NOTE = "error", "warning", "note"
+SEVERITIES = (ERROR, WARNING, NOTE)
+DAMAGE_ADVICE = "The daemon's memory is damaged. Keep a core for the developers, then restart the daemon."
+
+
+class Finding(NamedTuple):
+    code: str
+    severity: str
+    message: str
+    advice: str
+    details: Dict[str, Any]
+
+
+class Gap(NamedTuple):
+    """Something that could not be checked. It keeps a report from being clean."""
+
+    code: str
+    message: str
+    advice: str
 
 
 class Damaged(Incomplete):
     """A structure that cannot be as it is, such as a list that loops."""
 
     def __init__(self, code: str, address: int, message: str) -> None:
-        super().__init__(message, ADVICE)
+        super().__init__(message, DAMAGE_ADVICE)
         self.code = code
         self.address = address
 
 
-def record(report: Report, failure: Incomplete, what: str, **details: Any) -> None:
-    """As a finding if the daemon is at fault, and otherwise as something that was not checked."""
-    message = f"{what}: {failure.message}"
-    if isinstance(failure, Damaged):
-        code, address = failure.code, failure.address
-    elif isinstance(failure, Unreadable) and not isinstance(failure, NotCaptured):
-        code, address = "bad-pointer", failure.address
-    else:
-        report.gap(failure.code, message, failure.advice)
-        return
-    if not any(finding.message == message for finding in report.findings[-100:]):
-        report.find(code, ERROR, message, ADVICE, address=hex(address), **details)
+class Problems:
+    def __init__(self) -> None:
+        self.findings: List[Finding] = []
+        self.gaps: List[Gap] = []
+        self.has_unread_records = False  # so that totals over the others prove nothing
 
+    def find(self, code: str, severity: str, message: str, advice: str = "", **details: Any) -> None:
+        self.findings.append(Finding(code, severity, message, advice, details))
 
-@contextlib.contextmanager
-def surviving(report: Report, what: str, **details: Any) -> Iterator[None]:
-    """Survive bad memory. Missing types pass through, as every other record would fail alike."""
-    try:
-        yield
-    except (Damaged, Unreadable) as failure:
-        record(report, failure, what, **details)
+    def gap(self, code: str, message: str, advice: str = "") -> None:
+        self.has_unread_records |= code in (NotCaptured.code, Unreadable.code)
+        gap = Gap(code, message, advice)
+        if gap not in self.gaps:
+            self.gaps.append(gap)
 
+    def damage(self, code: str, message: str, **details: Any) -> None:
+        self.has_unread_records = True
+        self.find(code, ERROR, message, DAMAGE_ADVICE, **details)
 
-def was_found(report: Report) -> bool:
-    """Whether some record could not be read, so that totals over the others prove nothing."""
-    unread = (NotCaptured.code, Unreadable.code)
-    return any(f.advice == ADVICE for f in report.findings) or any(gap.code in unread for gap in report.gaps)
+    def record(self, failure: Incomplete, what: str, **details: Any) -> None:
+        """As damage if the daemon is at fault, and otherwise as something that was not checked."""
+        message = f"{what}: {failure.message}"
+        if isinstance(failure, Damaged):
+            code, address = failure.code, failure.address
+        elif isinstance(failure, Unreadable) and not isinstance(failure, NotCaptured):
+            code, address = "bad-pointer", failure.address
+        else:
+            self.gap(failure.code, message, failure.advice)
+            return
+        # Several passes may meet one record.
+        if (code, ERROR, message) not in (finding[:3] for finding in self.findings[-100:]):
+            self.damage(code, message, address=hex(address), **details)
+
+    @contextlib.contextmanager
+    def surviving(self, what: str, **details: Any) -> Iterator[None]:
+        """Survive bad memory. Missing types pass through, as every other record would fail alike."""
+        try:
+            yield
+        except (Damaged, Unreadable) as failure:
+            self.record(failure, what, **details)
+
+    @contextlib.contextmanager
+    def attempt(self, what: str = "") -> Iterator[None]:
+        """Turn a step that cannot finish into a gap, and carry on after it."""
+        try:
+            yield
+        except Incomplete as failure:
+            self.gap(failure.code, f"{what}: {failure.message}" if what else failure.message, failure.advice)

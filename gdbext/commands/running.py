@@ -70,7 +70,7 @@ def to_exit_code(work: Callable[[], int]) -> int:
 def guarded(report: Report) -> Iterator[None]:
     """Whatever fails, the user gets the rows so far and one message, and never a clean result."""
     try:
-        with report.attempt():
+        with report.problems.attempt():
             yield
     except (UsageError, BrokenPipeError):
         raise

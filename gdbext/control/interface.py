@@ -3,8 +3,9 @@
 import abc
 from typing import Callable, ContextManager, Dict, List, NamedTuple, Optional, Sequence
 
+from gdbext.base.problems import ERROR
 from gdbext.linux.liveness import Run
-from gdbext.report import ERROR, Report
+from gdbext.report import Report
 from gdbext.target.debugger import SourceLine
 from gdbext.target.target import Target
 

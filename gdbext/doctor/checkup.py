@@ -1,6 +1,7 @@
 """The list of checks, as it is filled in."""
 
-from gdbext.report import ERROR, NOTE, WARNING, Column, Report
+from gdbext.base.problems import ERROR, NOTE, WARNING
+from gdbext.report import Column, Report
 
 _COLUMNS = (Column("check", "CHECK"), Column("result", "RESULT"), Column("detail", "FOUND"))
 

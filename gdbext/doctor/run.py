@@ -5,11 +5,12 @@ from typing import Optional
 from gdbext import __version__
 from gdbext.base import units
 from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.problems import ERROR, WARNING
 from gdbext.doctor import cores, debug_info, tools, tracing
 from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host
 from gdbext.linux import processes, procfs
-from gdbext.report import ERROR, WARNING, Report
+from gdbext.report import Report
 
 
 def examine(pid_or_name: Optional[str], gdb: Optional[str], report: Report) -> None:
@@ -24,7 +25,7 @@ def examine(pid_or_name: Optional[str], gdb: Optional[str], report: Report) -> N
     debug_folders = tools.check(checkup, host, gdb)
     tracing.check(checkup, host, pid)
     if pid:
-        with report.attempt("debug info"):
+        with report.problems.attempt("debug info"):
             try:
                 report.target.update(processes.describe(pid))
                 debug_info.check(checkup, host, procfs.live_thread(pid), debug_folders)

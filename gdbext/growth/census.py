@@ -8,6 +8,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext import __version__
 from gdbext.base.errors import Unreadable
+from gdbext.base.problems import Gap
 from gdbext.daemons import recognise
 from gdbext.daemons.heap import heap_of
 from gdbext.elf.core import parse_auxv
@@ -16,7 +17,7 @@ from gdbext.heap.analysis import Heap, Owner, grouped
 from gdbext.heap.naming.paths import Cell
 from gdbext.heap.reach.roots import STACKS
 from gdbext.linux import procfs
-from gdbext.report import Gap, Report
+from gdbext.report import Report
 from gdbext.target.target import Target
 
 FORMAT = 1
@@ -88,12 +89,12 @@ def take(target: Target, core_path: Optional[str] = None) -> Census:
     heap, problems = heap_of(target), Report("census")
     heap.report_problems(problems)
     leaked_bytes = None
-    with problems.attempt():
+    with problems.problems.attempt():
         heap.require_roots()
         leaked_bytes = heap.lost()[1]
     daemon, facts = recognise(target), target.facts
     load: Dict[str, int] = {}
-    with problems.attempt("the daemon's load"):
+    with problems.problems.attempt("the daemon's load"):
         load = daemon.load() if daemon else {}
     return Census(
         format=FORMAT,
@@ -113,8 +114,8 @@ def take(target: Target, core_path: Optional[str] = None) -> Census:
         load=load,
         owners=View([*_leaks(heap), *_owners(heap)]),
         types=View(list(_types(heap))),
-        damage=[finding.message for finding in problems.findings],
-        unchecked=problems.gaps,
+        damage=[finding.message for finding in problems.problems.findings],
+        unchecked=problems.problems.gaps,
     )
 
 

@@ -5,13 +5,14 @@ from typing import List, Optional, Tuple
 
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.problems import NOTE
 from gdbext.elf.core import AT_PHDR, CoreFile, CoreMemory, undeleted
 from gdbext.elf.modules import Modules
 from gdbext.growth import census
 from gdbext.growth.census import Census
 from gdbext.growth.classify import Growth
 from gdbext.linux import memory_budget
-from gdbext.report import NOTE, Report
+from gdbext.report import Report
 from gdbext.runner import nested
 from gdbext.snapshot import compressed
 from gdbext.target.target import Target

@@ -5,12 +5,13 @@ from typing import List, NamedTuple, Optional
 
 from gdbext.base import units
 from gdbext.base.errors import UsageError
+from gdbext.base.problems import NOTE, WARNING
 from gdbext.growth import classify
 from gdbext.growth.census import GLOBAL, Room
 from gdbext.growth.classify import Growth, Judged
 from gdbext.growth.series import Series
 from gdbext.linux import memory_budget, process_facts, procfs
-from gdbext.report import NOTE, WARNING, Report
+from gdbext.report import Report
 
 _LIMITS = {"host": "on this host", "cgroup": "in its cgroup", "address-space": "in its address space"}
 _SOON = 7 * 86400
@@ -77,7 +78,7 @@ def _report_forecast(growth: Growth, forecasts: List[Forecast], left: str, repor
     proviso = f", if the {growth.load_name} keep rising" * is_load
     outlook = f"{units.size(rate)} an hour, the {left} will last {when}{proviso}"
     if seconds < _SOON:
-        has_cause = any(finding.severity == WARNING for finding in report.findings)
+        has_cause = any(finding.severity == WARNING for finding in report.problems.findings)
         advice = "Plan a restart before then, and keep a `gdbext snapshot` from just before it."
         severity = WARNING if has_cause and not is_load else NOTE
         report.find("memory-running-out", severity, f"at {outlook}", advice, remaining_seconds=round(seconds))

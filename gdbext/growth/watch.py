@@ -7,11 +7,12 @@ from typing import Callable, NamedTuple, Optional, Sequence, Set
 
 from gdbext.base import console, units
 from gdbext.base.errors import GdbextError, Incomplete, UsageError
+from gdbext.base.problems import NOTE
 from gdbext.growth import forecast
 from gdbext.growth.census import Census
 from gdbext.growth.history import History, WatchFile
 from gdbext.linux import process_facts, procfs
-from gdbext.report import NOTE, Report
+from gdbext.report import Report
 from gdbext.runner import nested
 from gdbext.views.growth import groups
 
@@ -95,7 +96,7 @@ class Watch:
 
     def announce(self, so_far: Report) -> None:
         """Each warning once, when it first arises, as the report may be days away."""
-        for finding in so_far.findings:
+        for finding in so_far.problems.findings:
             key = finding.code, finding.details.get("name")
             if finding.severity != NOTE and key not in self._announced:
                 self._announced.add(key)

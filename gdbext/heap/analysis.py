@@ -5,7 +5,7 @@ import contextlib
 import signal
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
-from gdbext.base import console, problems, units
+from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
 from gdbext.cdata import ranges
@@ -15,7 +15,7 @@ from gdbext.heap.glibc.chunks import Damage
 from gdbext.heap.naming.hints import Anchor, Knowledge
 from gdbext.heap.naming.paths import Cell, Path
 from gdbext.heap.reach.marking import Marking, Tally
-from gdbext.report import ERROR, Report, Row
+from gdbext.report import Report, Row
 from gdbext.target.target import Target, unread_registers
 
 _MOST_SAMPLES = 5
@@ -276,7 +276,7 @@ class Heap:
             message += f"; the block before it is {before['address']} ({what}{before['size_bytes']:,} bytes)"
         resumed = hex(found.resumed_at) if found.resumed_at else None
         details = {"address": hex(found.address), "before": before, "after": after, "resumed_at": resumed}
-        report.find("heap-corrupt", ERROR, message, problems.ADVICE, **details)
+        report.problems.damage("heap-corrupt", message, **details)
 
     def _neighbour(self, block: Optional[Block]) -> Optional[Row]:
         if block is None:

@@ -5,11 +5,12 @@ import signal
 from typing import Dict, Iterable, List, NamedTuple, Optional
 
 from gdbext.base.errors import GdbextError
+from gdbext.base.problems import ERROR, WARNING
 from gdbext.cdata.memory import Memory
 from gdbext.elf.core import parse_auxv
 from gdbext.linux import procfs
 from gdbext.linux.blocking_calls import CutShort
-from gdbext.report import ERROR, WARNING, Report
+from gdbext.report import Report
 
 GONE = "daemon-gone"
 _AT_RANDOM, _RANDOM_BYTES = 25, 16
@@ -63,7 +64,7 @@ def report_on(run: Optional[Run], report: Report, is_explained: bool = False) ->
         cut = _CUT_SHORT.pop(0)
         advice = "A program that checks what write() returns goes on unharmed. Check the reader of that data."
         report.find("write-cut-short", WARNING, str(cut), advice, **cut._asdict())
-    codes = {each.code for each in report.findings}
+    codes = {each.code for each in report.problems.findings}
     ending = run.ending() if run else ""
     if run is None or not ending or GONE in codes:
         return GONE in codes
@@ -75,5 +76,5 @@ def report_on(run: Optional[Run], report: Report, is_explained: bool = False) ->
         if ending == "replaced":
             advice = "Run the command again."
         report.find(GONE, ERROR, "this report is of a daemon that no longer runs", advice, how=ending)
-        report.findings.insert(0, report.findings.pop())
+        report.problems.findings.insert(0, report.problems.findings.pop())
     return True

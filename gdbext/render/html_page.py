@@ -12,9 +12,10 @@ from gdbext import __version__
 from gdbext.base import disk_reserve, optional_packages
 from gdbext.base.console import printable
 from gdbext.base.errors import UsageError
+from gdbext.base.problems import Finding, Gap
 from gdbext.render.cells import by_column, is_numeric
 from gdbext.render.page_style import CSS
-from gdbext.report import Block, Column, Finding, Gap, Line, Listing, Report, Row, Source, Table, TileMap
+from gdbext.report import Block, Column, Line, Listing, Report, Row, Source, Table, TileMap
 
 _MOST_ROWS = 200
 _FIRST_OF_A_KIND = 20

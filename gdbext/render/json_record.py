@@ -19,9 +19,9 @@ def record(report: Report) -> Row:
         "tables": {name: table.rows for name, table in report.tables.items()},
         "findings": [
             {"code": code, "severity": severity, "message": message, "advice": advice, **details}
-            for code, severity, message, advice, details in report.findings
+            for code, severity, message, advice, details in report.problems.findings
         ],
-        "unchecked": [dict(gap._asdict()) for gap in report.gaps],
+        "unchecked": [dict(gap._asdict()) for gap in report.problems.gaps],
     }
 
 

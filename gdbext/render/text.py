@@ -6,9 +6,10 @@ from typing import List, Sequence, Union
 
 from gdbext.base import optional_packages
 from gdbext.base.console import printable
+from gdbext.base.problems import Finding, Gap
 from gdbext.render import tables
 from gdbext.render.style import Style
-from gdbext.report import Finding, FindingsHere, Gap, Line, Listing, Report, Source, Table, TileMap
+from gdbext.report import FindingsHere, Line, Listing, Report, Source, Table, TileMap
 
 _FIRST_OF_A_KIND = 5
 

@@ -8,9 +8,9 @@ from typing import List, Sequence, Set
 
 from gdbext.base import console, locations
 from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.problems import Gap
 from gdbext.base.serialise import from_plain
 from gdbext.growth.census import Census
-from gdbext.report import Gap
 
 COMMAND = "_census"
 _ARGUMENTS_VARIABLE = "GDBEXT_ARGUMENTS"

@@ -7,10 +7,11 @@ from typing import BinaryIO, Iterator
 
 from gdbext.base import units
 from gdbext.base.errors import UsageError
+from gdbext.base.problems import NOTE
 from gdbext.elf import reader
 from gdbext.linux import liveness, processes, syscalls
 from gdbext.linux.pause import Terms
-from gdbext.report import NOTE, Column, Report
+from gdbext.report import Column, Report
 from gdbext.snapshot import capture
 
 _CARRIED = (

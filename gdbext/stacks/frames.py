@@ -7,10 +7,11 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 from gdbext import daemons
 from gdbext.arch import x86_decoder
 from gdbext.base.errors import MissingDebugInfo
+from gdbext.base.problems import NOTE
 from gdbext.daemons.insight import Insight
 from gdbext.elf.function_bounds import function_bounds
 from gdbext.elf.modules import Module
-from gdbext.report import NOTE, Report, Row
+from gdbext.report import Report, Row
 from gdbext.target.debugger import Frame, Thread
 from gdbext.target.target import Target
 

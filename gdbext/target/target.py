@@ -15,6 +15,7 @@ from typing import (
 )
 
 from gdbext.base.errors import Incomplete, MissingDebugInfo
+from gdbext.base.problems import Gap
 from gdbext.cdata.memory import Memory
 from gdbext.cdata.records import Record
 from gdbext.cdata.type_source import TypeSource
@@ -25,7 +26,7 @@ from gdbext.elf.reader import Symbol
 from gdbext.linux import liveness, process_facts
 from gdbext.linux.liveness import Run
 from gdbext.linux.process_facts import ProcessFacts
-from gdbext.report import Gap, Row
+from gdbext.report import Row
 from gdbext.snapshot import note
 from gdbext.target.debugger import Debugger, Value
 

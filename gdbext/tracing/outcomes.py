@@ -8,12 +8,13 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext import daemons
 from gdbext.base import units
+from gdbext.base.problems import NOTE, WARNING
 from gdbext.control.interface import Caller
 from gdbext.daemons.insight import Insight
 from gdbext.heap.analysis import Heap
 from gdbext.heap.glibc.blocks import USED
 from gdbext.heap.naming.paths import Node
-from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
+from gdbext.report import Column, Listing, Report, Row
 from gdbext.target.target import Target
 from gdbext.tracing.breakpoints import Sample
 from gdbext.tracing.call_stacks import Stack
@@ -201,7 +202,7 @@ def conclude(report: Report, rows: List[Row], group: Group) -> None:
     for (_, fate), alike in sites.items():
         _find_site(report, alike, fate)
     if report.summary["sampled"] and group.kind == SIZE:
-        if not report.findings:
+        if not report.problems.findings:
             report.say("Every sampled block was freed.", "clean")
     elif not any(row["in_group"] for row in rows):
         could_be_early = group.kind == LEAK and report.summary["held"]

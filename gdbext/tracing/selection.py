@@ -117,12 +117,14 @@ def _group_at(heap: Heap, address: int) -> Group:
 
 
 def _group_walked(heap: Heap, walked: Report) -> Optional[Group]:
-    orphans = [int(text, 16) for finding in walked.findings for text in finding.details.get("samples", ())]
+    orphans = [
+        int(text, 16) for finding in walked.problems.findings for text in finding.details.get("samples", ())
+    ]
     if orphans:
         # A stale word on a stack can make one of them look held.
         return _group_at(heap, next(filter(heap.is_leaked, orphans), orphans[0]))
-    if walked.gaps:
-        raise Incomplete(walked.gaps[0].message, walked.gaps[0].advice)
+    if walked.problems.gaps:
+        raise Incomplete(walked.problems.gaps[0].message, walked.problems.gaps[0].advice)
     return None
 
 

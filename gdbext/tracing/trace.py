@@ -54,8 +54,8 @@ class _Trace:
             heap = heap_of(target)
             problems = Report(report.command)  # what only blurs this look has no bearing on the result
             heap.report_problems(problems)
-            if problems.findings:
-                report.findings += problems.findings
+            if problems.problems.findings:
+                report.problems.findings += problems.problems.findings
                 raise Incomplete(
                     "a damaged heap is not traced", "`crash-explain` and `heap-why` may say more."
                 )
@@ -64,7 +64,7 @@ class _Trace:
                 heap.report_unproven(problems)
             allocators = Allocators(target)
         if chosen is None:
-            report.gaps += problems.gaps
+            report.problems.gaps += problems.problems.gaps
             report.say(f"Nothing was traced: {'`' + what + '` has no leak' if what else 'no block is lost'}.")
             report.say("For memory that grows but is still held, give a path from `heap-owners`.")
             return

@@ -76,11 +76,11 @@ def report_on(censuses):
 
 def warnings(report):
     """Their codes, each with the group that it names."""
-    return {(f.code, f.details.get("name")) for f in report.findings if f.severity != "note"}
+    return {(f.code, f.details.get("name")) for f in report.problems.findings if f.severity != "note"}
 
 
 def notes(report):
-    return {finding.code for finding in report.findings if finding.severity == "note"}
+    return {finding.code for finding in report.problems.findings if finding.severity == "note"}
 
 
 def owners(report):

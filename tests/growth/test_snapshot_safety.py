@@ -138,7 +138,7 @@ def test_short_of_memory_it_streams_and_says_so(tmp_path, monkeypatch):
     with subject("dense=32") as sample:
         store(sample.pid, str(tmp_path / "core"), Terms(60), False, report)
     assert report.summary["method"] == "stream"
-    assert "streamed" in [finding.code for finding in report.findings]
+    assert "streamed" in [finding.code for finding in report.problems.findings]
     assert memory_of(tmp_path / "core").read(sample.truth["dense"] + 31 * MB, 2) == b"DD"
 
 

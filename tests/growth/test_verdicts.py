@@ -118,7 +118,7 @@ def test_without_a_job_count_two_looks_prove_nothing_about_reachable_memory():
 
 
 def test_lost_blocks_that_only_changed_their_name_are_no_growth():
-    assert not report_on(hourly(leaked={"old guess": [MB, 0], "new guess": [0, MB]})).findings
+    assert not report_on(hourly(leaked={"old guess": [MB, 0], "new guess": [0, MB]})).problems.findings
 
 
 def test_a_few_lost_blocks_that_come_and_go_are_a_note():
@@ -139,7 +139,7 @@ def test_growth_outside_the_blocks_is_told_apart(free_share, cause):
     ]
     report = report_on(censuses)
     assert warnings(report) == {("resident-growth", None)}
-    assert cause in report.findings[0].message
+    assert cause in report.problems.findings[0].message
 
 
 def test_a_group_that_becomes_large_enough_to_keep_did_not_grow_from_nothing():
@@ -181,7 +181,7 @@ def test_slight_growth_and_fragmentation_are_a_warm_up_at_first(hours_apart, sta
         made_up(n * hours_apart, {"dtv": n * 30_000}, rss_bytes=n * 20 * MB, free_bytes=n * 20 * MB)
         for n in range(6)
     )
-    assert {"steady-growth", "resident-growth"} <= {finding.code for finding in report.findings}
+    assert {"steady-growth", "resident-growth"} <= {finding.code for finding in report.problems.findings}
     assert (report.status, report.summary["remaining_seconds"] is None) == (status, status == "clean")
 
 

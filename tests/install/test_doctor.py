@@ -100,7 +100,7 @@ def judged(tmp_path, files, check):
         (tmp_path / path).write_text(text)
     report = Report("doctor")
     check(Checkup(report), Host(str(tmp_path)))
-    return {finding.code: finding for finding in report.findings}
+    return {finding.code: finding for finding in report.problems.findings}
 
 
 YAMA, PATTERN = "proc/sys/kernel/yama/ptrace_scope", "proc/sys/kernel/core_pattern"

@@ -53,7 +53,7 @@ def test_a_snapshot_is_kept_if_it_dies_after_the_pause(tmp_path, monkeypatch):
             copying.ThroughRam, "finish", lambda copier: (os.kill(sample.pid, signal.SIGKILL), real(copier))
         )
         store(sample.pid, str(tmp_path / "core"), Terms(60), False, report)
-    assert (report.findings[0].code, os.listdir(tmp_path)) == ("daemon-gone", ["core"])
+    assert (report.problems.findings[0].code, os.listdir(tmp_path)) == ("daemon-gone", ["core"])
 
 
 def test_a_watch_whose_daemon_ends(system_gdbext, tmp_path):

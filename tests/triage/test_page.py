@@ -6,9 +6,10 @@ import stat
 import pytest
 
 from gdbext.base.errors import UsageError
+from gdbext.base.problems import ERROR
 from gdbext.render import html_page, text
 from gdbext.render.style import Style
-from gdbext.report import ERROR, Column, FindingsHere, Listing, Report, Source, Tile, TileMap
+from gdbext.report import Column, FindingsHere, Listing, Report, Source, Tile, TileMap
 
 HOSTILE = "\"><script>alert(1)</script><img src=x onerror='y'>\x1b[2J\udcff"
 

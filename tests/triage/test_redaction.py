@@ -3,9 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gdbext.base.problems import ERROR
 from gdbext.render import html_page, json_record, text
 from gdbext.render.style import Style
-from gdbext.report import ERROR, Column, Listing, Report
+from gdbext.report import Column, Listing, Report
 from gdbext.views.ticket.redaction import REDACTED, Redactor
 from tests.support.fakes import FakeMemory
 

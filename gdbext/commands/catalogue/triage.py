@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from gdbext.base import console
+from gdbext.base.problems import ERROR
 from gdbext.commands.declaration import Options, argument, command, seconds
-from gdbext.report import ERROR, FindingsHere, Report
+from gdbext.report import FindingsHere, Report
 
 if TYPE_CHECKING:
     from gdbext.target.target import Target

@@ -5,11 +5,12 @@ from typing import List, Optional
 
 from gdbext.base import units
 from gdbext.base.errors import UnknownLayout
+from gdbext.base.problems import ERROR, NOTE, WARNING
 from gdbext.daemons.condor import classes, queue
 from gdbext.daemons.condor.budget import Budget
 from gdbext.daemons.condor.queue import CLUSTER_CLASS, JOB_CLASS, Queue
 from gdbext.daemons.heap import heap_of
-from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row
+from gdbext.report import Column, Report, Row
 from gdbext.target.target import Target
 from gdbext.views.heap.summary import check_address_space
 
@@ -31,13 +32,13 @@ def check(target: Target, report: Report, budget: Budget) -> None:
     heap, found = heap_of(target), target.derived(Queue)
     heap.report_problems(report)
     by_class: List[Row] = []
-    with report.attempt("memory by class"):
+    with report.problems.attempt("memory by class"):
         by_class = classes.by_class(heap, report)
     _count(target, by_class, report)
     _show_memory(target, budget, report)
     report.table("classes", classes.COLUMNS, first_rows=10).extend(by_class)
     if found.jobs is not None and found.clusters is not None:
-        with report.attempt("jobs by cluster"):
+        with report.problems.attempt("jobs by cluster"):
             largest_first = sorted(found.jobs_by_cluster().items(), key=lambda item: (-item[1], item[0]))
             rows = report.table("clusters", _CLUSTER_COLUMNS, first_rows=5)
             rows += [{"cluster_id": cluster, "jobs": jobs} for cluster, jobs in largest_first]
@@ -84,7 +85,7 @@ def _report_miscount(target: Target, stated: int, found: int, report: Report) ->
         report.gap(
             "mid-update", "the queue was being changed, so its count could not be checked", "Run it again."
         )
-    elif found > stated or not report.gaps:  # a heap that was read in part has too few
+    elif found > stated or not report.problems.gaps:  # a heap that was read in part has too few
         report.find(
             "count-mismatch",
             WARNING,

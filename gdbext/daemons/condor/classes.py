@@ -25,7 +25,7 @@ def by_class(heap: Heap, report: Report) -> List[Row]:
     for group in heap.groups():
         sizes[group.holder or NO_CLASS] += group.bytes
         objects[group.holder] += group.blocks if group.holder == group.name else 0
-    with report.attempt("lost memory"):
+    with report.problems.attempt("lost memory"):
         for leak in heap.leaks():
             lost[leak.name if leak.name in sizes else NO_CLASS] += leak.direct_bytes
             for group in leak.holds:

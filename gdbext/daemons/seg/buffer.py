@@ -1,6 +1,7 @@
 """The module's read buffer: whether it is stuck full, and whether it is as long as the module believes."""
 
 from gdbext.base.errors import Incomplete
+from gdbext.base.problems import ERROR
 from gdbext.cdata.memory import decode
 from gdbext.daemons.heap import heap_of
 from gdbext.daemons.seg import activity
@@ -8,7 +9,7 @@ from gdbext.daemons.seg.activity import Activity
 from gdbext.daemons.seg.callbacks import Callbacks
 from gdbext.daemons.seg.logs import RESTART
 from gdbext.daemons.seg.state import BY_SHAPE, State
-from gdbext.report import ERROR, Report
+from gdbext.report import Report
 from gdbext.target.target import Target
 
 _MOST_BUFFER_BYTES = 1 << 26

@@ -5,13 +5,13 @@ import time
 from typing import Optional
 
 from gdbext.base import units
-from gdbext.base.problems import surviving
+from gdbext.base.problems import ERROR, WARNING
 from gdbext.daemons.seg import activity, buffer, logs
 from gdbext.daemons.seg.activity import Activity
 from gdbext.daemons.seg.callbacks import BYTES_PER_HANDLE, Callbacks
 from gdbext.daemons.seg.logs import RESTART
 from gdbext.daemons.seg.state import SchedulerModule, State, find_state, scheduler_module
-from gdbext.report import ERROR, WARNING, Report
+from gdbext.report import Report
 from gdbext.target.target import Target
 from gdbext.views.seg import state as showing
 
@@ -25,9 +25,9 @@ def check(target: Target, report: Report) -> None:
     loaded = scheduler_module(target)
     state, stopped, doing = None, None, None
     if loaded:
-        with report.attempt():
+        with report.problems.attempt():
             state = target.derived(find_state)
-    with report.attempt("callbacks"), surviving(report, "the callback queues"):
+    with report.problems.attempt("callbacks"), report.problems.surviving("the callback queues"):
         stopped = doing = activity.at_the_stop(target, loaded.module if loaded else None)
         if (
             loaded
@@ -37,7 +37,7 @@ def check(target: Target, report: Report) -> None:
             doing = activity.watch(target, loaded.module, state)
     showing.headline(loaded, doing, report)
     if state:
-        with report.attempt("state"), surviving(report, "the module's state"):
+        with report.problems.attempt("state"), report.problems.surviving("the module's state"):
             showing.state(target, state, report)
     if stopped and doing:
         showing.callbacks(target, loaded, report)
@@ -45,21 +45,21 @@ def check(target: Target, report: Report) -> None:
         _check_schedule(target, loaded, doing, is_explained, report)
         _check_handles(target, report)
     if state:
-        with report.attempt():
+        with report.problems.attempt():
             _check_start_timestamp(target, state, stopped, report)
-        with report.attempt("the buffer's block"):
+        with report.problems.attempt("the buffer's block"):
             buffer.check_block(target, state, report)
 
 
 def _check_progress(target: Target, state: State, stopped: Activity, doing: Activity, report: Report) -> bool:
     """Report what keeps the module from getting on with its log, and say whether something does."""
-    before = len(report.findings)
-    with report.attempt(), surviving(report, "the module's state"):
+    before = len(report.problems.findings)
+    with report.problems.attempt(), report.problems.surviving("the module's state"):
         buffer.check_room(target, state, doing, report)
         may_spin = doing.kind in (activity.SPINNING, activity.BUSY)
         if may_spin:
             logs.check_rotated_logs(state, target.facts, doing.kind == activity.SPINNING, report)
-        if len(report.findings) == before:
+        if len(report.problems.findings) == before:
             logs.check_read_error(state, target.facts, may_spin, report)
         if stopped.kind != activity.BUSY:
             logs.check_log(state, target.facts, stopped.poll.due_at if stopped.poll else None, report)
@@ -67,7 +67,7 @@ def _check_progress(target: Target, state: State, stopped: Activity, doing: Acti
             report.gap(
                 "mid-poll", "the snapshot caught a poll at work, so its log was not checked", "Run it again."
             )
-    return len(report.findings) > before
+    return len(report.problems.findings) > before
 
 
 def _check_handles(target: Target, report: Report) -> None:

@@ -7,11 +7,12 @@ import stat
 from typing import Optional
 
 from gdbext.base import units
+from gdbext.base.problems import ERROR, NOTE, WARNING
 from gdbext.daemons.seg.disk import Disk, NoFileInformation
 from gdbext.daemons.seg.state import State, Stream
 from gdbext.linux.open_files import OpenFile
 from gdbext.linux.process_facts import ProcessFacts
-from gdbext.report import ERROR, NOTE, WARNING, Report
+from gdbext.report import Report
 
 RESTART = "Restart the SEG with -t set to the time of the last event that it delivered."
 

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Dict, Optional
 
+from gdbext.base.problems import NOTE
 from gdbext.cdata.records import Record
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import Knowledge
-from gdbext.report import NOTE, Report
+from gdbext.report import Report
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
@@ -72,11 +73,13 @@ class Slurm(Daemon):
 
     def explain_leaks(self, report: Report) -> None:
         walked = Report("leak-walk")
-        with walked.attempt():
+        with walked.problems.attempt():
             self.leak_walk("node_usage", None, walked)
         if walked.summary.get("discarded_copies"):
-            lost = (finding for finding in walked.findings if finding.code == "node-gres-lists-leaked")
-            report.findings += (finding._replace(severity=NOTE) for finding in lost)
+            lost = (
+                finding for finding in walked.problems.findings if finding.code == "node-gres-lists-leaked"
+            )
+            report.problems.findings += (finding._replace(severity=NOTE) for finding in lost)
 
     def heap_knowledge(self) -> Knowledge:
         from gdbext.daemons.slurm.common.heap.hints import SlurmKnowledge

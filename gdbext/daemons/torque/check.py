@@ -4,7 +4,6 @@ import collections
 from typing import Dict
 
 from gdbext.base import units
-from gdbext.base.problems import surviving
 from gdbext.daemons.torque import losses, usage
 from gdbext.daemons.torque.attributes import Attributes, Value
 from gdbext.daemons.torque.connections import check_connections
@@ -38,13 +37,15 @@ _ATTRIBUTE_COLUMNS = (Column("attribute", "ATTRIBUTE"), Column("value", "VALUE")
 
 def check(target: Target, report: Report, contents: bool) -> None:
     """`triage` passes no `contents`: it wants no job's own row or attribute's text, and shows the heap itself."""
-    with report.attempt():
+    with report.problems.attempt():
         _Checker(target.derived(Server), report, contents).run()
     if contents:
-        with report.attempt("lost memory"):
+        with report.problems.attempt("lost memory"):
             losses.check_heap(target, report)
     # Damage comes first, and then the largest loss.
-    report.findings.sort(key=lambda finding: ("bytes" in finding.details, -finding.details.get("bytes", 0)))
+    report.problems.findings.sort(
+        key=lambda finding: ("bytes" in finding.details, -finding.details.get("bytes", 0))
+    )
 
 
 class _Checker:
@@ -69,7 +70,7 @@ class _Checker:
             ("connection buffers", lambda: check_connections(self._target, server.is_linked, report)),
         )
         for what, step in steps:
-            with report.attempt(what), surviving(report, what):
+            with report.problems.attempt(what), report.problems.surviving(what):
                 step()
 
     def _version(self) -> None:
@@ -89,7 +90,7 @@ class _Checker:
         chain, field = server.jobs(), server.job_type.field("ji_qs.ji_state")
         self._consistency.links(server.all_jobs, chain, server.describe_job)
         for job in chain.elements:
-            with surviving(report, f"a job of {server.all_jobs}"):
+            with report.problems.surviving(f"a job of {server.all_jobs}"):
                 state = self._target.memory.integer(job + field.offset, field.type.size, signed=True)
                 if 0 <= state < len(JOB_STATES):
                     self._states[job] = state
@@ -115,7 +116,7 @@ class _Checker:
         title = units.plural(len(chain.elements), "queue")
         rows = report.table("queues", _QUEUE_COLUMNS, title, "No queues.", _FIRST_ROWS)
         for address in chain.elements:
-            with surviving(report, f"the queue at {address:#x}"):
+            with report.problems.surviving(f"the queue at {address:#x}"):
                 rows.append(self._queue(address, attributes))
 
     def _queue(self, address: int, attributes: Attributes) -> Row:
@@ -132,7 +133,7 @@ class _Checker:
         chain, rows = self._server.nodes(), []
         self._consistency.links("the node table", chain)
         for address in chain.elements:
-            with surviving(self._report, f"the node at {address:#x}"):
+            with self._report.problems.surviving(f"the node at {address:#x}"):
                 node = self._server.node(address)
                 if node:
                     row = {"node": node.name, "state": node.states, "slots": node.slots, "gpus": node.gpus}

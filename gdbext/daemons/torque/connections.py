@@ -5,8 +5,9 @@ from typing import Callable, List, NamedTuple, Optional, Tuple
 
 from gdbext.base import units
 from gdbext.base.errors import Incomplete, MissingDebugInfo
+from gdbext.base.problems import NOTE, WARNING
 from gdbext.cdata.types import unknown_layout
-from gdbext.report import NOTE, WARNING, Column, Report
+from gdbext.report import Column, Report
 from gdbext.target.target import Target
 
 _IDLE = 7  # of enum conn_type

@@ -2,10 +2,11 @@
 
 from typing import Callable, Dict, Optional
 
+from gdbext.base.problems import ERROR, NOTE, WARNING
 from gdbext.cdata.records import Record
 from gdbext.daemons.torque.chains import Chain
 from gdbext.daemons.torque.server import state_name
-from gdbext.report import ERROR, NOTE, WARNING, Report
+from gdbext.report import Report
 from gdbext.target.target import Target
 
 _RELINKS = {"insert_link", "append_link", "delete_link", "swap_link", "list_move"}

@@ -1,8 +1,9 @@
 """What keeps the heap and what is lost, side by side, so that a few lost bytes are seen for what they are."""
 
 from gdbext.base import units
+from gdbext.base.problems import NOTE, WARNING
 from gdbext.daemons.heap import heap_of
-from gdbext.report import NOTE, WARNING, Column, Report
+from gdbext.report import Column, Report
 from gdbext.target.target import Target
 from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, hedged
 

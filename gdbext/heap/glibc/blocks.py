@@ -7,6 +7,7 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
+from gdbext.base.problems import Gap
 from gdbext.cdata import ranges
 from gdbext.cdata.ranges import Range
 from gdbext.heap.glibc import arenas, chunks, image
@@ -17,7 +18,6 @@ from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables
 from gdbext.heap.kernel.twin import Kernel
 from gdbext.heap.naming.hints import Pool
 from gdbext.heap.reach import threads
-from gdbext.report import Gap
 from gdbext.target.target import Target
 
 USED, FREE = "used", "free"

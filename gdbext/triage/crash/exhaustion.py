@@ -4,10 +4,11 @@ import re
 from typing import Optional
 
 from gdbext.base import units
+from gdbext.base.problems import ERROR
 from gdbext.daemons.heap import heap_of
 from gdbext.dataflow.origins import Origin
 from gdbext.heap.queries import footprint
-from gdbext.report import ERROR, Column, Report
+from gdbext.report import Column, Report
 from gdbext.target.target import Target
 from gdbext.triage.crash.cause import Cause
 
@@ -34,7 +35,7 @@ def report_on(target: Target, report: Report, allocation_failed: bool) -> None:
     report.summary["mapped_bytes"] = mapped
     columns = [Column("bytes", "SIZE", "bytes"), Column("blocks", "BLOCKS", "count"), Column("name", "WHAT")]
     rows = report.table("largest", columns, f"What fills its {units.size(mapped)} of address space")
-    with report.attempt("what fills the heap"):
+    with report.problems.attempt("what fills the heap"):
         heap = heap_of(target)
         rows += [
             {"name": g.name, "blocks": g.blocks, "bytes": g.bytes} for g in heap.groups()[:_LARGEST_GROUPS]

@@ -6,9 +6,10 @@ from typing import Iterator, Optional, Tuple
 
 from gdbext import daemons
 from gdbext.base.errors import Incomplete
+from gdbext.base.problems import NOTE
 from gdbext.daemons.insight import KnownBug
 from gdbext.dataflow.names_by_frame import Trail
-from gdbext.report import NOTE, Report
+from gdbext.report import Report
 from gdbext.stacks.frames import Stack, insight_for
 
 _KNOWN_BUG_FRAMES = 3

@@ -3,8 +3,9 @@
 from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 
 from gdbext.base import units
+from gdbext.base.problems import ERROR, NOTE, WARNING
 from gdbext.linux.process_facts import ProcessFacts
-from gdbext.report import ERROR, NOTE, WARNING, Report
+from gdbext.report import Report
 from gdbext.target.debugger import Debugger
 from gdbext.views.hang import words
 from gdbext.waits import calls, held_locks, looping_function
@@ -57,7 +58,7 @@ class Judge:
         for alike in self._undecided():
             self._judge_threads(alike)
         # Behind a proven cause, a stalled request is only a symptom.
-        is_proven = any(finding.severity == ERROR for finding in self._report.findings)
+        is_proven = any(finding.severity == ERROR for finding in self._report.problems.findings)
         for alike, message in self._stalls:
             self.blocked.update(view.tid for view in alike)
             if not is_proven:
@@ -70,7 +71,7 @@ class Judge:
 
     def _note_children(self) -> None:
         children = self._facts.children if self._facts else []
-        is_named = any(finding.code == "child-stopped" for finding in self._report.findings)
+        is_named = any(finding.code == "child-stopped" for finding in self._report.problems.findings)
         for child in [each for each in children if each.state == "T" and not is_named][:_FEW]:
             message = f"child {child.pid} ({child.name}) is stopped by a signal, and cannot answer the daemon"
             self._report.find("child-stopped", NOTE, message, f"`kill -CONT {child.pid}` lets it go on.")

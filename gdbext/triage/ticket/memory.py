@@ -15,18 +15,18 @@ def report_on(target: Target, report: Report) -> None:
     summary.show_footprint(heap, report)
     summary.show_groups(heap, report)
     lost = Report(report.command)
-    with lost.attempt():
+    with lost.problems.attempt():
         leaks.show(heap, lost, _WARN_FROM_BYTES)
     for table in lost.tables.values():
         report.tables["leaks"] = table
         for row in table.rows:
             del row["samples"]
     report.summary.update(lost.summary)
-    report.findings += lost.findings
+    report.problems.findings += lost.problems.findings
     daemon = daemons.recognise(target)
     if daemon and lost.status == "findings":
         daemon.explain_leaks(report)
-    report.gaps += lost.gaps
+    report.problems.gaps += lost.problems.gaps
     report.blocks += [block for block in lost.blocks if not isinstance(block, Listing)]
     report.blocks = [
         block._replace(first_rows=_FIRST_ROWS) if isinstance(block, Table) else block

@@ -5,8 +5,9 @@ from typing import Callable, ContextManager, Dict, NamedTuple, Tuple
 from gdbext import __version__, daemons
 from gdbext.base import units
 from gdbext.base.errors import UsageError
+from gdbext.base.problems import NOTE, Finding
 from gdbext.linux import liveness
-from gdbext.report import NOTE, Finding, FindingsHere, Line, Report, TileMap
+from gdbext.report import FindingsHere, Line, Report, TileMap
 from gdbext.stacks.frames import insight_for
 from gdbext.target.target import Target
 from gdbext.triage.crash import diagnosis, fault
@@ -62,10 +63,10 @@ class Triage:
     def _daemon(self, section: Report) -> None:
         identity.report_on(self._target, section)
         # What needs types is reported once, by the checks.
-        with Report("").attempt():
+        with Report("").problems.attempt():
             tiles = insight_for(self._target).node_map()
             section.blocks += [TileMap("Nodes", tiles)] if tiles else []
-        with Report("").attempt():
+        with Report("").problems.attempt():
             self._people.extend(insight_for(self._target).people() if self._settings.redacts else ())
 
     def _crash(self, section: Report) -> None:
@@ -91,24 +92,28 @@ class Triage:
 
     def _joined(self, opening: Report) -> Report:
         whole = Report(opening.command, opening.target)
-        whole.gaps = list(opening.gaps)
+        whole.problems.gaps = list(opening.problems.gaps)
         sections = [(name, self._sections[name]) for name in _TITLES if not _is_empty(self._sections[name])]
         for name, section in sections:
-            said = {finding.message for finding in whole.findings}
-            for finding in section.findings:
+            said = {finding.message for finding in whole.problems.findings}
+            for finding in section.problems.findings:
                 if finding.message not in said and not _repeats(finding, whole):
-                    whole.findings.append(finding._replace(details={**finding.details, "section": name}))
-            for gap in section.gaps:
+                    whole.problems.findings.append(
+                        finding._replace(details={**finding.details, "section": name})
+                    )
+            for gap in section.problems.gaps:
                 whole.gap(*gap)
         # Installing debug info is advised once.
-        advised = {gap.advice for gap in whole.gaps}
-        whole.findings = [
-            each._replace(advice="") if each.advice in advised else each for each in whole.findings
+        advised = {gap.advice for gap in whole.problems.gaps}
+        whole.problems.findings = [
+            each._replace(advice="") if each.advice in advised else each for each in whole.problems.findings
         ]
         is_gone = liveness.report_on(self._run, whole)
         verdict, sentence = self._verdict(whole, is_gone)
         if verdict == "stuck":  # so looking again will not find the records at rest
-            whole.gaps = [gap._replace(advice="") if gap.code == "provisional" else gap for gap in whole.gaps]
+            whole.problems.gaps = [
+                gap._replace(advice="") if gap.code == "provisional" else gap for gap in whole.problems.gaps
+            ]
         whole.summary.update(
             self._sections["daemon"].summary, verdict=verdict, redacted=self._settings.redacts
         )
@@ -131,7 +136,7 @@ class Triage:
         who = " ".join(
             filter(None, [about.get("daemon") or self._target.program or "The program", about.get("version")])
         )
-        problems = sum(finding.severity != NOTE for finding in whole.findings)
+        problems = sum(finding.severity != NOTE for finding in whole.problems.findings)
         if is_gone:
             return "gone", f"What follows is {who} as it was until then."
         if self._has_faulted:
@@ -139,28 +144,28 @@ class Triage:
         if self._sections["threads"].summary.get("stuck"):
             return "stuck", f"{who} was stuck when it was killed." if self._sections[
                 "crash"
-            ].findings else f"{who} is stuck."
-        if self._sections["crash"].findings:
+            ].problems.findings else f"{who} is stuck."
+        if self._sections["crash"].problems.findings:
             return "killed", f"{who} was killed."
         if problems:
             return (
                 "findings",
                 f"{who} has not crashed and is not stuck, but has {units.plural(problems, 'problem')}.",
             )
-        if whole.gaps:
+        if whole.problems.gaps:
             return "incomplete", f"No problem found in {who}, but not everything could be checked."
         return "clean", f"No problem found in {who}."
 
 
 def _is_empty(section: Report) -> bool:
-    return not (section.summary or section.blocks or section.findings or section.gaps)
+    return not (section.summary or section.blocks or section.problems.findings or section.problems.gaps)
 
 
 def _repeats(finding: Finding, whole: Report) -> bool:
     """A daemon's checks may have said it of the heap already, in that daemon's terms."""
     same = {code: code for code in ("stripped", "leak", "heap-mostly-free")}
     said = {**same, "address-space-low": "address-space-exhausted"}.get(finding.code)
-    return any(earlier.code == said for earlier in whole.findings)
+    return any(earlier.code == said for earlier in whole.problems.findings)
 
 
 def _append_blocks(whole: Report, title: str, section: Report) -> None:
@@ -171,4 +176,4 @@ def _append_blocks(whole: Report, title: str, section: Report) -> None:
         for block in blocks
     ]
     if not blocks:
-        whole.say("Not checked; the reason is above." if section.gaps else "Nothing to add.", "dim")
+        whole.say("Not checked; the reason is above." if section.problems.gaps else "Nothing to add.", "dim")

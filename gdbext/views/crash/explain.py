@@ -8,10 +8,11 @@ import textwrap
 from typing import List, Optional
 
 from gdbext.base.errors import Incomplete
+from gdbext.base.problems import ERROR, NOTE
 from gdbext.daemons.heap import heap_of
 from gdbext.dataflow.backward_slice import Tracer
 from gdbext.dataflow.names_by_frame import Trail
-from gdbext.report import ERROR, NOTE, Column, FindingsHere, Listing, Report, Row, Source
+from gdbext.report import Column, FindingsHere, Listing, Report, Row, Source
 from gdbext.stacks.frames import RUNTIME, Stack, all_stacks, listing, note_missing_symbols
 from gdbext.target.target import Target
 from gdbext.triage import involved
@@ -78,7 +79,7 @@ def report_crash(fault: Fault, report: Report) -> None:
     if cause.code != "killed-by-signal":
         message += f", in {stack.located(level)}{_on_behalf_of(records)}"
     bugs = list(known_bugs.matching(stack, level, trail))
-    is_explained = report.findings or any(is_sure for _, is_sure in bugs)
+    is_explained = report.problems.findings or any(is_sure for _, is_sure in bugs)
     report.find(cause.code, ERROR, message, "" if is_explained else cause.advice, **facts)
     for bug, is_sure in bugs:
         known_bugs.report_match(report, bug, is_sure)
@@ -108,9 +109,9 @@ def _on_behalf_of(records: List[Row]) -> str:
 def _name_heap_damage(report: Report, target: Target) -> None:
     """The first damaged chunk and its neighbour, the likely overrun. The rest tends to follow from it."""
     problems = Report(report.command)
-    with report.attempt("finding the damage"):
+    with report.problems.attempt("finding the damage"):
         heap_of(target).report_problems(problems)
-    report.findings += [each._replace(advice="") for each in problems.findings[:1]]
+    report.problems.findings += [each._replace(advice="") for each in problems.problems.findings[:1]]
 
 
 def _note_shutdown(report: Report, crashed: Stack) -> None:

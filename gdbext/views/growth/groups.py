@@ -2,11 +2,12 @@
 
 from typing import Dict, Optional, Sequence
 
-from gdbext.base import problems, units
+from gdbext.base import units
+from gdbext.base.problems import NOTE, WARNING
 from gdbext.growth import classify, trend
 from gdbext.growth.census import NOTHING, Census
 from gdbext.growth.classify import Growth, Judged
-from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row, Table
+from gdbext.report import Column, Report, Row, Table
 
 _FIRST_ROWS = 10
 _MOST_FINDINGS = 20
@@ -172,7 +173,7 @@ def _details(group: Judged) -> Row:
 
 def add_problems(census: Census, report: Report, prefix: str = "", skipped: Sequence[str] = ()) -> None:
     for message in census.damage:
-        report.find("heap-corrupt", ERROR, prefix + message, problems.ADVICE)
+        report.problems.damage("heap-corrupt", prefix + message)
     for gap in census.unchecked:
         if gap.code not in skipped:
             report.gap(gap.code, prefix + gap.message, gap.advice)

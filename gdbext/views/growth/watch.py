@@ -3,10 +3,11 @@
 from typing import List, NamedTuple, Optional, Sequence
 
 from gdbext.base import units
+from gdbext.base.problems import NOTE
 from gdbext.growth import classify, forecast, trend
 from gdbext.growth.classify import Growth
 from gdbext.growth.history import History
-from gdbext.report import NOTE, Report
+from gdbext.report import Report
 from gdbext.views.growth import groups
 
 _MOST_GROUP_CHARTS = 8

@@ -6,8 +6,9 @@ from typing import Dict, List, Optional, Set, Tuple
 
 from gdbext.base import units
 from gdbext.base.errors import Incomplete
+from gdbext.base.problems import NOTE
 from gdbext.linux.process_facts import ProcessFacts
-from gdbext.report import NOTE, Column, FindingsHere, Listing, Report, Row
+from gdbext.report import Column, FindingsHere, Listing, Report, Row
 from gdbext.stacks.frames import (
     HELPER,
     OWN,
@@ -57,7 +58,7 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
     for stack in others:
         note_absent_files(report, stack)
     progress = None
-    with report.attempt("watching the process"):
+    with report.problems.attempt("watching the process"):
         progress = watching.watch(target, views, seconds) if seconds else None
     facts = progress.facts if progress else target.facts
     judge = Judge(target.debugger, views, progress, facts, report)
@@ -65,7 +66,7 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
     states = {tid: _state(view, judge.blocked | judge.culprits, progress) for tid, view in views.items()}
     counts = collections.Counter(states.values())
     report.summary.update(
-        stuck=any(finding.severity != NOTE for finding in report.findings),
+        stuck=any(finding.severity != NOTE for finding in report.problems.findings),
         threads=len(views),
         **{f"{state}_threads": counts[state] for state in STATES},
         watched_seconds=round(progress.seconds, 2) if progress else 0,
@@ -73,7 +74,7 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
     report.blocks.append(FindingsHere())
     tally = ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])
     how = f"{progress.looks} looks in {units.duration(progress.seconds)}" if progress else "one look"
-    verdict = "" if report.summary["stuck"] or report.gaps else "No hang found. "
+    verdict = "" if report.summary["stuck"] or report.problems.gaps else "No hang found. "
     report.say(f"{verdict}{units.plural(len(views), 'thread')}: {tally} ({how}).")
     report.table("locks", _LOCK_COLUMNS, "Locks").extend(locks)
     _report_stacks(report, views, states, judge.culprits, facts, _OPEN_STACKS)

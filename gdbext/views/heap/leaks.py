@@ -1,9 +1,10 @@
 """leak-scan: the blocks that nothing leads to."""
 
 from gdbext.base import units
+from gdbext.base.problems import NOTE, WARNING
 from gdbext.heap.analysis import Heap, Leak
 from gdbext.heap.queries import contents
-from gdbext.report import NOTE, WARNING, Column, Listing, Report, Row
+from gdbext.report import Column, Listing, Report, Row
 from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, counted, hedged, share
 
 _DETAILED = 3

@@ -25,7 +25,7 @@ def show(
     """`least_bytes` is by default a hundredth of the whole. With 0, no step of any path is left out."""
     everything, totals = heap.owners(), heap.totals
     heap.report_problems(report)
-    with report.attempt():
+    with report.problems.attempt():
         heap.require_roots()
     lost = heap.lost()
     report.summary.update(used_blocks=totals.used_blocks, used_bytes=totals.used_bytes)

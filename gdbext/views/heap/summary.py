@@ -1,9 +1,10 @@
 """heap-summary: where the memory is, and what the blocks in use are."""
 
 from gdbext.base import units
+from gdbext.base.problems import NOTE, WARNING
 from gdbext.heap.analysis import Heap
 from gdbext.heap.queries import contents, footprint
-from gdbext.report import NOTE, WARNING, Column, Report
+from gdbext.report import Column, Report
 from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, SHARE, share
 
 _NEARLY_FULL = 0.8

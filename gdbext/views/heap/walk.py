@@ -2,14 +2,15 @@
 
 from typing import Optional
 
-from gdbext.base import problems, units
+from gdbext.base import units
+from gdbext.base.problems import WARNING
 from gdbext.cdata import cxx_names, layouts
 from gdbext.cdata.records import Record
 from gdbext.heap.analysis import Heap
 from gdbext.heap.naming.hints import Anchor
 from gdbext.heap.queries import elements
 from gdbext.heap.queries.retention import Retention
-from gdbext.report import WARNING, Column, LazyRows, Report, Row
+from gdbext.report import Column, LazyRows, Report, Row
 from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, SHARE, counted, share
 
 _ELEMENT_COLUMNS = (Column("element", "ELEMENT"), Column("address", "ADDRESS"), BLOCKS, BYTES, *SHARE)
@@ -27,7 +28,7 @@ def show(heap: Heap, report: Report, record: Record, expression: str, count: Opt
     heap.report_problems(report)
     structure = elements.take_apart(heap, record, expression, count)
     if structure.damage:
-        problems.record(report, structure.damage, expression)
+        report.problems.record(structure.damage, expression)
     retention = Retention(heap, structure)
     blocks, size = sum(retention.blocks), sum(retention.bytes)
     report.summary.update(
@@ -90,4 +91,4 @@ def _show_orphans(heap: Heap, report: Report, retention: Retention, expression: 
             bytes=each.orphan_bytes,
         )
     if not report.summary["orphans"]:
-        report.say("Every block of these types has an owner.", "" if report.gaps else "clean")
+        report.say("Every block of these types has an owner.", "" if report.problems.gaps else "clean")

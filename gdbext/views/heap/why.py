@@ -6,13 +6,14 @@ from typing import Callable, Iterator, Optional
 
 from gdbext.base import units
 from gdbext.base.errors import UsageError
+from gdbext.base.problems import WARNING
 from gdbext.cdata import layouts, ranges
 from gdbext.cdata.records import Record
 from gdbext.heap.analysis import Description, Heap
 from gdbext.heap.glibc.blocks import Block
 from gdbext.heap.queries import contents, routes
 from gdbext.heap.reach.roots import OTHER_MEMORY
-from gdbext.report import WARNING, Column, Report, Row
+from gdbext.report import Column, Report, Row
 from gdbext.target.target import unread_registers
 from gdbext.views.heap.shared import hedged
 
@@ -70,7 +71,7 @@ def _show_description(heap: Heap, report: Report, block: Block, found: Descripti
         report.gap(*unread_registers(heap.target, "this block, to which nothing else leads, may be in use"))
         return
     if found.leaked:
-        with report.attempt():
+        with report.problems.attempt():
             heap.require_roots()
             report.summary["leaked"] = True
             held = "" if found.owner == found.name else f"; it is lost as {found.owner}"

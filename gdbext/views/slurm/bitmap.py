@@ -1,6 +1,6 @@
 """slurm-bitmap"""
 
-from gdbext.base import problems, units
+from gdbext.base import units
 from gdbext.base.errors import NotCaptured, Unreadable, UsageError
 from gdbext.daemons.slurm.ctld.cluster import Cluster
 
@@ -9,7 +9,7 @@ def show(cluster: Cluster, expression: str, as_hosts: bool) -> None:
     report, controller = cluster.report, cluster.controller
     address = _address(cluster, expression)
     report.summary.update(address=hex(address), size=None, set_bits=0, ranges="", hosts=None)
-    with problems.surviving(report, expression):
+    with report.problems.surviving(expression):
         bitmap = controller.bitmaps.read(address)
         if bitmap is None:
             report.say(f"{expression} is NULL")

@@ -3,8 +3,8 @@
 import pwd
 from typing import Dict, Tuple
 
-from gdbext.base import problems
 from gdbext.base.errors import Unreadable
+from gdbext.base.problems import Damaged
 from gdbext.cdata.types import Unpacker
 from gdbext.daemons.slurm.common import states
 from gdbext.daemons.slurm.ctld.cluster import Cluster
@@ -131,8 +131,8 @@ class JobRows:
                     )
             if not is_waiting:
                 self._add_nodes(job, nodes, row)
-        except (problems.Damaged, Unreadable) as failure:
-            problems.record(self._cluster.report, failure, f"job {job.id}", job_id=job.id)
+        except (Damaged, Unreadable) as failure:
+            self._cluster.report.problems.record(failure, f"job {job.id}", job_id=job.id)
         return row
 
     def _add_nodes(self, job: Job, nodes_string: int, row: Row) -> None:

@@ -3,7 +3,7 @@
 import collections
 from typing import Callable, List, NamedTuple, Optional, Tuple
 
-from gdbext.base import problems, units
+from gdbext.base import units
 from gdbext.daemons.slurm.common import bitmaps, states
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import jobs
@@ -137,7 +137,7 @@ def _show_steps(cluster: Cluster, listed: _Listed) -> None:
     controller = cluster.controller
     for job, row in listed:
         owner = job.id if row["array_task_id"] is None else row["shown_id"]
-        with problems.surviving(cluster.report, f"the steps of job {job.id}", job_id=job.id):
+        with cluster.report.problems.surviving(f"the steps of job {job.id}", job_id=job.id):
             for step in job.steps():
                 record = step.record
                 state = (

@@ -78,14 +78,15 @@ class Redactor:
         into.target, into.summary = self.row(source.target), self.row(source.summary)
         into.tables = {name: self._table(table) for name, table in source.tables.items()}
         into.blocks = [self._block(block) for block in source.blocks]
-        into.findings = [
+        into.problems.findings = [
             each._replace(
                 message=self.text(each.message), advice=self.text(each.advice), details=self.row(each.details)
             )
-            for each in source.findings
+            for each in source.problems.findings
         ]
-        into.gaps = [
-            gap._replace(message=self.text(gap.message), advice=self.text(gap.advice)) for gap in source.gaps
+        into.problems.gaps = [
+            gap._replace(message=self.text(gap.message), advice=self.text(gap.advice))
+            for gap in source.problems.gaps
         ]
 
     def _block(self, block: Block) -> Block:

@@ -7,10 +7,11 @@ from typing import Dict, List, Optional, Sequence, Set, Tuple
 from gdbext import daemons
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.base.lazy import lazy
+from gdbext.base.problems import NOTE
 from gdbext.daemons.slurm import Slurm
 from gdbext.daemons.slurm.ctld import jobs, locks, nodes
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.report import NOTE, Report
+from gdbext.report import Report
 from gdbext.target.target import Target
 
 

@@ -2,9 +2,10 @@
 
 from typing import ContextManager, Iterator, List, NamedTuple, Optional
 
-from gdbext.base import problems, units
+from gdbext.base import units
 from gdbext.base.errors import Unreadable
 from gdbext.base.lazy import lazy
+from gdbext.base.problems import Damaged
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Unpacker
 from gdbext.daemons.slurm.common import bitmaps, states
@@ -61,7 +62,7 @@ class Job:
 
     def reading(self, report: Report) -> ContextManager[None]:
         """Damage within it is reported as this job's, and ends only the block."""
-        return problems.surviving(report, f"job {self.id}", job_id=self.id)
+        return report.problems.surviving(f"job {self.id}", job_id=self.id)
 
     def node_indices(self) -> List[int]:
         """The nodes by which the job's per-node arrays are indexed."""
@@ -143,7 +144,7 @@ def core_counts(resources: Record, node_count: int) -> List[int]:
             message = (
                 f"its resources at {resources.address:#x} give no plausible core count for node {len(counts)}"
             )
-            raise problems.Damaged("absurd-count", resources.address, message)
+            raise Damaged("absurd-count", resources.address, message)
         counts += [sockets * cores] * min(repeats, node_count - len(counts))
         run += 1
     return counts
@@ -176,25 +177,23 @@ class Step:
         return f"{self.job.id}.{self.name}"
 
 
-def _not_a_job(address: int) -> problems.Damaged:
-    return problems.Damaged(
-        "job-dangling", address, f"the job record at {address:#x} was freed, or is no job"
-    )
+def _not_a_job(address: int) -> Damaged:
+    return Damaged("job-dangling", address, f"the job record at {address:#x} was freed, or is no job")
 
 
 def walk(controller: Controller, report: Report) -> Iterator[Job]:
     """Every job of job_list, but for the rejected records that wait there to be purged."""
     type_ = controller.target.type("struct job_record")
     unpack, memory, size = Unpacker(type_, ("magic", "job_id", "job_state")), controller.memory, type_.size
-    with problems.surviving(report, "job_list"):
+    with report.problems.surviving("job_list"):
         for address in controller.lists.items(controller.job_list):
             try:
                 # Not kept: reading a record again costs less than the memory for all of them.
                 magic, job_id, state = unpack(memory.read(address, size))
                 if magic != MAGIC:
                     raise _not_a_job(address)
-            except (problems.Damaged, Unreadable) as failure:
-                problems.record(report, failure, "job_list")
+            except (Damaged, Unreadable) as failure:
+                report.problems.record(failure, "job_list")
                 continue
             if job_id and job_id != NO_VAL:
                 yield Job(controller, Record(memory, type_, address), job_id, state)

@@ -2,8 +2,8 @@
 
 from typing import ContextManager, Dict, Iterable, Iterator, List, Optional
 
-from gdbext.base import problems
 from gdbext.base.errors import UsageError
+from gdbext.base.problems import Damaged
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, hostlist, states
 from gdbext.daemons.slurm.ctld.controller import Controller
@@ -23,7 +23,7 @@ class Node:
 
     def reading(self, report: Report) -> ContextManager[None]:
         """Damage within it is reported as this node's, and ends only the block."""
-        return problems.surviving(report, f"node {self.name}", node=self.name)
+        return report.problems.surviving(f"node {self.name}", node=self.name)
 
     @property
     def cpus(self) -> int:
@@ -51,10 +51,10 @@ class NodeTable:
         self._controller = controller
         self.slots: List[Optional[Node]] = []  # None for a hole, or a record that cannot be read
         self._hostlists: Dict[int, str] = {}
-        with problems.surviving(report, "node_record_table_ptr"):
+        with report.problems.surviving("node_record_table_ptr"):
             for index, record in enumerate(self._records(report)):
                 self.slots.append(None)
-                with problems.surviving(report, f"node slot {index}"):
+                with report.problems.surviving(f"node slot {index}"):
                     if record and record.number("name"):
                         node = Node(controller, index, record)
                         self.slots[index] = node if node.name else None
@@ -68,9 +68,7 @@ class NodeTable:
         fitting = min(room // max(table.type.target.size, 1), MOST_NODES) if room else MOST_NODES
         if not 0 <= count <= fitting:
             message = f"it is {count:,}, but the node table has room for {fitting:,} at most"
-            problems.record(
-                report, problems.Damaged("absurd-count", claimed.address, message), "node_record_count"
-            )
+            report.problems.record(Damaged("absurd-count", claimed.address, message), "node_record_count")
             count = fitting if room else 0
         elements = table.elements("", count)
         # From 22.05 it is an array of pointers, with holes.
@@ -105,9 +103,9 @@ def partitions(controller: Controller, report: Report) -> Dict[str, int]:
     """The nodes of each partition, as bits."""
     found = {}
     type_ = controller.target.type("struct part_record", "part_record_t")
-    with problems.surviving(report, "part_list"):
+    with report.problems.surviving("part_list"):
         for address in controller.lists.items(controller.variable("part_list").number()):
-            with problems.surviving(report, f"the partition at {address:#x}"):
+            with report.problems.surviving(f"the partition at {address:#x}"):
                 record = controller.target.record(type_, address)
                 found[record.text("name")] = controller.bitmaps.bits(record.number("node_bitmap"))
     return found

@@ -3,12 +3,13 @@
 from typing import Dict, Iterator, NamedTuple, Optional
 
 from gdbext.base import units
+from gdbext.base.problems import ERROR, NOTE, WARNING
 from gdbext.daemons.slurm.common.gres import Gres
 from gdbext.daemons.slurm.common.states import PENDING
 from gdbext.daemons.slurm.common.version import Version
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.jobs import Job
-from gdbext.report import ERROR, NOTE, WARNING, Report
+from gdbext.report import Report
 
 STEP_ARRAY, DEVICE_ARRAY = "gres_bit_step_alloc", "gres_bit_alloc"
 CRASHING_RELEASES = ((14, 3, 5), (14, 3, 6))

@@ -3,7 +3,6 @@
 import collections
 from typing import Counter, Dict, Iterable, List, Optional
 
-from gdbext.base import problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, states
 from gdbext.daemons.slurm.common.gres import GresReader
@@ -70,7 +69,7 @@ def by_node(cluster: Cluster, active: Iterable[jobs.Job]) -> Dict[int, Allocatio
                     found[share.node_index].memory_allocated_mb += share.memory_mb
                     if job.base_state == states.RUNNING:
                         cores[share.node_index] |= held_cores(job, share)
-    with cluster.report.attempt(), problems.surviving(cluster.report, "select_node_usage"):
+    with cluster.report.problems.attempt(), cluster.report.problems.surviving("select_node_usage"):
         for index, element in enumerate(live_array(cluster)):
             if index in found:
                 found[index].memory_allocated_mb = element.number("alloc_memory")

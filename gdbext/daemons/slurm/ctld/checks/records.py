@@ -4,12 +4,13 @@ import collections
 from typing import Any, Callable, ContextManager, Dict, Iterable, Iterator, List, NamedTuple, Optional
 
 from gdbext.base.lazy import lazy
+from gdbext.base.problems import ERROR, WARNING
 from gdbext.daemons.slurm.common import bitmaps
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import jobs
 from gdbext.daemons.slurm.ctld.cluster import Cluster
 from gdbext.daemons.slurm.ctld.jobs import Job, Share
-from gdbext.report import ERROR, WARNING, Row
+from gdbext.report import Row
 
 
 class Breach(NamedTuple):

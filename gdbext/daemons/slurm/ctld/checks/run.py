@@ -2,12 +2,13 @@
 
 import itertools
 
-from gdbext.base import problems, units
+from gdbext.base import units
+from gdbext.base.problems import NOTE, WARNING
 from gdbext.daemons.slurm.ctld import locks, null_arrays
 from gdbext.daemons.slurm.ctld.checks import gres, jobs, nodes, select, structure
 from gdbext.daemons.slurm.ctld.checks.records import Rule, Scene
 from gdbext.daemons.slurm.ctld.cluster import Cluster
-from gdbext.report import NOTE, WARNING, Column, Report, Row
+from gdbext.report import Column, Report, Row
 
 RULES = (*structure.RULES, *jobs.RULES, *nodes.RULES, *select.RULES, *gres.RULES)
 _MOST_BREACHES = 1000
@@ -23,15 +24,17 @@ _COLUMNS = (
 
 def check(cluster: Cluster) -> None:
     report = cluster.report
-    first_finding = len(report.findings)
+    first_finding = len(report.problems.findings)
     scene = Scene(cluster)
-    with report.attempt("the controller's locks"):
+    with report.problems.attempt("the controller's locks"):
         locks.read(cluster.controller)
     rows = [_run(rule, scene) for rule in RULES]
     unsettled = cluster.writers or _starting(cluster)
     if unsettled:
         _demote(report, first_finding)
-        report.findings[:] = [finding for finding in report.findings if finding.code != "provisional"]
+        report.problems.findings[:] = [
+            finding for finding in report.problems.findings if finding.code != "provisional"
+        ]
         target = cluster.controller.target
         is_stored = target.core and not target.running_pid
         advice = "" if is_stored else "Run this again. If the lock is never released, run `hang-explain`."
@@ -54,9 +57,9 @@ def check(cluster: Cluster) -> None:
 def _run(rule: Rule, scene: Scene) -> Row:
     report = scene.cluster.report
     row = {"code": rule.code, "result": "not checked", "breaches": 0, "holds": rule.holds.rstrip(".")}
-    with report.attempt(f"rule {rule.code}"), problems.surviving(report, f"rule {rule.code}"):
+    with report.problems.attempt(f"rule {rule.code}"), report.problems.surviving(f"rule {rule.code}"):
         breaches = list(itertools.islice(rule.test(scene), _MOST_BREACHES))
-        if breaches and rule.adds_up and problems.was_found(report):
+        if breaches and rule.adds_up and report.problems.has_unread_records:
             return row
         for message, records, is_doubtful, excuse in breaches:
             if excuse:
@@ -71,7 +74,7 @@ def _run(rule: Rule, scene: Scene) -> Row:
 
 
 def _starting(cluster: Cluster) -> str:
-    with cluster.report.attempt("the select plugin's state"):
+    with cluster.report.problems.attempt("the select plugin's state"):
         flag = cluster.controller.plugin_variable("select_state_initializing")
         if flag and flag.number():
             return "the controller is starting or reconfiguring"
@@ -79,9 +82,9 @@ def _starting(cluster: Cluster) -> str:
 
 
 def _demote(report: Report, first: int) -> None:
-    report.findings[first:] = [
+    report.problems.findings[first:] = [
         finding if finding.code in _NEVER_TRANSIENT else finding._replace(severity=NOTE, advice="")
-        for finding in report.findings[first:]
+        for finding in report.problems.findings[first:]
     ]
 
 

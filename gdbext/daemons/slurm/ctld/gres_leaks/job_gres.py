@@ -3,7 +3,6 @@
 import functools
 from typing import Dict, Iterable, Iterator, Set
 
-from gdbext.base import problems
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.ctld.cluster import Cluster
@@ -20,11 +19,11 @@ def walk(cluster: Cluster) -> None:
     job_type = controller.target.type("struct job_record")
     # Rejected jobs, and from 24.05 those that wait to be purged, still own their lists.
     for job in _records(cluster, ("job_list", "purge_jobs_list"), job_type):
-        with problems.surviving(report, f"the job at {job.address:#x}"):
+        with report.problems.surviving(f"the job at {job.address:#x}"):
             _add_job(cluster, job, owners["job"]["jobs"], owners["step"]["steps"])
     reservation_type = controller.target.types.find_type("struct slurmctld_resv")
     for reservation in _records(cluster, ("resv_list",), reservation_type) if reservation_type else ():
-        with problems.surviving(report, f"the reservation at {reservation.address:#x}"):
+        with report.problems.surviving(f"the reservation at {reservation.address:#x}"):
             owners["job"]["reservations"].update(_gres_lists(reservation))
 
     destructors = {kind: ownership.destructors(controller, kind, owners[kind][f"{kind}s"]) for kind in owners}
@@ -63,7 +62,7 @@ def _new_owners(*names: str) -> Dict[str, Set[int]]:
 def _records(cluster: Cluster, lists: Iterable[str], type_: Type) -> Iterator[Record]:
     controller = cluster.controller
     for name in filter(controller.has_variable, lists):
-        with problems.surviving(cluster.report, name):
+        with cluster.report.problems.surviving(name):
             for address in controller.lists.items(controller.variable(name).number()):
                 yield controller.target.record(type_, address)
 

@@ -3,7 +3,7 @@
 import contextlib
 from typing import List, Optional, Set, Tuple
 
-from gdbext.base import problems, units
+from gdbext.base import units
 from gdbext.base.errors import Incomplete, Unreadable, UsageError
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
@@ -173,7 +173,7 @@ def _show_elements(cluster: Cluster, elements: List[Record], first_index: int) -
             "gres_list": hex(own) if own else None,
         }
         rows.append(row)
-        with problems.surviving(cluster.report, f"the gres of node {row['node']}", node=row["node"]):
+        with cluster.report.problems.surviving(f"the gres of node {row['node']}", node=row["node"]):
             # Slurm too falls back to the node's list.
             for gres in reader.in_list(own or (node.record.number("gres_list") if node else 0), "node"):
                 if gres.is_present:

@@ -4,12 +4,13 @@ import contextlib
 import itertools
 from typing import Dict, Iterable, List, Set
 
-from gdbext.base import problems, units
+from gdbext.base import units
 from gdbext.base.errors import Unreadable
+from gdbext.base.problems import WARNING
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import Census
 from gdbext.daemons.slurm.ctld.gres_leaks.sizes import Scales
-from gdbext.report import WARNING, Column, Report, Row
+from gdbext.report import Column, Report, Row
 from gdbext.target.target import unread_registers
 
 NOBODY = "nobody"
@@ -88,7 +89,7 @@ def report_loss(
     target = account.target
     if len(account.orphans) <= len(target.unread_threads) * len(target.arch.preserved) * per_pointer:
         report.gap(*unread_registers(target, f"it proves no leak that {account.loss()}"))
-    elif report.gaps or problems.was_found(report):
+    elif report.problems.gaps or report.problems.has_unread_records:
         report.gap("owners-unreadable", f"{account.loss()} that could be read, which does not prove a leak")
     else:
         report.find(code, WARNING, account.loss() + explanation, advice, **account.details())

@@ -7,6 +7,7 @@ from typing import List, Optional, Sequence
 from gdbext import daemons
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
+from gdbext.base.problems import ERROR, NOTE, WARNING
 from gdbext.control import interface as stops
 from gdbext.control.interface import Breakpoints, Control, Hit, Stop
 from gdbext.daemons.slurm import Slurm
@@ -14,7 +15,7 @@ from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import jobs, null_arrays
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.guard.sites import Hazard, Sites, is_affected
-from gdbext.report import ERROR, NOTE, WARNING, Column, Report, Row
+from gdbext.report import Column, Report, Row
 from gdbext.target.target import Target
 
 _MOST_ROWS = 10_000
@@ -192,7 +193,7 @@ def _report_departure(report: Report, stop: Stop) -> None:
     stop.report_failure(report)
     if stop.reason == stops.REPLACED:
         report.gap("daemon-replaced", f"{stop}, which is not guarded", "Run the guard again.")
-    elif stop == Stop(stops.EXITED, "0") and not report.gaps:
+    elif stop == Stop(stops.EXITED, "0") and not report.problems.gaps:
         report.say("The daemon exited normally.")
 
 
@@ -200,6 +201,6 @@ def _report_jobs_at_risk(target: Target, report: Report) -> None:
     controller = target.derived(Controller)
     reader, tally = GresReader(controller), null_arrays.Tally(controller, report)
     for job in jobs.walk(controller, report):
-        with report.attempt(f"job {job.id}"):
+        with report.problems.attempt(f"job {job.id}"):
             for gres in reader.of_job(job.record):
                 tally.judge(job, gres)

@@ -8,7 +8,6 @@ import contextlib
 import functools
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from gdbext.base import problems
 from gdbext.base.errors import Incomplete
 from gdbext.control.interface import Breakpoints, Hit
 from gdbext.daemons.slurm.common.gres import Gres, GresReader
@@ -89,7 +88,7 @@ class Sites:
 
     def _on_call(self, judge: Callable[[List[Gres]], Iterator[Hazard]], report: Report, hit: Hit) -> bool:
         gres_list, hazards = hit.argument(0), []
-        with problems.surviving(report, "a job's gres list"):
+        with report.problems.surviving("a job's gres list"):
             hazards = list(judge(list(self._reader.in_list(gres_list, "job"))))
         if hazards:
             self._found[hit.tid] = (gres_list, hazards)
