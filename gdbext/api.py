@@ -6,12 +6,12 @@ These names keep working in later releases. Every other module is internal.
 import json
 from typing import Any, Dict, Iterator, Union
 
-from gdbext import daemons
 from gdbext.base.errors import GdbextError as Error
 from gdbext.base.errors import UsageError
 from gdbext.cdata.records import Record
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Needs
+from gdbext.daemons import registry
 from gdbext.daemons.slurm import Slurm
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.gdbapi.session import SESSION
@@ -53,7 +53,7 @@ def slurm_bits(pointer: Union[Record, int]) -> Iterator[int]:
 
 
 def _controller() -> Controller:
-    return daemons.require(SESSION.target(), Slurm).controller
+    return registry.require(SESSION.target(), Slurm).controller
 
 
 def _address(pointer: Union[Record, int]) -> int:

@@ -1,13 +1,17 @@
 """The interface that every daemon's folder implements."""
 
 import abc
-from typing import Dict, Optional, Sequence
+from typing import TYPE_CHECKING, Dict, Optional, Sequence
 
+from gdbext.base.lazy import lazy
 from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import Knowledge
 from gdbext.report import Report
 from gdbext.target.target import Target
+
+if TYPE_CHECKING:
+    from gdbext.heap.analysis import Heap
 
 
 class Daemon(abc.ABC):
@@ -51,6 +55,13 @@ class Daemon(abc.ABC):
 
     def heap_knowledge(self) -> Knowledge:
         return Knowledge()
+
+    @lazy
+    def heap(self) -> "Heap":
+        """Raises Incomplete if there is no glibc heap."""
+        from gdbext.heap.analysis import Heap
+
+        return Heap(self.target, self.heap_knowledge())
 
     def insight(self) -> Insight:
         return Insight()

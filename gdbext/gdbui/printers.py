@@ -5,10 +5,10 @@ from typing import Dict, Optional, Type
 import gdb
 import gdb.printing
 
-from gdbext import daemons
 from gdbext.base import console
 from gdbext.base.errors import GdbextError, Unreadable
 from gdbext.base.problems import Damaged
+from gdbext.daemons import registry
 from gdbext.daemons.base import Daemon
 from gdbext.gdbapi.session import SESSION
 
@@ -29,7 +29,7 @@ class _Subprinter(gdb.printing.SubPrettyPrinter):
     def describe(self, address: int) -> Optional[str]:
         """None leaves the value to gdb."""
         try:
-            daemon = daemons.recognise(SESSION.recent_target())
+            daemon = registry.recognise(SESSION.recent_target())
             return daemon.describe_pointer(self.name, address) if isinstance(daemon, self.daemon) else None
         except Damaged:
             return "freed or damaged"
@@ -43,7 +43,7 @@ class _Printer(gdb.printing.PrettyPrinter):
     def __init__(self) -> None:
         self._by_type: Dict[str, _Subprinter] = {}
         subprinters = []
-        for daemon in daemons.known():
+        for daemon in registry.KNOWN:
             for name, type_names in daemon.printers.items():
                 subprinters.append(_Subprinter(name, daemon))
                 self._by_type.update(dict.fromkeys(type_names, subprinters[-1]))

@@ -9,8 +9,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 from gdbext import __version__
 from gdbext.base.errors import Unreadable
 from gdbext.base.problems import Gap
-from gdbext.daemons import recognise
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of, recognise
 from gdbext.elf.core import parse_auxv
 from gdbext.elf.modules import Module
 from gdbext.heap.analysis import Heap, Owner, grouped

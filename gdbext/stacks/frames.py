@@ -4,10 +4,10 @@ import os
 import re
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
-from gdbext import daemons
 from gdbext.arch import x86_decoder
 from gdbext.base.errors import MissingDebugInfo
 from gdbext.base.problems import NOTE
+from gdbext.daemons import registry
 from gdbext.daemons.insight import Insight
 from gdbext.elf.function_bounds import function_bounds
 from gdbext.elf.modules import Module
@@ -25,7 +25,7 @@ _LONGEST_CYCLE = 12
 
 
 def _insight(target: Target) -> Insight:
-    daemon = daemons.recognise(target)
+    daemon = registry.recognise(target)
     return daemon.insight() if daemon else Insight()
 
 

@@ -6,10 +6,10 @@ import os
 import re
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
-from gdbext import daemons
 from gdbext.base import units
 from gdbext.base.problems import NOTE, WARNING
 from gdbext.control.interface import Caller
+from gdbext.daemons import registry
 from gdbext.daemons.insight import Insight
 from gdbext.heap.analysis import Heap
 from gdbext.heap.glibc.blocks import USED
@@ -67,7 +67,7 @@ def survivors(heap: Heap, samples: Iterable[Sample]) -> List[Survivor]:
 
 def describe_stacks(target: Target, stacks: Sequence[Stack]) -> Dict[Stack, Row]:
     """All that is known before their fates are."""
-    daemon = daemons.recognise(target)
+    daemon = registry.recognise(target)
     insight = daemon.insight() if daemon else Insight()
     rows = {}
     for stack in stacks:

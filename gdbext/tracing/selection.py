@@ -4,9 +4,9 @@ import contextlib
 import re
 from typing import Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from gdbext import daemons
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.cdata import ranges
+from gdbext.daemons import registry
 from gdbext.heap.analysis import Counted, Heap
 from gdbext.heap.naming.paths import Node
 from gdbext.report import Report
@@ -101,7 +101,7 @@ def _group_named(heap: Heap, what: str) -> Optional[Group]:
             return group
     if any(Group(OWNER, what).includes(cell.node) for cell, _ in heap.counted()):
         return Group(OWNER, what)
-    walked, daemon = Report("leak-walk"), daemons.recognise(heap.target)
+    walked, daemon = Report("leak-walk"), registry.recognise(heap.target)
     with contextlib.suppress(UsageError):  # it is no expression either
         if daemon and daemon.leak_walk(what, None, walked):
             return _group_walked(heap, walked)

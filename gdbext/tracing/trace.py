@@ -7,7 +7,7 @@ from gdbext.base import console, units
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.control import interface as stops
 from gdbext.control.interface import Breakpoints, Control, Stop
-from gdbext.daemons.heap import analyse, heap_of
+from gdbext.daemons.registry import analyse, heap_of
 from gdbext.libc.allocators import Allocators
 from gdbext.report import Report, Row
 from gdbext.target.target import Target

@@ -64,8 +64,9 @@ FAULTS = [
 ]
 # As in gdbext itself: by object file, since the other select plugins have dead copies.
 LOCATE = """
-import gdbext.daemons as daemons, gdbext.gdbapi.session as session
-controller = daemons.recognise(session.SESSION.target()).controller
+from gdbext.daemons import registry
+from gdbext.gdbapi import session
+controller = registry.recognise(session.SESSION.target()).controller
 for name, variable in (("USAGE", "select_node_usage"), ("PARTS", "select_part_record")):
     gdb.set_convenience_variable(name, controller.plugin_variable(variable).number())
 """

@@ -16,7 +16,7 @@ def heap_summary(target: "Target", options: Options, report: Report) -> None:
     Lists the blocks in use by type, the largest blocks and the commonest strings. Warns when the process
     nears the limit of its address space.
     """
-    from gdbext.daemons.heap import heap_of
+    from gdbext.daemons.registry import heap_of
     from gdbext.views.heap import summary
 
     summary.show(heap_of(target), report)
@@ -38,7 +38,7 @@ def leak_scan(target: "Target", options: Options, report: Report) -> None:
     Lost blocks are grouped under the block that heads each leak. Memory that grows but is still reachable
     is no leak to this scan: `heap-owners` shows that.
     """
-    from gdbext.daemons.heap import heap_of
+    from gdbext.daemons.registry import heap_of
     from gdbext.views.heap import leaks
 
     leaks.show(heap_of(target), report, options.tolerate)
@@ -70,7 +70,7 @@ def heap_owners(target: "Target", options: Options, report: Report) -> None:
 
     Each reachable block is charged to one path. The figures of a path include all that is below it.
     """
-    from gdbext.daemons.heap import heap_of
+    from gdbext.daemons.registry import heap_of
     from gdbext.views.heap import owners
 
     least = options.min_size or (0 if options.json or options.all else None)
@@ -92,11 +92,11 @@ def heap_why(target: "Target", options: Options, report: Report) -> None:
 
     Shows whether it is used or free, its type, the pointers to it, and the shortest path from a root.
     """
-    from gdbext import daemons
-    from gdbext.daemons.heap import heap_of
+    from gdbext.daemons import registry
+    from gdbext.daemons.registry import heap_of
     from gdbext.views.heap import why
 
     address = why.address_of(
-        " ".join(options.address), target.arch.word, (daemons.recognise(target) or target).evaluate
+        " ".join(options.address), target.arch.word, (registry.recognise(target) or target).evaluate
     )
     why.show(heap_of(target), report, address)

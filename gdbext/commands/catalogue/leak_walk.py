@@ -32,11 +32,11 @@ def leak_walk(target: "Target", options: Options, report: Report) -> None:
     and every node gres list in the process is accounted for; `gres` does that for the lists of jobs and
     steps. Any other array, list or struct shows what each element retains.
     """
-    from gdbext import daemons
-    from gdbext.daemons.heap import heap_of
+    from gdbext.daemons import registry
+    from gdbext.daemons.registry import heap_of
     from gdbext.views.heap import walk
 
-    what, daemon = " ".join(options.what), daemons.recognise(target)
+    what, daemon = " ".join(options.what), registry.recognise(target)
     if daemon is None or not daemon.leak_walk(what, options.count, report):
         record = daemon.evaluate(what) if daemon else target.evaluate(what)
         walk.show(heap_of(target), report, record, what, options.count)

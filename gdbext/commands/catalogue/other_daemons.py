@@ -18,7 +18,7 @@ def seg_check(target: "Target", options: Options, report: Report) -> None:
     Finds the state of the lsf, pbs, fork or sge module, in a stripped daemon too, and checks its log, its
     buffer and the callback queues. With -p, a busy SEG is watched for a moment to tell spinning from work.
     """
-    from gdbext.daemons import require
+    from gdbext.daemons.registry import require
     from gdbext.daemons.seg import Seg
 
     require(target, Seg).check(report)
@@ -32,7 +32,7 @@ def torque_check(target: "Target", options: Options, report: Report) -> None:
     Reports broken links and counts, buffers kept for closed connections, and lost memory, largest first.
     Needs debug info.
     """
-    from gdbext.daemons import require
+    from gdbext.daemons.registry import require
     from gdbext.daemons.torque import Torque
     from gdbext.daemons.torque.check import check
 
@@ -61,10 +61,10 @@ def condor_check(target: "Target", options: Options, report: Report) -> None:
     Counts jobs and clusters in a stripped schedd, sums the heap by C++ class, and compares the bytes in use
     with a budget. Free space that the allocator keeps after jobs have left is told apart from growth.
     """
-    from gdbext.daemons import require
     from gdbext.daemons.condor import Condor
     from gdbext.daemons.condor.budget import Budget
     from gdbext.daemons.condor.check import check
+    from gdbext.daemons.registry import require
 
     require(target, Condor)
     given = (options.base_budget, options.job_budget, options.cluster_budget)

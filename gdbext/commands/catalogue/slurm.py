@@ -139,7 +139,7 @@ def slurm_check(target: "Target", options: Options, report: Report) -> None:
     It tests lists, pointers, node counters, memory, cores and gres, and the NULL gres arrays that some
     releases dereference. Each finding has a stable code, the records involved, and advice.
     """
-    from gdbext import daemons
+    from gdbext.daemons import registry
     from gdbext.daemons.slurm import Slurm
 
-    daemons.require(target, Slurm).check(report)
+    registry.require(target, Slurm).check(report)

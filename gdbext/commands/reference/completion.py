@@ -2,9 +2,9 @@
 
 from typing import Iterator, Sequence
 
-from gdbext import daemons
 from gdbext.commands.declaration import Argument, Command
 from gdbext.commands.reference import options
+from gdbext.daemons import registry
 
 
 def script(shell: str, commands: Sequence[Command]) -> Iterator[str]:
@@ -32,7 +32,7 @@ def _cases(arguments: Sequence[Argument]) -> Iterator[str]:
     flagged = [argument for argument in arguments if argument.is_option]
     yield "case $before/$typed in"
     for argument in (argument for argument in flagged if argument.takes_value):
-        words = [d.name for d in daemons.known()] if "--pid" in argument.flags else argument.words
+        words = [d.name for d in registry.KNOWN] if "--pid" in argument.flags else argument.words
         yield f'{"|".join(f"{flag}/*" for flag in argument.flags)}) offered="{" ".join(words)}" ;;'
     yield f'*/-*) offered="{" ".join(flag for argument in flagged for flag in argument.flags)} --help" ;;'
     words = [word for argument in arguments if argument not in flagged for word in argument.words]

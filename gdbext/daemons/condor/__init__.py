@@ -44,4 +44,4 @@ class Condor(Daemon):
         return CondorInsight(self.target)
 
 
-DAEMON = Condor
+DAEMONS = (Condor,)

@@ -9,7 +9,7 @@ from gdbext.base.problems import ERROR, NOTE, WARNING
 from gdbext.daemons.condor import classes, queue
 from gdbext.daemons.condor.budget import Budget
 from gdbext.daemons.condor.queue import CLUSTER_CLASS, JOB_CLASS, Queue
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of
 from gdbext.report import Column, Report, Row
 from gdbext.target.target import Target
 from gdbext.views.heap.summary import check_address_space

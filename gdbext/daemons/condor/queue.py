@@ -8,7 +8,7 @@ from typing import Dict, List, Optional, Tuple
 
 from gdbext.base.errors import Incomplete, UnknownLayout
 from gdbext.base.lazy import lazy
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of
 from gdbext.target.target import Target
 
 JOB_CLASS, CLUSTER_CLASS = "JobQueueJob", "JobQueueCluster"

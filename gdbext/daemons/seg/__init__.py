@@ -35,4 +35,4 @@ class Seg(Daemon):
         return SegInsight(self.target)
 
 
-DAEMON = Seg
+DAEMONS = (Seg,)

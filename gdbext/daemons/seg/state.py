@@ -8,7 +8,7 @@ from typing import Iterator, List, NamedTuple, Optional, Tuple
 from gdbext.base.errors import Incomplete, NotCaptured, UnknownLayout, Unreadable
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type, unknown_layout
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of
 from gdbext.daemons.seg import layouts
 from gdbext.daemons.seg.callbacks import Callbacks
 from gdbext.elf.modules import Module

@@ -92,4 +92,4 @@ class Slurm(Daemon):
         return SlurmInsight(self.controller)
 
 
-DAEMON = Slurm
+DAEMONS = (Slurm,)

@@ -45,4 +45,4 @@ class Torque(Daemon):
         return TorqueInsight(self.target)
 
 
-DAEMON = Torque
+DAEMONS = (Torque,)

@@ -2,7 +2,7 @@
 
 from gdbext.base import units
 from gdbext.base.problems import NOTE, WARNING
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of
 from gdbext.report import Column, Report
 from gdbext.target.target import Target
 from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, hedged

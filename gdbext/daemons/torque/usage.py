@@ -6,7 +6,7 @@ from typing import Counter, Dict, List, NamedTuple, Tuple
 
 from gdbext.base import units
 from gdbext.base.errors import NotCaptured, Unreadable
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of
 from gdbext.daemons.torque.attributes import Attributes
 from gdbext.daemons.torque.consistency import report_damaged_job
 from gdbext.daemons.torque.server import Server, state_name

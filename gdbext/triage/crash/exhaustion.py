@@ -5,7 +5,7 @@ from typing import Optional
 
 from gdbext.base import units
 from gdbext.base.problems import ERROR
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of
 from gdbext.dataflow.origins import Origin
 from gdbext.heap.queries import footprint
 from gdbext.report import Column, Report

@@ -4,9 +4,9 @@ import contextlib
 import re
 from typing import Iterator, Optional, Tuple
 
-from gdbext import daemons
 from gdbext.base.errors import Incomplete
 from gdbext.base.problems import NOTE
+from gdbext.daemons import registry
 from gdbext.daemons.insight import KnownBug
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.report import Report
@@ -21,7 +21,7 @@ def _release(text: str) -> Tuple[int, ...]:
 
 def matching(stack: Stack, level: int, trail: Optional[Trail]) -> Iterator[Tuple[KnownBug, bool]]:
     """Each with whether both the release and the bad value confirm it."""
-    daemon, version = daemons.recognise(stack.target), None
+    daemon, version = registry.recognise(stack.target), None
     with contextlib.suppress(Incomplete):
         version = daemon.version() if daemon else None
     functions = [place.function.partition(".")[0] for place in stack.places[: level + _KNOWN_BUG_FRAMES]]

@@ -5,7 +5,7 @@ import re
 from typing import List, Optional
 
 from gdbext.base.errors import Incomplete
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of
 from gdbext.dataflow.expressions import Speller, type_of
 from gdbext.dataflow.origins import RESULT, Origin
 from gdbext.heap.glibc.blocks import FREE

@@ -3,15 +3,15 @@
 import contextlib
 import time
 
-from gdbext import daemons
 from gdbext.base import units
 from gdbext.base.errors import Incomplete
+from gdbext.daemons import registry
 from gdbext.report import Listing, Report
 from gdbext.target.target import Target
 
 
 def report_on(target: Target, report: Report) -> None:
-    daemon = daemons.recognise(target)
+    daemon = registry.recognise(target)
     report.summary.update(daemon=daemon.name if daemon else None, version=None, load={})
     if daemon:
         with contextlib.suppress(Incomplete):

@@ -1,7 +1,7 @@
 """The heap in brief: how full, with what, and what is lost. None of its contents."""
 
-from gdbext import daemons
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons import registry
+from gdbext.daemons.registry import heap_of
 from gdbext.report import Listing, Report, Table
 from gdbext.target.target import Target
 from gdbext.views.heap import leaks, summary
@@ -23,7 +23,7 @@ def report_on(target: Target, report: Report) -> None:
             del row["samples"]
     report.summary.update(lost.summary)
     report.problems.findings += lost.problems.findings
-    daemon = daemons.recognise(target)
+    daemon = registry.recognise(target)
     if daemon and lost.status == "findings":
         daemon.explain_leaks(report)
     report.problems.gaps += lost.problems.gaps

@@ -2,10 +2,11 @@
 
 from typing import Callable, ContextManager, Dict, NamedTuple, Tuple
 
-from gdbext import __version__, daemons
+from gdbext import __version__
 from gdbext.base import units
 from gdbext.base.errors import UsageError
 from gdbext.base.problems import NOTE, Finding
+from gdbext.daemons import registry
 from gdbext.linux import liveness
 from gdbext.report import FindingsHere, Line, Report, TileMap
 from gdbext.stacks.frames import insight_for
@@ -83,7 +84,7 @@ class Triage:
             report_threads(self._target, section, self._settings.watch_seconds)
 
     def _checks(self, section: Report) -> None:
-        daemon = daemons.recognise(self._target)
+        daemon = registry.recognise(self._target)
         if daemon:
             daemon.check(section)
 

@@ -9,7 +9,7 @@ from typing import List, Optional
 
 from gdbext.base.errors import Incomplete
 from gdbext.base.problems import ERROR, NOTE
-from gdbext.daemons.heap import heap_of
+from gdbext.daemons.registry import heap_of
 from gdbext.dataflow.backward_slice import Tracer
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.report import Column, FindingsHere, Listing, Report, Row, Source

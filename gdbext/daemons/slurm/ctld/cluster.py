@@ -4,10 +4,10 @@ import contextlib
 import re
 from typing import Dict, List, Optional, Sequence, Set, Tuple
 
-from gdbext import daemons
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.base.lazy import lazy
 from gdbext.base.problems import NOTE
+from gdbext.daemons import registry
 from gdbext.daemons.slurm import Slurm
 from gdbext.daemons.slurm.ctld import jobs, locks, nodes
 from gdbext.daemons.slurm.ctld.controller import Controller
@@ -21,7 +21,7 @@ class NotInControl(Incomplete):
 
 class Cluster:
     def __init__(self, target: Target, report: Report) -> None:
-        self.controller: Controller = daemons.require(target, Slurm).controller
+        self.controller: Controller = registry.require(target, Slurm).controller
         self.report = report
         version = self.controller.version
         report.summary["version"] = str(version) if version else None

@@ -4,12 +4,12 @@ import contextlib
 import time
 from typing import List, Optional, Sequence
 
-from gdbext import daemons
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
 from gdbext.base.problems import ERROR, NOTE, WARNING
 from gdbext.control import interface as stops
 from gdbext.control.interface import Breakpoints, Control, Hit, Stop
+from gdbext.daemons import registry
 from gdbext.daemons.slurm import Slurm
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import jobs, null_arrays
@@ -44,7 +44,7 @@ def guard(
     with contextlib.ExitStack() as starting:
         target = starting.enter_context(control.start(start)) if start else control.hold()
         report.target.update(target.describe())
-        controller = daemons.require(target, Slurm).controller
+        controller = registry.require(target, Slurm).controller
         report.summary["version"] = str(controller.version) if controller.version else None
         is_wanted = force or is_affected(controller)
         if is_wanted:
