@@ -56,12 +56,12 @@ bench: ready
 test-slurm-24.11: ready
 	.ci/build-debian-slurm $(GDBEXT_CACHE)/slurm-24.11
 	SLURM_PREFIX=$(GDBEXT_CACHE)/slurm-24.11 $(TOOLS)/pytest -q $(PYTEST) \
-		tests/slurm/test_real_controller.py tests/slurm/test_check_churn.py
+		tests/real/test_slurm_views.py tests/real/test_slurm_churn.py
 
 # It needs apt-get, and user namespaces to run the schedd in.
 condor-real: ready
 	@.ci/unpack-debian $(GDBEXT_CACHE)/condor-root trixie --with-dependencies condor base-files dash coreutils
-	$(TOOLS)/pytest -q -s tests/condor/real_schedd.py
+	$(TOOLS)/pytest -q -s tests/real/schedd.py
 
 clean:
 	rm -rf build dist $(KERNEL)/libscan.so

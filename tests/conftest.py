@@ -5,7 +5,9 @@ import hypothesis
 import pytest
 
 from tests.support.launcher import Gdbext
+from tests.support.planted_faults import Patient
 from tests.support.samples import Sample, gcore
+from tests.support.slurm_lab import WITH_DWARF, SlurmLab
 from tests.support.tools import GDBS, ROOT
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -62,3 +64,21 @@ def core_of(tmp_path):
 def namespaces():
     if subprocess.run(["unshare", "--mount", "--pid", "--fork", "true"], capture_output=True).returncode:
         pytest.skip("only root may make namespaces")
+
+
+@pytest.fixture
+def patient(tmp_path):
+    """Starts a real controller that runs job 1, with a gres, and job 2, and holds job 3."""
+    labs = []
+
+    def start(build=WITH_DWARF, first_job=("-J", "alpha"), **settings):
+        lab = SlurmLab(tmp_path / "lab", build, nodes=4, slurmd=False, **settings)
+        labs.append(lab)
+        lab.submit("--gres=gpu:2", *first_job)
+        lab.wait_until(lab.submit(), "CONFIGURING", "RUNNING")
+        lab.submit("--hold")
+        return Patient(lab)
+
+    yield start
+    for lab in labs:
+        lab.stop()

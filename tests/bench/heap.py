@@ -9,7 +9,7 @@ import subprocess
 import time
 
 from tests.bench._timing import best_of, compare, show
-from tests.heap import losing
+from tests.support import losing
 from tests.support.launcher import Gdbext
 from tests.support.samples import Sample, gcore
 from tests.support.slurm_lab import SlurmLab

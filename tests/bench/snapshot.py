@@ -6,10 +6,10 @@ import time
 
 from gdbext.snapshot import pages
 from tests.bench._timing import compare, show
-from tests.growth.subject import subject
 from tests.support.launcher import Gdbext
 from tests.support.samples import built
 from tests.support.slurm_lab import SlurmLab
+from tests.support.subject import subject
 
 REPEATS = 3
 

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from tests.bench._timing import compare, show
-from tests.control.running import Running
 from tests.support.launcher import Gdbext
+from tests.support.running import Running
 from tests.support.samples import Sample
 
 SECONDS = 20

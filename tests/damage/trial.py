@@ -11,12 +11,12 @@ from typing import NamedTuple
 from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs
 from tests.damage import wounds
-from tests.seg.lab import SEG, SegLab
 from tests.support import launcher
+from tests.support.crashing import kernel_core
 from tests.support.launcher import Gdbext
 from tests.support.samples import Sample, built, gcore
+from tests.support.seg_lab import SEG, SegLab
 from tests.support.tools import LOADER
-from tests.triage.crashing import kernel_core
 
 CPU_SECONDS, WALL_SECONDS, RESIDENT_BYTES, ADDRESS_SPACE = 20, 600, 1 << 30, 16 << 30
 # The sample and its switches, an expression for leak-walk, and what takes the core or crashes the sample.

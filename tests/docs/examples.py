@@ -4,7 +4,7 @@ A `console` block follows a comment that says where its output comes from:
 
     <!-- sample: slurm-2.2.4/slurmctld leak copies=660 -->   a sample of targets/, with its switches
     <!-- sample: slurm-14.03.5/slurmctld stepless; crash: end 107 -->   its core, once that line has crashed it
-    <!-- scenario: tests.seg.lab:deleted_log -->   a context manager that takes a folder, and yields a pid or a core
+    <!-- scenario: tests.support.seg_lab:deleted_log -->   a context manager: from a folder to a pid or core
     <!-- recorded: Slurm 14.03.5 -->   a real daemon that the tests do not have; only the command is checked
 
 Whatever follows `-p` or `-c` becomes that target. A line `...` stands for any lines.
@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.support.crashing import kernel_core
 from tests.support.samples import Sample, allow_cores, built, gcore
 from tests.support.tools import ROOT
-from tests.triage.crashing import kernel_core
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _BLOCK = re.compile(r"(?:<!-- (\w+): (.*) -->\n+)?```console\n((?s:.*?))```")

@@ -12,12 +12,12 @@ import threading
 import time
 from pathlib import Path
 
-from tests.control.running import changed_code, heed_signals, is_alive, status
-from tests.growth.subject import held_threads
 from tests.support import processes
 from tests.support.launcher import Gdbext
+from tests.support.running import changed_code, heed_signals, is_alive, status
 from tests.support.samples import Sample
 from tests.support.slurm_lab import SlurmLab
+from tests.support.subject import held_threads
 
 TRACE = ("leak-trace", "--size", "64", "--for", "0.6s", "--wait", "0.05s")
 KINDS = {

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from gdbext.linux import blocking_calls
-from tests.control.running import Running, assert_left_alone
-from tests.growth.subject import status_field
+from tests.support.running import Running, assert_left_alone
 from tests.support.samples import Sample
+from tests.support.subject import status_field
 from tests.support.tools import wait_for
 
 TRANSFERS = (

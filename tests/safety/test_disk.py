@@ -9,8 +9,8 @@ from gdbext.linux.pause import Terms
 from gdbext.report import Report
 from gdbext.snapshot import copying
 from gdbext.snapshot.store import store
-from tests.growth.subject import memory_of, subject
 from tests.support.samples import Sample
+from tests.support.subject import memory_of, subject
 
 MB = 1 << 20
 SIZE, RESERVE = 40 * MB, 4 * MB

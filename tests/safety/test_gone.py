@@ -9,8 +9,8 @@ from gdbext.linux.pause import Terms
 from gdbext.report import Report
 from gdbext.snapshot import copying
 from gdbext.snapshot.store import store
-from tests.control.running import Running
-from tests.growth.subject import subject
+from tests.support.running import Running
+from tests.support.subject import subject
 from tests.support.tools import wait_for
 
 

@@ -8,12 +8,12 @@ import termios
 
 import pytest
 
-from tests.control.running import Running, assert_left_alone, is_alive, status
-from tests.growth.subject import assert_runs_on, held_threads, status_field, subject
 from tests.safety.campaign import KINDS, BusyController, BusySample, Campaign
 from tests.support import processes
 from tests.support.launcher import Gdbext
+from tests.support.running import Running, assert_left_alone, is_alive, status
 from tests.support.samples import Sample
+from tests.support.subject import assert_runs_on, held_threads, status_field, subject
 from tests.support.tools import LOADER, wait_for
 
 

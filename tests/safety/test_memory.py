@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from gdbext.linux import memory_budget
-from tests.control.running import Running, assert_left_alone, is_alive, status
-from tests.growth.subject import status_field
 from tests.support.cgroups import MemoryCgroup, resident_bytes
 from tests.support.processes import marked
+from tests.support.running import Running, assert_left_alone, is_alive, status
 from tests.support.samples import Sample
 from tests.support.slurm_lab import SlurmLab
+from tests.support.subject import status_field
 from tests.support.tools import wait_for
 
 MB = 10**6

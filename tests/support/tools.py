@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -42,3 +43,7 @@ def wait_for(condition, what, seconds=60):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.05)
     return result
+
+
+def pack(tool, data):
+    return subprocess.run([need(tool), "-1", "-c"], input=data, capture_output=True, check=True).stdout

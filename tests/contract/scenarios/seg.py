@@ -3,8 +3,8 @@
 import os
 
 from tests.contract.scenarios.steps import ask, snapshot
-from tests.seg.lab import SEG, STARTED, SegLab, event
 from tests.support.samples import gcore
+from tests.support.seg_lab import SEG, STARTED, SegLab, event
 from tests.support.tools import wait_for
 
 
