@@ -89,5 +89,5 @@ def owners(report):
 
 def write(path, censuses):
     with history.opened(str(path), to_append=True) as file:
-        for census in censuses:
-            file.append(census)
+        for each in censuses:
+            file.append(each)
