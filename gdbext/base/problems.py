@@ -9,13 +9,15 @@ ERROR, WARNING, NOTE = "error", "warning", "note"
 SEVERITIES = (ERROR, WARNING, NOTE)
 DAMAGE_ADVICE = "The daemon's memory is damaged. Keep a core for the developers, then restart the daemon."
 
+Details = Dict[str, Any]  # plain JSON values, with addresses as hex strings
+
 
 class Finding(NamedTuple):
     code: str
     severity: str
     message: str
     advice: str
-    details: Dict[str, Any]
+    details: Details
 
 
 class Gap(NamedTuple):

@@ -4,6 +4,7 @@ import abc
 from typing import TYPE_CHECKING, Dict, Optional, Sequence
 
 from gdbext.base.lazy import lazy
+from gdbext.base.problems import Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import Knowledge
@@ -26,10 +27,6 @@ class Daemon(abc.ABC):
     def recognises(cls, target: Target) -> bool:
         """Quick, and true for a stripped build too."""
 
-    @abc.abstractmethod
-    def check(self, report: Report) -> None:
-        """Add what the daemon's own `-check` command reports."""
-
     def version(self) -> Optional[str]:
         return None
 
@@ -49,7 +46,7 @@ class Daemon(abc.ABC):
         """Walk `what` if the daemon has a better method for it than the general one, and say whether it did."""
         return False
 
-    def explain_leaks(self, report: Report) -> None:
+    def explain_leaks(self, problems: Problems) -> None:
         """The heap has lost blocks: add a note if the daemon's own records tell why."""
         return
 

@@ -5,9 +5,9 @@ Any method may raise `Incomplete`; the analysis then goes on without its answer.
 
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
+from gdbext.base.problems import Details
 from gdbext.cdata.records import Record
-from gdbext.report import Row, Tile
-from gdbext.target.debugger import Frame
+from gdbext.waits.hints import WaitHints
 
 
 class Subject(NamedTuple):
@@ -16,15 +16,13 @@ class Subject(NamedTuple):
     kind: str  # "job", "step", "node", "partition", "rpc", ...
     id: str  # as the daemon's own tools print it
     address: int
-    details: Row = {}  # personal data goes under `name`, `user` and `account`, and nowhere else
+    details: Details = {}  # personal data goes under `name`, `user` and `account`, and nowhere else
 
 
-class NamedLock(NamedTuple):
+class NodeState(NamedTuple):
     name: str
-    address: int
-    size: int
-    # For a lock that the daemon builds from counters: its readers and writers. None for a pthread rwlock.
-    holders: Optional[Tuple[int, int]] = None
+    state: str  # as the daemon's own tools print it
+    health: str  # "idle", "busy", "warning", "error" or "off"
 
 
 class KnownBug(NamedTuple):
@@ -39,19 +37,10 @@ class KnownBug(NamedTuple):
     advice: str = ""
 
 
-class Insight:
+class Insight(WaitHints):
     """The default knows nothing, which suits any program."""
 
     known_bugs: Sequence[KnownBug] = ()
-    # The daemon's own functions that take and drop its named locks, for finding who is between the two.
-    lock_calls: Sequence[Tuple[str, str]] = ()
-
-    def is_helper(self, function: str, file: str) -> bool:
-        """Whether this is container, string or logging code, whose callers are to blame for its faults.
-
-        `file` is the base name of its source, or "" without debug info.
-        """
-        return False
 
     def subjects(self, record: Record) -> List[Subject]:
         """What a struct is, if a variable of the faulting thread points at it; then what it belongs to."""
@@ -69,26 +58,7 @@ class Insight:
         """Whether the daemon's own marks, such as a magic number, show this struct to be freed."""
         return False
 
-    def locks(self) -> List[NamedLock]:
-        return []
-
-    def lock_name(self, address: int) -> Optional[str]:
-        """For a lock that is not one of `locks`, if there is a better name than its variable's."""
-        return None
-
-    def awaited_lock(self, frames: Sequence[Frame]) -> Optional[Tuple[str, str]]:
-        """For locks made of counters: the name of the one that this thread waits for, and "read" or "write"."""
-        return None
-
-    def duty(self, functions: Sequence[str], is_main_thread_joining: bool) -> str:
-        """Why a thread with this stack should not sleep for long, as in `serving an RPC`; else ""."""
-        return ""
-
-    def endless_list(self, addresses: Sequence[int]) -> Optional[str]:
-        """A list of the daemon's that loops back on itself, in words. `addresses` are a busy thread's registers."""
-        return None
-
-    def node_map(self) -> List[Tile]:
+    def node_states(self) -> List[NodeState]:
         return []
 
     def people(self) -> Iterable[Tuple[str, str]]:

@@ -1,15 +1,17 @@
-"""Which daemon a target is, and its heap as that daemon's folder reads it."""
+"""Which daemon a target is, and its heap and stacks as that daemon's folder reads them."""
 
-from typing import TYPE_CHECKING, Optional, Tuple, Type, TypeVar
+from typing import TYPE_CHECKING, List, Optional, Tuple, Type, TypeVar
 
 from gdbext.base.errors import UsageError
 from gdbext.daemons import condor, seg, slurm, torque
 from gdbext.daemons.base import Daemon
+from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import Knowledge
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
     from gdbext.heap.analysis import Heap
+    from gdbext.stacks.frames import Stack
 
 D = TypeVar("D", bound=Daemon)
 
@@ -46,3 +48,22 @@ def heap_of(target: Target) -> "Heap":
     """Shared by every command until the process runs again. Raises Incomplete if there is no glibc heap."""
     daemon = recognise(target)
     return daemon.heap if daemon else target.derived(analyse)
+
+
+def _insight(target: Target) -> Insight:
+    daemon = recognise(target)
+    return daemon.insight() if daemon else Insight()
+
+
+def insight_of(target: Target) -> Insight:
+    return target.derived(_insight)
+
+
+def _stacks(target: Target) -> List["Stack"]:
+    from gdbext.stacks.frames import Stack
+
+    return [Stack(target, thread, insight_of(target)) for thread in target.debugger.threads()]
+
+
+def stacks_of(target: Target) -> List["Stack"]:
+    return target.derived(_stacks)

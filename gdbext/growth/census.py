@@ -86,7 +86,7 @@ class Census(NamedTuple):
 def take(target: Target, core_path: Optional[str] = None) -> Census:
     """`core_path` is the user's own file, where the target is an unpacked copy of it."""
     heap, problems = heap_of(target), Report("census")
-    heap.report_problems(problems)
+    heap.note_problems(problems.problems)
     leaked_bytes = None
     with problems.problems.attempt():
         heap.require_roots()

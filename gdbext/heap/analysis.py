@@ -8,6 +8,7 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequenc
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
+from gdbext.base.problems import Details, Problems
 from gdbext.cdata import ranges
 from gdbext.cdata.types import Type
 from gdbext.heap.glibc.blocks import Block, Blocks
@@ -15,7 +16,6 @@ from gdbext.heap.glibc.chunks import Damage
 from gdbext.heap.naming.hints import Anchor, Knowledge
 from gdbext.heap.naming.paths import Cell, Path
 from gdbext.heap.reach.marking import Marking, Tally
-from gdbext.report import Report, Row
 from gdbext.target.target import Target, unread_registers
 
 _MOST_SAMPLES = 5
@@ -127,7 +127,7 @@ class Heap:
     def has_unproven(self) -> bool:
         return bool(self._unproven)
 
-    def report_unproven(self, report: Report, tolerated_bytes: int = 0) -> None:
+    def note_unproven(self, problems: Problems, tolerated_bytes: int = 0) -> None:
         """What the registers of threads that were not stopped leave in doubt."""
         if not self._unread_registers:
             return
@@ -138,7 +138,7 @@ class Heap:
         doubts = [f"up to {self._unread_registers} of the lost blocks may be in use"] if sure_blocks else []
         if blocks > sure_blocks:
             doubts.append(f"{units.amount(size - sure_bytes, blocks - sure_blocks)} cannot be called lost")
-        report.gap(*unread_registers(self.target, " and ".join(doubts)))
+        problems.gap(*unread_registers(self.target, " and ".join(doubts)))
 
     def groups(self) -> List[Group]:
         """All blocks in use by name, largest first. Each slot of a pool counts as a block."""
@@ -241,25 +241,25 @@ class Heap:
         locked = any(arena.is_locked for arena in self.blocks.arenas)
         return locked or any(thread.is_in_libc for thread in self.blocks.threads)
 
-    def report_problems(self, report: Report) -> None:
+    def note_problems(self, problems: Problems) -> None:
         """Damage as findings, and what could not be read as gaps."""
         blocks = self.blocks
         for gap in blocks.gaps:
-            report.gap(*gap)
+            problems.gap(*gap)
         if blocks.damage and blocks.image.missing:
             return  # links into the missing part look broken
         found = [each for each in blocks.damage if not (self.is_busy and self._is_top_being_cut(each))]
         if self.is_busy and 0 < len(found) <= _MOST_IN_FLUX * len(blocks.arenas):
             message = f"the chunk at {found[0].address:#x} is inconsistent, but a thread may be changing it"
-            report.gap(
+            problems.gap(
                 "heap-busy", message, "Run the command again. If the address is the same, it is corrupt."
             )
             return
         for each in found:
-            self._report_damage(each, report)
+            self._note_damage(each, problems)
         if blocks.unread:
             message = f"damage hides {units.size(ranges.total(blocks.unread))} of the heap"
-            report.gap("heap-partly-read", message, "The figures leave that part out.")
+            problems.gap("heap-partly-read", message, "The figures leave that part out.")
 
     def _is_top_being_cut(self, found: Damage) -> bool:
         """A growing daemon is often caught here, as malloc waits for the page of the new top's header."""
@@ -268,7 +268,7 @@ class Heap:
             top + word
         )
 
-    def _report_damage(self, found: Damage, report: Report) -> None:
+    def _note_damage(self, found: Damage, problems: Problems) -> None:
         before, after = map(self._neighbour, self.blocks.neighbours(found.address))
         message = f"the chunk at {found.address:#x} is corrupt: {found.problem}"
         if before:
@@ -276,9 +276,9 @@ class Heap:
             message += f"; the block before it is {before['address']} ({what}{before['size_bytes']:,} bytes)"
         resumed = hex(found.resumed_at) if found.resumed_at else None
         details = {"address": hex(found.address), "before": before, "after": after, "resumed_at": resumed}
-        report.problems.damage("heap-corrupt", message, **details)
+        problems.damage("heap-corrupt", message, **details)
 
-    def _neighbour(self, block: Optional[Block]) -> Optional[Row]:
+    def _neighbour(self, block: Optional[Block]) -> Optional[Details]:
         if block is None:
             return None
         description = self.describe(block.address)

@@ -6,12 +6,11 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext.arch import x86_decoder
 from gdbext.base.errors import MissingDebugInfo
-from gdbext.base.problems import NOTE
-from gdbext.daemons import registry
-from gdbext.daemons.insight import Insight
+from gdbext.base.problems import NOTE, Problems
 from gdbext.elf.function_bounds import function_bounds
 from gdbext.elf.modules import Module
-from gdbext.report import Report, Row
+from gdbext.report import Row
+from gdbext.stacks.hints import StackHints
 from gdbext.target.debugger import Frame, Thread
 from gdbext.target.target import Target
 
@@ -22,15 +21,6 @@ _COMMON_HELPER = re.compile(
 )
 _SYSTEM_HEADER = re.compile(r"/usr/include/|/include/c\+\+/")
 _LONGEST_CYCLE = 12
-
-
-def _insight(target: Target) -> Insight:
-    daemon = registry.recognise(target)
-    return daemon.insight() if daemon else Insight()
-
-
-def insight_for(target: Target) -> Insight:
-    return target.derived(_insight)
 
 
 def is_runtime(module: Module) -> bool:
@@ -88,7 +78,8 @@ def _believable(target: Target, frames: List[Frame]) -> List[Frame]:
 
 
 class Stack:
-    def __init__(self, target: Target, thread: Thread) -> None:
+    def __init__(self, target: Target, thread: Thread, hints: StackHints) -> None:
+        self._hints = hints
         self.target = target
         self.thread = thread
         self.tid = thread.tid
@@ -117,7 +108,7 @@ class Stack:
             _COMMON_HELPER.match(function)
             or (source and _SYSTEM_HEADER.search(source.file))
             or (not source and self._is_foreign(module))
-            or insight_for(self.target).is_helper(function, file)
+            or self._hints.is_helper(function, file)
         ):
             role = HELPER
         else:
@@ -179,22 +170,14 @@ class Stack:
         return self._registers[level]
 
 
-def _all_stacks(target: Target) -> List[Stack]:
-    return [Stack(target, thread) for thread in target.debugger.threads()]
-
-
-def all_stacks(target: Target) -> List[Stack]:
-    return target.derived(_all_stacks)
-
-
-def note_absent_files(report: Report, stack: Stack) -> None:
+def note_absent_files(problems: Problems, stack: Stack) -> None:
     """Without the files that it passes through, a stack is a guess."""
     for module in filter(None, (stack.target.modules.at(place.pc) for place in stack.places)):
         if module.file is None:
             missing = stack.target.missing_debug_info("its unwind table", module)
-            report.gap(missing.code, missing.message, missing.advice)
+            problems.gap(missing.code, missing.message, missing.advice)
         elif not module.is_known_to_gdb:
-            report.gap(
+            problems.gap(
                 MissingDebugInfo.code,
                 f"gdb did not load {module.path}, so stacks through it are guesses",
                 "In a sysroot, keep the symbolic links that lead to the libraries, such as /lib. "
@@ -202,14 +185,14 @@ def note_absent_files(report: Report, stack: Stack) -> None:
             )
 
 
-def note_missing_symbols(report: Report, stack: Stack, level: int, benefit: str) -> None:
+def note_missing_symbols(problems: Problems, stack: Stack, level: int, benefit: str) -> None:
     """Say what debug info would add, if the frame has none."""
     target, place = stack.target, stack.places[level]
-    note_absent_files(report, stack)
+    note_absent_files(problems, stack)
     module = target.modules.at(place.pc)
     if module and module.file and not place.file and not module.has_dwarf:
         advice = target.missing_debug_info("", module).advice
-        report.find("stripped", NOTE, f"{module.name} has no debug info, which would add {benefit}", advice)
+        problems.find("stripped", NOTE, f"{module.name} has no debug info, which would add {benefit}", advice)
 
 
 class Cycle(NamedTuple):

@@ -53,7 +53,7 @@ class _Trace:
             self._note_snapshot(target)
             heap = heap_of(target)
             problems = Report(report.command)  # what only blurs this look has no bearing on the result
-            heap.report_problems(problems)
+            heap.note_problems(problems.problems)
             if problems.problems.findings:
                 report.problems.findings += problems.problems.findings
                 raise Incomplete(
@@ -61,7 +61,7 @@ class _Trace:
                 )
             chosen = selection.choose(heap, what, size)
             if chosen is None:
-                heap.report_unproven(problems)
+                heap.note_unproven(problems.problems)
             allocators = Allocators(target)
         if chosen is None:
             report.problems.gaps += problems.problems.gaps
@@ -162,9 +162,9 @@ class _Trace:
                     self._note_snapshot(target)
                     heap = analyse(target)
                     found = outcomes.survivors(heap, sampler.samples.values())
-                    heap.report_problems(report)
+                    heap.note_problems(report.problems)
                     if any(survivor.node.is_lost for survivor in found):
-                        heap.report_unproven(report)
+                        heap.note_unproven(report.problems)
         except (Incomplete, UsageError) as failure:
             outcomes.show(report, sorted(rows.values(), key=lambda row: -row["calls"]), are_judged=False)
             message = f"what became of the sampled blocks is unknown: {failure.message}"

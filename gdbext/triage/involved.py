@@ -5,10 +5,11 @@ from typing import Dict, Iterator, List, Optional, Tuple
 
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import Insight, Subject
+from gdbext.daemons.registry import insight_of
 from gdbext.dataflow.expressions import type_of
 from gdbext.dataflow.origins import Origin
 from gdbext.report import Row
-from gdbext.stacks.frames import RUNTIME, Stack, insight_for
+from gdbext.stacks.frames import RUNTIME, Stack
 from gdbext.target.debugger import Variable
 from gdbext.target.target import Target
 
@@ -42,7 +43,7 @@ def rows(stack: Stack, bad: Optional[Origin]) -> List[Row]:
 def named_in(stack: Stack) -> Dict[str, str]:
     """The nearest id of each kind, from variables alone, which needs no walk of the daemon's lists."""
     found: Dict[str, str] = {}
-    for subjects, _, _ in _in_variables(stack) if type(insight_for(stack.target)) is not Insight else ():
+    for subjects, _, _ in _in_variables(stack) if type(insight_of(stack.target)) is not Insight else ():
         for subject in subjects:
             found.setdefault(subject.kind, subject.id)
     return found
@@ -61,7 +62,7 @@ def _in_variables(stack: Stack) -> Iterator[Sighting]:
 
 
 def _sightings(stack: Stack, bad: Optional[Origin]) -> Iterator[Sighting]:
-    target, insight = stack.target, insight_for(stack.target)
+    target, insight = stack.target, insight_of(stack.target)
     if type(insight) is Insight:
         return
     holders = [holder for holder in (bad.holders() if bad else []) if holder.value]
@@ -84,7 +85,7 @@ def _sightings(stack: Stack, bad: Optional[Origin]) -> Iterator[Sighting]:
 
 
 def _named_by(target: Target, variable: Variable) -> List[Subject]:
-    insight, record = insight_for(target), target.record_of(variable.value)
+    insight, record = insight_of(target), target.record_of(variable.value)
     if record and record.type.kind == "integer":
         subject = insight.subject_numbered(variable.name, record.number())
         return [subject] if subject else []

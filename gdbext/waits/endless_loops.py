@@ -8,7 +8,8 @@ from gdbext.base.errors import Incomplete
 from gdbext.cdata.memory import Memory
 from gdbext.dataflow.backward_slice import Point, Tracer
 from gdbext.dataflow.expressions import Speller
-from gdbext.stacks.frames import RUNTIME, Stack, insight_for
+from gdbext.stacks.frames import RUNTIME, Stack
+from gdbext.waits.hints import WaitHints
 
 _MOST_FRAMES = 8
 _LONGEST_CHAIN = 2_000_000
@@ -21,15 +22,13 @@ class EndlessLoop(NamedTuple):
     code: Tuple[int, ...] = ()  # addresses of instructions in the loop
 
 
-def find(stack: Stack) -> Optional[EndlessLoop]:
+def find(stack: Stack, hints: WaitHints) -> Optional[EndlessLoop]:
     levels = [
         n for n, frame in enumerate(stack.frames) if not frame.inlined and stack.places[n].role != RUNTIME
     ]
     levels, tracer = levels[:_MOST_FRAMES], Tracer(stack)
     with contextlib.suppress(Incomplete):
-        known = insight_for(stack.target).endless_list(
-            [v for n in levels for v in stack.registers(n).values()]
-        )
+        known = hints.endless_list([v for n in levels for v in stack.registers(n).values()])
         if known:
             return EndlessLoop(0, known)
     for point in filter(None, map(tracer.point, levels)):

@@ -7,12 +7,12 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 from gdbext.base.errors import Incomplete
 from gdbext.base.units import listed
 from gdbext.cdata.memory import Memory
-from gdbext.daemons.insight import NamedLock
 from gdbext.dataflow.backward_slice import Point, Tracer
 from gdbext.dataflow.control_flow import ENTRY
 from gdbext.elf.reader import Symbol
-from gdbext.stacks.frames import RUNTIME, Stack, insight_for, is_runtime
+from gdbext.stacks.frames import RUNTIME, Stack, is_runtime
 from gdbext.target.target import Target
+from gdbext.waits.hints import NamedLock, WaitHints
 
 _WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT = 1, 2, 3
 _OLD_READERS = 4  # up to glibc 2.24; later ones keep zero there while the first word is zero
@@ -49,16 +49,6 @@ def named_state(memory: Memory, lock: NamedLock) -> LockState:
         return rwlock_state(memory, lock.address)
     readers, writers = lock.holders
     return LockState(0, bool(writers), readers)
-
-
-def _named_locks(target: Target) -> List[NamedLock]:
-    with contextlib.suppress(Incomplete):
-        return insight_for(target).locks()
-    return []
-
-
-def named_locks(target: Target) -> List[NamedLock]:
-    return target.derived(_named_locks)
 
 
 def _tids(target: Target) -> Dict[int, int]:
@@ -145,11 +135,11 @@ def _global_locks(target: Target) -> List[Tuple[str, int]]:
     return found
 
 
-def describe(stack: Stack) -> List[str]:
+def describe(stack: Stack, hints: WaitHints) -> List[str]:
     """As in `job write lock`. `(inferred)` marks a lock that records no owner."""
     target, held = stack.target, []
     is_inside: Optional[bool] = None
-    for lock in named_locks(target):
+    for lock in hints.named_locks:
         with contextlib.suppress(Incomplete):
             state = named_state(target.memory, lock)
             name = f"{lock.name} {'write' if state.is_exclusive else 'read'} lock"
@@ -157,7 +147,7 @@ def describe(stack: Stack) -> List[str]:
                 held += [name] if owning_thread(target, state.owner) == stack.tid else []
             elif state.is_held:
                 if is_inside is None:
-                    is_inside = is_between(stack, insight_for(target).lock_calls)
+                    is_inside = is_between(stack, hints.lock_calls)
                 held += [f"{name} (inferred)"] if is_inside else []
     return held + [name for name, tid in target.derived(_global_locks) if tid == stack.tid]
 

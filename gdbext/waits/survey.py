@@ -5,19 +5,18 @@ import re
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.base.errors import Incomplete
-from gdbext.daemons.insight import NamedLock
 from gdbext.dataflow.backward_slice import Tracer
 from gdbext.dataflow.control_flow import Function
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.dataflow.origins import CONSTANT, Origin
 from gdbext.libc import threads
-from gdbext.stacks.frames import HELPER, OWN, RUNTIME, Place, Stack, all_stacks, insight_for
+from gdbext.stacks.frames import HELPER, OWN, RUNTIME, Place, Stack
 from gdbext.target.target import Target
-from gdbext.triage import involved
 from gdbext.waits import calls, endless_loops, held_locks
 from gdbext.waits.calls import SystemCall, Wait
 from gdbext.waits.held_locks import LockState
+from gdbext.waits.hints import NamedLock, WaitHints
 
 _READ_CALLS = [(f"pthread_rwlock_{kind}rdlock", "pthread_rwlock_unlock") for kind in ("", "timed", "clock")]
 _MUTEX_CALLS = [("pthread_mutex_lock", "pthread_mutex_unlock")]
@@ -63,6 +62,7 @@ class ThreadView:
         self.call = call
         self.wait = wait
         self.lock: Optional[Lock] = None  # that it waits for
+        self.is_studied = False  # it holds an awaited lock, or runs; only then is what follows known
         self.holds: List[str] = []
         self.is_locking = False  # its code is between taking and dropping the daemon's named locks
         self.duty = ""  # why it should not sleep for long, as in `serving an RPC`
@@ -79,11 +79,11 @@ class ThreadView:
 
 
 class _Survey:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, stacks: Sequence[Stack], hints: WaitHints) -> None:
         self._target = target
-        self._insight = insight_for(target)
-        self._named = held_locks.named_locks(target)
-        self._stacks = {stack.tid: stack for stack in all_stacks(target)}
+        self._hints = hints
+        self._named = hints.named_locks
+        self._stacks = {stack.tid: stack for stack in stacks}
         self._between: Dict[Tuple[object, ...], bool] = {}
         self._main_tid = (target.core.pid if target.core else 0) or target.pid
         self.views = {tid: self._view(stack) for tid, stack in self._stacks.items()}
@@ -101,13 +101,13 @@ class _Survey:
         wait = calls.wait_of(stack, call, list(self._stacks.values()))
         if wait.call.startswith("pthread_cond"):
             with contextlib.suppress(Incomplete):
-                name, mode = self._insight.awaited_lock(stack.frames) or ("", "")
+                name, mode = self._hints.awaited_lock(stack.frames) or ("", "")
                 for lock in self._named:
                     if lock.name == name:
                         wait = Wait(calls.COUNTER_LOCK, wait.call, lock.address, mode)
         view = ThreadView(stack, call, wait)
         is_main_join = wait.kind == calls.JOIN and stack.tid == self._main_tid
-        view.duty = self._insight.duty([place.function for place in stack.places], is_main_join)
+        view.duty = self._hints.duty([place.function for place in stack.places], is_main_join)
         return view
 
     def _study(self, awaited: Sequence[Lock]) -> None:
@@ -117,16 +117,16 @@ class _Survey:
         for tid, view in self.views.items():
             stack = self._stacks[tid]
             if tid in holding or tid in running[:_MOST_BUSY_THREADS]:
-                view.is_locking = self._is_between(stack, self._insight.lock_calls)
-                view.involved = involved.named_in(stack)
-                view.holds = held_locks.describe(stack)
+                view.is_locking = self._is_between(stack, self._hints.lock_calls)
+                view.is_studied = True
+                view.holds = held_locks.describe(stack, self._hints)
                 view.holds += [
                     lock.name + " (inferred)" * lock.is_inferred
                     for lock in awaited
                     if tid in lock.holders and not lock.is_named and lock.name not in view.holds
                 ]
             if tid in running[:_MOST_BUSY_THREADS]:
-                view.endless_loop = endless_loops.find(stack)
+                view.endless_loop = endless_loops.find(stack, self._hints)
                 _map_loops(view, stack)
 
     def _is_between(self, stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
@@ -174,7 +174,7 @@ class _Survey:
 
     def _inside_named(self, lock: NamedLock, state: LockState) -> List[int]:
         inside = [
-            tid for tid, stack in self._stacks.items() if self._is_between(stack, self._insight.lock_calls)
+            tid for tid, stack in self._stacks.items() if self._is_between(stack, self._hints.lock_calls)
         ]
         # They are taken in order, so whoever waits for a later one may have this one already.
         later = [other.address for other in self._named[self._named.index(lock) + 1 :]]
@@ -200,7 +200,7 @@ class _Survey:
         if wait.kind == calls.LIBRARY_LOCK:
             return f"C library's lock in {wait.call}"
         with contextlib.suppress(Incomplete):
-            known = self._insight.lock_name(wait.address)
+            known = self._hints.lock_name(wait.address)
             if known:
                 return known
         caller, tracer = stack.first(OWN, HELPER), Tracer(stack)
@@ -246,5 +246,5 @@ def _map_loops(view: ThreadView, stack: Stack) -> None:
                 view.slots += [ReturnSlot(level + 1, address, memory.word(address)) for address in in_use]
 
 
-def survey(target: Target) -> Dict[int, ThreadView]:
-    return _Survey(target).views
+def survey(target: Target, stacks: Sequence[Stack], hints: WaitHints) -> Dict[int, ThreadView]:
+    return _Survey(target, stacks, hints).views

@@ -30,7 +30,7 @@ def check(target: Target, report: Report, budget: Budget) -> None:
     report.summary.update(version=release, jobs=queue.stated_jobs(target), clusters=None, leaked_bytes=None)
     report.say(f"condor_schedd {release or 'of unknown version'}, {8 * target.arch.word}-bit", "heading")
     heap, found = heap_of(target), target.derived(Queue)
-    heap.report_problems(report)
+    heap.note_problems(report.problems)
     by_class: List[Row] = []
     with report.problems.attempt("memory by class"):
         by_class = classes.by_class(heap, report)

@@ -44,7 +44,7 @@ def check_block(target: Target, state: State, report: Report) -> None:
     if not buffer:
         return
     heap = heap_of(target)
-    heap.report_problems(report)
+    heap.note_problems(report.problems)
     block = heap.blocks.at(buffer)
     if block is None:
         raise Incomplete(f"{buffer:#x} is in no heap block that could be read", "See `heap-summary`.")

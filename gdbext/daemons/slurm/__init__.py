@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Dict, Optional
 
-from gdbext.base.problems import NOTE
+from gdbext.base.problems import NOTE, Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
@@ -71,7 +71,7 @@ class Slurm(Daemon):
             return False
         return True
 
-    def explain_leaks(self, report: Report) -> None:
+    def explain_leaks(self, problems: Problems) -> None:
         walked = Report("leak-walk")
         with walked.problems.attempt():
             self.leak_walk("node_usage", None, walked)
@@ -79,7 +79,7 @@ class Slurm(Daemon):
             lost = (
                 finding for finding in walked.problems.findings if finding.code == "node-gres-lists-leaked"
             )
-            report.problems.findings += (finding._replace(severity=NOTE) for finding in lost)
+            problems.findings += (finding._replace(severity=NOTE) for finding in lost)
 
     def heap_knowledge(self) -> Knowledge:
         from gdbext.daemons.slurm.common.heap.hints import SlurmKnowledge

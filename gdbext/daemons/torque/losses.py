@@ -16,14 +16,14 @@ _LEAK_COLUMNS = (Column("name", "LOST"), BLOCKS, BYTES, GUESS)
 
 def check_heap(target: Target, report: Report) -> None:
     heap = heap_of(target)
-    heap.report_problems(report)
+    heap.note_problems(report.problems)
     used = report.summary["used_bytes"] = heap.totals.used_bytes
     rows = report.table("owners", _OWNER_COLUMNS, f"Heap in use: {units.size(used)}", first_rows=5)
     rows += [
         {"owner": each.path, "blocks": each.blocks, "bytes": each.bytes} for each in heap.owners().children
     ]
     leaks = heap.leaks()
-    heap.report_unproven(report, _WORTH_A_WARNING_BYTES)
+    heap.note_unproven(report.problems, _WORTH_A_WARNING_BYTES)
     lost = sum(leak.bytes for leak in leaks)
     report.summary.update(leaked_blocks=sum(leak.blocks for leak in leaks), leaked_bytes=lost)
     rows = report.table("leaks", _LEAK_COLUMNS, "", "No memory is lost.", 5)

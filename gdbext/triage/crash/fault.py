@@ -7,8 +7,9 @@ from typing import Iterator, NamedTuple, Optional, Tuple
 
 from gdbext.base import units
 from gdbext.base.errors import Unreadable
+from gdbext.daemons.registry import insight_of, stacks_of
 from gdbext.elf.core import NT_SIGINFO
-from gdbext.stacks.frames import OWN, RUNTIME, Stack, all_stacks
+from gdbext.stacks.frames import OWN, RUNTIME, Stack
 from gdbext.target.debugger import Thread
 from gdbext.target.target import Target
 
@@ -38,10 +39,10 @@ class Fault(NamedTuple):
 def find(target: Target) -> Optional[Fault]:
     for thread, number, info in _signalled(target):
         if number in _DUMPING:
-            stack = Stack(target, thread)
+            stack = Stack(target, thread, insight_of(target))
             return _before_handler(stack, True) or _from_signal_info(stack, number, info)
     # A handler that hangs, or that sleeps so that a debugger can attach.
-    return next(filter(None, (_before_handler(stack, False) for stack in all_stacks(target))), None)
+    return next(filter(None, (_before_handler(stack, False) for stack in stacks_of(target))), None)
 
 
 def _signalled(target: Target) -> Iterator[Tuple[Thread, int, bytes]]:

@@ -8,9 +8,10 @@ from gdbext.base.errors import Incomplete
 from gdbext.base.problems import NOTE
 from gdbext.daemons import registry
 from gdbext.daemons.insight import KnownBug
+from gdbext.daemons.registry import insight_of
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.report import Report
-from gdbext.stacks.frames import Stack, insight_for
+from gdbext.stacks.frames import Stack
 
 _KNOWN_BUG_FRAMES = 3
 
@@ -27,7 +28,7 @@ def matching(stack: Stack, level: int, trail: Optional[Trail]) -> Iterator[Tuple
     functions = [place.function.partition(".")[0] for place in stack.places[: level + _KNOWN_BUG_FRAMES]]
     names = [step.expression for step in trail.steps] if trail else []
     has_types = bool(stack.places[level].file)
-    for bug in insight_for(stack.target).known_bugs:
+    for bug in insight_of(stack.target).known_bugs:
         if version and not _release(bug.first_release) <= _release(version) < _release(bug.fixed_release):
             continue
         is_named = any(bug.expression in name for name in names) or not bug.expression

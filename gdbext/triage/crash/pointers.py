@@ -5,11 +5,10 @@ import re
 from typing import List, Optional
 
 from gdbext.base.errors import Incomplete
-from gdbext.daemons.registry import heap_of
+from gdbext.daemons.registry import heap_of, insight_of
 from gdbext.dataflow.expressions import Speller, type_of
 from gdbext.dataflow.origins import RESULT, Origin
 from gdbext.heap.glibc.blocks import FREE
-from gdbext.stacks.frames import insight_for
 from gdbext.target.target import Target
 from gdbext.triage.crash import exhaustion
 from gdbext.triage.crash.cause import FIND_WRITER, KEEP_CORE, Cause
@@ -101,7 +100,7 @@ def _staleness(target: Target, pointer: Origin) -> str:
         return ""
     type_ = type_of(target, pointer)
     with contextlib.suppress(Incomplete):
-        if type_ and insight_for(target).is_freed(target.record(type_.target, address)):
+        if type_ and insight_of(target).is_freed(target.record(type_.target, address)):
             return "points to freed memory"
     with contextlib.suppress(Incomplete):
         block = heap_of(target).blocks.at(address)

@@ -25,7 +25,7 @@ def report_on(target: Target, report: Report) -> None:
     report.problems.findings += lost.problems.findings
     daemon = registry.recognise(target)
     if daemon and lost.status == "findings":
-        daemon.explain_leaks(report)
+        daemon.explain_leaks(report.problems)
     report.problems.gaps += lost.problems.gaps
     report.blocks += [block for block in lost.blocks if not isinstance(block, Listing)]
     report.blocks = [

@@ -7,12 +7,13 @@ from gdbext.base import units
 from gdbext.base.errors import UsageError
 from gdbext.base.problems import NOTE, Finding
 from gdbext.daemons import registry
+from gdbext.daemons.registry import insight_of
 from gdbext.linux import liveness
-from gdbext.report import FindingsHere, Line, Report, TileMap
-from gdbext.stacks.frames import insight_for
+from gdbext.report import FindingsHere, Line, Report, Tile, TileMap
 from gdbext.target.target import Target
 from gdbext.triage.crash import diagnosis, fault
 from gdbext.triage.ticket import identity, memory
+from gdbext.views import daemons
 from gdbext.views.crash.explain import report_crash
 from gdbext.views.hang.explain import report_stacks, report_threads
 from gdbext.views.ticket import redaction
@@ -65,10 +66,10 @@ class Triage:
         identity.report_on(self._target, section)
         # What needs types is reported once, by the checks.
         with Report("").problems.attempt():
-            tiles = insight_for(self._target).node_map()
+            tiles = [Tile(*node) for node in insight_of(self._target).node_states()]
             section.blocks += [TileMap("Nodes", tiles)] if tiles else []
         with Report("").problems.attempt():
-            self._people.extend(insight_for(self._target).people() if self._settings.redacts else ())
+            self._people.extend(insight_of(self._target).people() if self._settings.redacts else ())
 
     def _crash(self, section: Report) -> None:
         found = fault.find(self._target)
@@ -86,7 +87,7 @@ class Triage:
     def _checks(self, section: Report) -> None:
         daemon = registry.recognise(self._target)
         if daemon:
-            daemon.check(section)
+            daemons.show_check(daemon, section)
 
     def _heap(self, section: Report) -> None:
         memory.report_on(self._target, section)

@@ -9,11 +9,11 @@ from typing import List, Optional
 
 from gdbext.base.errors import Incomplete
 from gdbext.base.problems import ERROR, NOTE
-from gdbext.daemons.registry import heap_of
+from gdbext.daemons.registry import heap_of, insight_of, stacks_of
 from gdbext.dataflow.backward_slice import Tracer
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.report import Column, FindingsHere, Listing, Report, Row, Source
-from gdbext.stacks.frames import RUNTIME, Stack, all_stacks, listing, note_missing_symbols
+from gdbext.stacks.frames import RUNTIME, Stack, listing, note_missing_symbols
 from gdbext.target.target import Target
 from gdbext.triage import involved
 from gdbext.triage.crash import diagnosis, exhaustion, known_bugs
@@ -61,7 +61,7 @@ def report_crash(fault: Fault, report: Report) -> None:
     trail = Trail(stack, cause.bad, level) if cause.bad else None
     records = involved.rows(stack, cause.bad)
     facts = _facts(fault, cause, trail, level)
-    held = held_locks.describe(stack)
+    held = held_locks.describe(stack, insight_of(stack.target))
     report.summary.update(
         facts, involved={row["kind"]: row["id"] for row in reversed(records)}, locks_held=held
     )
@@ -89,7 +89,10 @@ def report_crash(fault: Fault, report: Report) -> None:
     report.table("frames", ()).extend({"level": n, **each.row()} for n, each in enumerate(stack.places))
     report.blocks.append(Listing(f"Stack of thread {stack.tid}", listing(stack.places, level), True))
     note_missing_symbols(
-        report, stack, level, "the source line, the name of the bad value and more of the records involved"
+        report.problems,
+        stack,
+        level,
+        "the source line, the name of the bad value and more of the records involved",
     )
 
 
@@ -110,12 +113,12 @@ def _name_heap_damage(report: Report, target: Target) -> None:
     """The first damaged chunk and its neighbour, the likely overrun. The rest tends to follow from it."""
     problems = Report(report.command)
     with report.problems.attempt("finding the damage"):
-        heap_of(target).report_problems(problems)
+        heap_of(target).note_problems(problems.problems)
     report.problems.findings += [each._replace(advice="") for each in problems.problems.findings[:1]]
 
 
 def _note_shutdown(report: Report, crashed: Stack) -> None:
-    for stack in all_stacks(crashed.target):
+    for stack in stacks_of(crashed.target):
         if any(place.role == RUNTIME and _EXITING.match(place.function) for place in stack.places):
             report.find(
                 "crashed-while-exiting",

@@ -7,18 +7,19 @@ from typing import Dict, List, Optional, Set, Tuple
 from gdbext.base import units
 from gdbext.base.errors import Incomplete
 from gdbext.base.problems import NOTE
+from gdbext.daemons.registry import insight_of, stacks_of
 from gdbext.linux.process_facts import ProcessFacts
 from gdbext.report import Column, FindingsHere, Listing, Report, Row
 from gdbext.stacks.frames import (
     HELPER,
     OWN,
     RUNTIME,
-    all_stacks,
     listing,
     note_absent_files,
     note_missing_symbols,
 )
 from gdbext.target.target import Target
+from gdbext.triage import involved
 from gdbext.triage.hang.verdicts import Judge
 from gdbext.views.hang import words
 from gdbext.waits import calls as waits
@@ -49,14 +50,14 @@ _STACK_COLUMNS = (
 
 def report_threads(target: Target, report: Report, seconds: float) -> None:
     """Watches a live process for up to `seconds`. Under gdb it runs meanwhile, which voids the target's frames."""
-    views = survey.survey(target)
+    views = _survey(target)
     if not any(view.places for view in views.values()):
         raise Incomplete("gdb cannot read the registers of any thread", "The core may be damaged.")
     locks = _lock_rows(target, views)
-    first, *others = (stack for stack in all_stacks(target) if stack.places)
-    note_missing_symbols(report, first, first.own_level(), "source lines and more names")
+    first, *others = (stack for stack in stacks_of(target) if stack.places)
+    note_missing_symbols(report.problems, first, first.own_level(), "source lines and more names")
     for stack in others:
-        note_absent_files(report, stack)
+        note_absent_files(report.problems, stack)
     progress = None
     with report.problems.attempt("watching the process"):
         progress = watching.watch(target, views, seconds) if seconds else None
@@ -82,10 +83,18 @@ def report_threads(target: Target, report: Report, seconds: float) -> None:
 
 def report_stacks(target: Target, report: Report) -> None:
     """With no verdicts: in a crashed process, whoever waits for the crashed thread is not to blame."""
-    views = survey.survey(target)
+    views = _survey(target)
     states = {tid: _state(view, set(), None) for tid, view in views.items()}
     report.summary["threads"] = len(views)
     _report_stacks(report, views, states, set(), target.facts, 0)
+
+
+def _survey(target: Target) -> Dict[int, ThreadView]:
+    views = survey.survey(target, stacks_of(target), insight_of(target))
+    for stack in stacks_of(target):
+        if views[stack.tid].is_studied:
+            views[stack.tid].involved = involved.named_in(stack)
+    return views
 
 
 def _state(view: ThreadView, blocked: Set[int], progress: Optional[Progress]) -> str:
@@ -101,7 +110,7 @@ def _state(view: ThreadView, blocked: Set[int], progress: Optional[Progress]) ->
 def _lock_rows(target: Target, views: Dict[int, ThreadView]) -> List[Row]:
     """Those that are awaited, and the daemon's own that are held."""
     locks = {view.lock.address: view.lock for view in views.values() if view.lock}
-    for named in held_locks.named_locks(target):
+    for named in insight_of(target).named_locks:
         with contextlib.suppress(Incomplete):
             state = held_locks.named_state(target.memory, named)
             if state.is_held and named.address not in locks:

@@ -25,9 +25,9 @@ def show(heap: Heap, report: Report, warn_from_bytes: int = 0) -> None:
     totals = heap.totals
     report.summary.update(used_blocks=totals.used_blocks, used_bytes=totals.used_bytes)
     report.summary.update(leaked_blocks=None, leaked_bytes=None)
-    heap.report_problems(report)
+    heap.note_problems(report.problems)
     leaks = heap.leaks()
-    heap.report_unproven(report, warn_from_bytes)
+    heap.note_unproven(report.problems, warn_from_bytes)
     blocks, size = sum(leak.blocks for leak in leaks), sum(leak.bytes for leak in leaks)
     report.summary.update(leaked_blocks=blocks, leaked_bytes=size)
     in_use = units.amount(totals.used_bytes, totals.used_blocks)

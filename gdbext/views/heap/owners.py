@@ -24,7 +24,7 @@ def show(
 ) -> None:
     """`least_bytes` is by default a hundredth of the whole. With 0, no step of any path is left out."""
     everything, totals = heap.owners(), heap.totals
-    heap.report_problems(report)
+    heap.note_problems(report.problems)
     with report.problems.attempt():
         heap.require_roots()
     lost = heap.lost()

@@ -17,7 +17,7 @@ def show(heap: Heap, report: Report) -> None:
     show_groups(heap, report)
     _show_largest(heap, report)
     _show_strings(heap, report)
-    heap.report_problems(report)
+    heap.note_problems(report.problems)
 
 
 def show_footprint(heap: Heap, report: Report) -> None:

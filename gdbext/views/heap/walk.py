@@ -25,7 +25,7 @@ _TYPE_COLUMNS = (
 
 def show(heap: Heap, report: Report, record: Record, expression: str, count: Optional[int]) -> None:
     heap = _knowing_type(heap, record, expression)
-    heap.report_problems(report)
+    heap.note_problems(report.problems)
     structure = elements.take_apart(heap, record, expression, count)
     if structure.damage:
         report.problems.record(structure.damage, expression)
@@ -74,7 +74,7 @@ def _knowing_type(heap: Heap, record: Record, expression: str) -> Heap:
 def _show_orphans(heap: Heap, report: Report, retention: Retention, expression: str) -> None:
     report.summary.update(orphans=None, orphan_bytes=None)
     heap.require_roots()
-    heap.report_unproven(report)
+    heap.note_unproven(report.problems)
     kin = retention.kin()
     report.summary.update(orphans=sum(k.orphans for k in kin), orphan_bytes=sum(k.orphan_bytes for k in kin))
     rows = report.table("types", _TYPE_COLUMNS, first_rows=10)

@@ -34,7 +34,7 @@ def address_of(expression: str, word: int, evaluate: Callable[[str], Record]) ->
 
 def show(heap: Heap, report: Report, address: int) -> None:
     description, block = heap.describe(address), heap.blocks.at(address)
-    heap.report_problems(report)
+    heap.note_problems(report.problems)
     report.summary.update(
         dict.fromkeys(("block", "size_bytes", "offset", "name", "evidence", "guess", "owner"))
     )

@@ -6,10 +6,11 @@ from typing import Dict, List, Optional, Sequence, Tuple
 
 from gdbext.base import units
 from gdbext.base.errors import Incomplete
-from gdbext.daemons.insight import NamedLock, Subject
+from gdbext.daemons.insight import Subject
 from gdbext.daemons.slurm.common.lists import ITERATOR_MAGIC, LONGEST, MAGIC
 from gdbext.daemons.slurm.ctld import locks
 from gdbext.daemons.slurm.ctld.controller import NO_VAL, Controller
+from gdbext.waits.hints import NamedLock
 
 _GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
 RWLOCK_BYTES = 56

@@ -1,0 +1,17 @@
+"""Each daemon's own check, as `triage` shows it. Only the view that is needed is imported."""
+
+from gdbext.daemons.base import Daemon
+from gdbext.daemons.condor import Condor
+from gdbext.daemons.seg import Seg
+from gdbext.daemons.slurm import Slurm
+from gdbext.daemons.torque import Torque
+from gdbext.report import Report
+
+
+def show_check(daemon: Daemon, report: Report) -> None:
+    if isinstance(daemon, Slurm):
+        from gdbext.views.slurm import check
+
+        check.show_for_triage(daemon, report)
+    elif isinstance(daemon, (Seg, Torque, Condor)):
+        daemon.check(report)
