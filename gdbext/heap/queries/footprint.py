@@ -2,11 +2,14 @@
 
 from typing import List, NamedTuple, Optional
 
+from gdbext.base import units
+from gdbext.base.problems import WARNING, Problems
 from gdbext.cdata import ranges
 from gdbext.heap.glibc.blocks import USED, Blocks
 from gdbext.target.target import Target
 
 IN_USE, RETAINED, HEADERS, NOT_HEAP = "in use", "free, retained by malloc", "malloc's headers", "not heap"
+_NEARLY_FULL = 0.8
 _ZEROS = bytes(1 << 18)
 
 
@@ -67,3 +70,22 @@ def address_space(target: Target) -> AddressSpace:
     if soft:
         limits.append((soft, "RLIMIT_AS"))
     return AddressSpace(used, *min(limits)) if limits else AddressSpace(used, None, "")
+
+
+def check_address_space(target: Target, problems: Problems) -> AddressSpace:
+    """Warns when it is nearly full."""
+    used, limit, limited_by = space = address_space(target)
+    if limit and used >= _NEARLY_FULL * limit:
+        cure = (
+            "Raise the limit (LimitAS=, ulimit -v)" if limited_by == "RLIMIT_AS" else "Move to a 64-bit build"
+        )
+        problems.find(
+            "address-space-low",
+            WARNING,
+            f"the process has mapped {units.size(used)}, {used / limit:.0%} of the {units.size(limit)} "
+            f"allowed by {limited_by}",
+            f"malloc fails at that limit, however much RAM is free. {cure}, or restart the daemon soon.",
+            virtual_bytes=used,
+            limit_bytes=limit,
+        )
+    return space

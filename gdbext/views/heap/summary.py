@@ -1,13 +1,12 @@
 """heap-summary: where the memory is, and what the blocks in use are."""
 
 from gdbext.base import units
-from gdbext.base.problems import NOTE, WARNING
+from gdbext.base.problems import NOTE
 from gdbext.heap.analysis import Heap
 from gdbext.heap.queries import contents, footprint
 from gdbext.report import Column, Report
 from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, SHARE, share
 
-_NEARLY_FULL = 0.8
 _MUCH_FREE = 50_000_000
 _LISTED, _FIRST_SHOWN = 20, 5
 
@@ -47,22 +46,9 @@ def show_footprint(heap: Heap, report: Report) -> None:
     check_address_space(heap, report)
 
 
-def check_address_space(heap: Heap, report: Report) -> None:
-    used, limit, limited_by = footprint.address_space(heap.target)
-    report.summary.update(virtual_bytes=used, virtual_limit_bytes=limit)
-    if limit and used >= _NEARLY_FULL * limit:
-        cure = (
-            "Raise the limit (LimitAS=, ulimit -v)" if limited_by == "RLIMIT_AS" else "Move to a 64-bit build"
-        )
-        report.find(
-            "address-space-low",
-            WARNING,
-            f"the process has mapped {units.size(used)}, {used / limit:.0%} of the {units.size(limit)} "
-            f"allowed by {limited_by}",
-            f"malloc fails at that limit, however much RAM is free. {cure}, or restart the daemon soon.",
-            virtual_bytes=used,
-            limit_bytes=limit,
-        )
+def check_address_space(heap: Heap, report: Report) -> None:  # TEMPORARY
+    space = footprint.check_address_space(heap.target, report.problems)
+    report.summary.update(virtual_bytes=space.used, virtual_limit_bytes=space.limit)
 
 
 def show_groups(heap: Heap, report: Report) -> None:
