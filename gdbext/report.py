@@ -48,6 +48,10 @@ class Line(NamedTuple):
     style: str  # "", "heading", "section" (of a report that joins several), "dim", "clean", or a severity
 
 
+class Headline(Line):
+    """Bad news that comes before all else."""
+
+
 class Source(NamedTuple):
     """Numbered lines of a source file."""
 
@@ -85,6 +89,22 @@ class FindingsHere(NamedTuple):
 Block = Union[Line, Table, Source, Listing, TileMap, FindingsHere]
 
 
+class Curve(NamedTuple):
+    label: str
+    tone: str  # a colour of the page: "error", "warning", "busy", "idle" or "off"
+    values: Sequence[Optional[int]]
+
+
+class Chart(NamedTuple):
+    """Drawn on a page only."""
+
+    title: str
+    times: Sequence[float]
+    curves: Sequence[Curve]
+    is_bytes: bool = True
+    is_wide: bool = False
+
+
 class Report:
     def __init__(self, command: str, target: Optional[Row] = None) -> None:
         self.command = command
@@ -98,9 +118,13 @@ class Report:
         self.blocks.append(Line(text, style))
 
     def lead_with(self, text: str) -> None:
-        """Bad news that comes before all else, and takes back any word that all is well."""
+        """It takes back any word that all is well."""
         kept = (block for block in self.blocks if not (isinstance(block, Line) and block.style == "clean"))
-        self.blocks = [Line(text, ERROR), *kept]
+        self.blocks = [Headline(text, ERROR), *kept]
+
+    @property
+    def has_headline(self) -> bool:
+        return any(isinstance(block, Headline) for block in self.blocks)
 
     def table(
         self,

@@ -12,6 +12,7 @@ from gdbext.growth.watch import Plan, Watch
 from gdbext.linux import liveness, processes
 from gdbext.render import charts, html_page
 from gdbext.report import Report
+from gdbext.views import target as target_view
 from gdbext.views.growth import watch as watch_report
 
 
@@ -43,7 +44,7 @@ def _read(options: Options, report: Report) -> None:
 def _watch(options: Options, report: Report) -> None:
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
-    report.target.update(processes.describe(pid))
+    target_view.show(processes.describe(pid), report)
     run = liveness.of_process(pid)
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(history.opened(options.output, to_append=True)) if options.output else None

@@ -25,13 +25,17 @@ def run_on_target(
     command: Command, options: Options, target: "Target", overrides: Optional[Row] = None
 ) -> Report:
     from gdbext.linux import liveness
+    from gdbext.views import liveness as liveness_view
+    from gdbext.views import target as target_view
 
-    report, run = Report(command.name, {**target.describe(), **(overrides or {})}), target.run()
+    report, run = Report(command.name), target.run()
+    target_view.show(target.description, report)
+    report.target.update(overrides or {})
     liveness.note_cut_short(target.snapshot.cut_short if target.snapshot and run else ())
     with guarded(report), _collector_paused():
         _note_what_is_missing(target, report)
         command.run(target, options, report)
-    liveness.report_on(run, report)
+    liveness_view.show(liveness.check(run), report)
     return report
 
 
@@ -44,11 +48,12 @@ def run_on_host(command: Command, options: Options) -> Report:
 
 def run_controlling(command: Command, options: Options, control: "Control") -> Report:
     from gdbext.linux import liveness
+    from gdbext.views import liveness as liveness_view
 
     report = Report(command.name)
     with guarded(report):
         command.run(control, options, report)
-    liveness.report_on(control.run, report, control.has_seen_it_go)
+    liveness_view.show(liveness.check(control.run), report, control.has_seen_it_go)
     return report
 
 

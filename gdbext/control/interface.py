@@ -1,11 +1,10 @@
 """Letting a daemon run under breakpoints. `gdbapi` answers."""
 
 import abc
-from typing import Callable, ContextManager, Dict, List, NamedTuple, Optional, Sequence
+from typing import Any, Callable, ContextManager, Dict, List, NamedTuple, Optional, Sequence, Union
 
-from gdbext.base.problems import ERROR
+from gdbext.base.problems import ERROR, Problems
 from gdbext.linux.liveness import Run
-from gdbext.report import Report
 from gdbext.target.debugger import SourceLine
 from gdbext.target.target import Target
 
@@ -42,13 +41,13 @@ class Stop(NamedTuple):
             REPLACED: "the daemon started another program in its place",
         }[self.reason]
 
-    def report_failure(self, report: Report) -> None:
+    def report_failure(self, problems: Union[Problems, Any]) -> None:  # TEMPORARY: Any is a Report
         """If the daemon ended badly."""
         if self.reason == DIED:
             advice = "If it left a core, `gdbext crash-explain -c CORE` says why."
-            report.find("daemon-died", ERROR, str(self), advice, signal=self.detail or None)
+            problems.find("daemon-died", ERROR, str(self), advice, signal=self.detail or None)
         elif self.reason == EXITED and self.detail != "0":
-            report.find("daemon-failed", ERROR, str(self), "Its log says why.", exit_code=int(self.detail))
+            problems.find("daemon-failed", ERROR, str(self), "Its log says why.", exit_code=int(self.detail))
 
 
 class Caller(NamedTuple):

@@ -11,6 +11,7 @@ from gdbext.doctor.checkup import Checkup
 from gdbext.doctor.host import Host
 from gdbext.linux import processes, procfs
 from gdbext.report import Report
+from gdbext.views import target as target_view
 
 
 def examine(pid_or_name: Optional[str], gdb: Optional[str], report: Report) -> None:
@@ -27,7 +28,7 @@ def examine(pid_or_name: Optional[str], gdb: Optional[str], report: Report) -> N
     if pid:
         with report.problems.attempt("debug info"):
             try:
-                report.target.update(processes.describe(pid))
+                target_view.show(processes.describe(pid), report)
                 debug_info.check(checkup, host, procfs.live_thread(pid), debug_folders)
             except (UsageError, OSError):
                 raise Incomplete(

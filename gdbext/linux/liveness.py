@@ -1,18 +1,16 @@
-"""What became of the daemon while a command ran. A report on one that is gone must say so before all else."""
+"""What became of the daemon while a command ran."""
 
 import contextlib
 import signal
-from typing import Dict, Iterable, List, NamedTuple, Optional
+from typing import Any, Dict, Iterable, List, NamedTuple, Optional
 
 from gdbext.base.errors import GdbextError
-from gdbext.base.problems import ERROR, WARNING
 from gdbext.cdata.memory import Memory
 from gdbext.elf.core import parse_auxv
 from gdbext.linux import procfs
 from gdbext.linux.blocking_calls import CutShort
-from gdbext.report import Report
 
-GONE = "daemon-gone"
+ENDED, REPLACED = "ended", "replaced"
 _AT_RANDOM, _RANDOM_BYTES = 25, 16
 _CUT_SHORT: List[CutShort] = []
 
@@ -25,18 +23,28 @@ class Run(NamedTuple):
     random: Optional[bytes]
 
     def ending(self) -> str:
-        """`ended`, `replaced`, or "" while it goes on."""
+        """ENDED, REPLACED, or "" while it goes on."""
         try:
             status = procfs.status(procfs.live_thread(self.pid))
             is_dying = status.get("CoreDumping") == "1" or procfs.is_pending(status, signal.SIGKILL)
             if is_dying or procfs.stat(self.pid).start_ticks != self.start_ticks:
-                return "ended"
+                return ENDED
             now = of_process(self.pid).random
         except GdbextError:
-            return "ended"
+            return ENDED
         if not procfs.has_memory(self.pid):
-            return "ended"
-        return "replaced" if self.random and now != self.random else ""
+            return ENDED
+        return REPLACED if self.random and now != self.random else ""
+
+
+class Liveness(NamedTuple):
+    pid: Optional[int]
+    ending: str  # as `Run.ending`
+    cut_short: List[CutShort]
+
+    @property
+    def is_gone(self) -> bool:
+        return bool(self.ending)
 
 
 def of_process(pid: int) -> Run:
@@ -54,27 +62,20 @@ def random_bytes(memory: Memory, auxv: Dict[int, int]) -> Optional[bytes]:
 
 
 def note_cut_short(writes: Iterable[CutShort]) -> None:
-    """For the next report."""
+    """For the next `check`."""
     _CUT_SHORT.extend(write for write in writes if write not in _CUT_SHORT)
 
 
-def report_on(run: Optional[Run], report: Report, is_explained: bool = False) -> bool:
-    """Whether the daemon is gone. It may be called again for one report."""
-    while _CUT_SHORT:
-        cut = _CUT_SHORT.pop(0)
-        advice = "A program that checks what write() returns goes on unharmed. Check the reader of that data."
-        report.find("write-cut-short", WARNING, str(cut), advice, **cut._asdict())
-    codes = {each.code for each in report.problems.findings}
-    ending = run.ending() if run else ""
-    if run is None or not ending or GONE in codes:
-        return GONE in codes
-    who = f"{report.target.get('program') or 'The daemon'} (pid {run.pid})"
-    what = "has ended" if ending == "ended" else "has started another program, or itself anew,"
-    report.lead_with(f"{who} {what} since this command began.")
-    if not is_explained:
-        advice = "Its log and `dmesg` say why. If it left a core, so does `gdbext crash-explain -c CORE`."
-        if ending == "replaced":
-            advice = "Run the command again."
-        report.find(GONE, ERROR, "this report is of a daemon that no longer runs", advice, how=ending)
-        report.problems.findings.insert(0, report.problems.findings.pop())
-    return True
+def check(run: Optional[Run]) -> Liveness:
+    """`run` is None for a stored core. Each write that was cut short is given once."""
+    cut_short = _CUT_SHORT[:]
+    _CUT_SHORT.clear()
+    return Liveness(run.pid, run.ending(), cut_short) if run else Liveness(None, "", cut_short)
+
+
+def report_on(run: Optional[Run], report: Any) -> bool:  # TEMPORARY
+    from gdbext.views import liveness as view
+
+    found = check(run)
+    view.show(found, report)
+    return found.is_gone

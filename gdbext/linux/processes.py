@@ -1,16 +1,15 @@
-"""Finding the process that `-p` means."""
+"""Finding the process that `-p` means, and saying what it is."""
 
 import contextlib
 import os
 import re
-from typing import Iterator, NamedTuple
+from typing import Iterator, NamedTuple, Optional
 
 from gdbext.base.errors import UsageError
 from gdbext.elf.core import undeleted
 from gdbext.elf.reader import Elf
 from gdbext.linux import procfs
 from gdbext.linux.pause import wait_until_untraced
-from gdbext.report import Row
 
 _COMM_LENGTH = 15
 _MOST_LISTED = 10
@@ -69,20 +68,24 @@ def require_traceable(pid: int) -> None:
     wait_until_untraced(pid)
 
 
-def describe(pid: int) -> Row:
-    """As `Target.describe`, for a command that runs without gdb."""
+class Description(NamedTuple):
+    """Of the process or core that a command is about."""
+
+    pid: int
+    program: str
+    executable: Optional[str]
+    build_id: Optional[str]
+    arch: str
+    core: Optional[str] = None  # the path of a stored one
+    pause_seconds: Optional[float] = None
+
+
+def describe(pid: int) -> Description:
+    """As `Target.description`, for a command that runs without gdb."""
     thread = procfs.live_thread(pid)
     try:
         executable = undeleted(os.readlink(f"/proc/{thread}/exe"))
     except OSError as error:
         raise procfs.cannot_open(pid, error) from None
-    return {
-        "kind": "process",
-        "pid": pid,
-        "core": None,
-        "program": os.path.basename(executable),
-        "executable": executable,
-        "build_id": Elf.open(f"/proc/{thread}/exe").build_id(),
-        "arch": procfs.arch(thread).name,
-        "pause_seconds": None,
-    }
+    build_id = Elf.open(f"/proc/{thread}/exe").build_id()
+    return Description(pid, os.path.basename(executable), executable, build_id, procfs.arch(thread).name)

@@ -6,7 +6,7 @@ from typing import Callable, List, Sequence
 
 from gdbext.base import units
 from gdbext.render.html_page import escape
-from gdbext.views.growth.watch import Chart, Curve
+from gdbext.report import Chart, Curve
 
 _WIDE, _SMALL = (1050, 260), (340, 150)
 _LEFT, _RIGHT, _TOP, _BOTTOM = 68, 8, 8, 22

@@ -13,6 +13,7 @@ from gdbext.linux import liveness, processes, syscalls
 from gdbext.linux.pause import Terms
 from gdbext.report import Column, Report
 from gdbext.snapshot import capture
+from gdbext.views import target as target_view
 
 _CARRIED = (
     Column("path", "FILE"),
@@ -22,7 +23,7 @@ _CARRIED = (
 
 
 def store(pid: int, path: str, terms: Terms, stream: bool, report: Report) -> None:
-    report.target.update(processes.describe(pid))
+    target_view.show(processes.describe(pid), report)
     run = liveness.of_process(pid)
     with _whole_or_nothing(path) as file:
         taken = capture.take(pid, file, capture.Settings(path, terms, stream))

@@ -26,7 +26,7 @@ from gdbext.elf.reader import Symbol
 from gdbext.linux import liveness, process_facts
 from gdbext.linux.liveness import Run
 from gdbext.linux.process_facts import ProcessFacts
-from gdbext.report import Row
+from gdbext.linux.processes import Description
 from gdbext.snapshot import note
 from gdbext.target.debugger import Debugger, Value
 
@@ -124,19 +124,23 @@ class Target:
             raise Incomplete("only a running process can be sampled", "Use `gdbext COMMAND -p PID`.")
         return self.snapshot.process
 
-    def describe(self) -> Row:
+    @property
+    def description(self) -> Description:
         executable = self.modules.executable
-        stored = self.core if not self.running_pid else None
-        return {
-            "kind": "core" if stored else "process",
-            "pid": self.pid,
-            "core": stored.path if stored else None,
-            "program": self.program,
-            "executable": executable.path if executable else None,
-            "build_id": executable.build_id if executable else None,
-            "arch": self.arch.name,
-            "pause_seconds": self.snapshot.pause_seconds if self.snapshot else None,
-        }
+        return Description(
+            pid=self.pid,
+            program=self.program,
+            executable=executable.path if executable else None,
+            build_id=executable.build_id if executable else None,
+            arch=self.arch.name,
+            core=self.core.path if self.core and not self.running_pid else None,
+            pause_seconds=self.snapshot.pause_seconds if self.snapshot else None,
+        )
+
+    def describe(self) -> Dict[str, Any]:  # TEMPORARY
+        found = self.description
+        first = {"kind": "core" if found.core else "process", "pid": self.pid, "core": found.core}
+        return {**first, **found._asdict()}
 
     def symbol(self, name: str, modules: Optional[Iterable[Module]] = None) -> Optional[Symbol]:
         """From the first of `modules` to define it; by default the executable, then every library."""

@@ -1,31 +1,17 @@
 """What a watch has seen so far: as a report, and as curves to draw."""
 
-from typing import List, NamedTuple, Optional, Sequence
+from typing import List
 
 from gdbext.base import units
 from gdbext.base.problems import NOTE
 from gdbext.growth import classify, forecast, trend
 from gdbext.growth.classify import Growth
 from gdbext.growth.history import History
-from gdbext.report import Report
+from gdbext.report import Chart, Curve, Report
 from gdbext.views.growth import groups
 
 _MOST_GROUP_CHARTS = 8
 _TONES = {classify.LEAK: "error", classify.RETAINED: "warning", classify.LOAD: "busy"}
-
-
-class Curve(NamedTuple):
-    label: str
-    tone: str  # a colour of the page: "error", "warning", "busy", "idle" or "off"
-    values: Sequence[Optional[int]]
-
-
-class Chart(NamedTuple):
-    title: str
-    times: Sequence[float]
-    curves: Sequence[Curve]
-    is_bytes: bool = True
-    is_wide: bool = False
 
 
 def describe(history: History, report: Report) -> List[Chart]:
