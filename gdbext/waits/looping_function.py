@@ -1,27 +1,30 @@
 """Which function of a spinning thread is the one that loops."""
 
-from typing import Iterable, Tuple
+from typing import Iterable, NamedTuple, Optional
 
 from gdbext.stacks.frames import OWN, Place
 from gdbext.target.debugger import Debugger
-from gdbext.waits.survey import Loop, ThreadView
+from gdbext.waits.progress import Progress
+from gdbext.waits.survey import Loop, SurveyedThread
 
 
-def locate(
-    debugger: Debugger, view: ThreadView, lowest: int, visited: Iterable[int]
-) -> Tuple[Place, Place, str]:
-    """The frame that loops, the daemon's own frame at or above it, and both in words.
-
-    No frame below `lowest` lasts. `visited` are addresses of code that the loop is known to run.
-    """
-    loop = next((loop for loop in view.loops if loop.level >= lowest), None)
-    level = _lasting_level(debugger, view, loop, visited) if loop else lowest
-    place = view.places[level] if view.places else view.own_place
-    own = next((each for each in view.places[level:] if each.role == OWN), place)
-    return place, own, str(place) if own is place else f"{place.function}, called from {own}"
+class LoopingFunction(NamedTuple):
+    place: Place
+    own: Place  # the daemon's own frame at or above it
 
 
-def _lasting_level(debugger: Debugger, view: ThreadView, loop: Loop, visited: Iterable[int]) -> int:
+def locate(debugger: Debugger, thread: SurveyedThread, progress: Optional[Progress]) -> LoopingFunction:
+    endless = thread.endless_loop
+    # No frame below this one lasts.
+    lowest = max(progress.spinning[thread.tid] if progress else 0, endless.level if endless else 0)
+    visited = {*(progress.visited[thread.tid] if progress else ()), *(endless.code if endless else ())}
+    loop = next((loop for loop in thread.loops if loop.level >= lowest), None)
+    level = _lasting_level(debugger, thread, loop, visited) if loop else lowest
+    place = thread.places[level] if thread.places else thread.own_place
+    return LoopingFunction(place, next((each for each in thread.places[level:] if each.role == OWN), place))
+
+
+def _lasting_level(debugger: Debugger, thread: SurveyedThread, loop: Loop, visited: Iterable[int]) -> int:
     """One frame may be many inlined functions. This is the innermost that the thread never left."""
     scopes = [
         {variable.function for variable in debugger.register_variables(address)}
@@ -29,4 +32,6 @@ def _lasting_level(debugger: Debugger, view: ThreadView, loop: Loop, visited: It
         if address in loop.function.starting_at
     ]
     lasting = set.intersection(*scopes) if scopes else set()
-    return next((n for n in loop.inlined if view.places[n].function.partition("(")[0] in lasting), loop.level)
+    return next(
+        (n for n in loop.inlined if thread.places[n].function.partition("(")[0] in lasting), loop.level
+    )

@@ -11,7 +11,7 @@ from gdbext.snapshot import sampling
 from gdbext.snapshot.sampling import Sample
 from gdbext.target.target import Target
 from gdbext.waits import calls
-from gdbext.waits.survey import ThreadView
+from gdbext.waits.survey import SurveyedThread
 
 _INTERVAL = 0.1
 _FEWEST_LOOKS = 3
@@ -34,7 +34,7 @@ class Progress(NamedTuple):
     is_stopped: bool
 
 
-def watch(target: Target, views: Dict[int, ThreadView], seconds: float) -> Optional[Progress]:
+def watch(target: Target, threads: Dict[int, SurveyedThread], seconds: float) -> Optional[Progress]:
     """None unless the process runs, or can be left to run for a moment."""
     facts = target.facts
     if facts is None or not (target.running_pid or (not target.core and target.debugger.can_release())):
@@ -43,18 +43,18 @@ def watch(target: Target, views: Dict[int, ThreadView], seconds: float) -> Optio
         cleanup.callback(console.progress, None)
         if not target.running_pid:
             cleanup.enter_context(target.debugger.released())
-        return _Watch(facts, views).run(seconds)
+        return _Watch(facts, threads).run(seconds)
 
 
 class _Watch:
-    def __init__(self, facts: ProcessFacts, views: Dict[int, ThreadView]) -> None:
+    def __init__(self, facts: ProcessFacts, threads: Dict[int, SurveyedThread]) -> None:
         self._facts = facts
-        self._views = views
-        self._asleep = {tid for tid, view in views.items() if _is_suspect(view, facts)}
+        self._threads = threads
+        self._asleep = {tid for tid, thread in threads.items() if _is_suspect(thread, facts)}
         # They may well sleep on the way round, as when they allocate.
-        self._endless = {tid for tid, view in views.items() if view.endless_loop}
+        self._endless = {tid for tid, thread in threads.items() if thread.endless_loop}
         self._visited: Dict[int, Set[int]] = {}
-        self._in_state = {state: set(views) for state in "RDT"}  # the threads seen in it at every look
+        self._in_state = {state: set(threads) for state in "RDT"}  # the threads seen in it at every look
 
     def run(self, seconds: float) -> Progress:
         earlier_children = self._facts.children
@@ -73,7 +73,7 @@ class _Watch:
             self._asleep = {
                 tid
                 for tid in self._asleep & set(sleeps)
-                if self._slept_through(self._views[tid], last[tid], sleeps[tid], elapsed)
+                if self._slept_through(self._threads[tid], last[tid], sleeps[tid], elapsed)
             }
             most = _OWN_WAKE_UPS + _SLEEPS_PER_SECOND * seconds
             self._in_state["R"] &= {tid for tid, count in sleeps.items() if count <= most}
@@ -81,7 +81,7 @@ class _Watch:
         spinning = self._loops([tid for tid in self._in_state["R"] | self._endless if cpu.get(tid)])
         if self._asleep:
             self._keep_unmoved(sampling.sample(self._facts))
-        is_stopped = self._in_state["T"] == set(self._views)
+        is_stopped = self._in_state["T"] == set(self._threads)
         # A child that has only just ended is about to be collected.
         children = [each for each in self._facts.children if each.state != "Z" or each in earlier_children]
         return Progress(
@@ -98,33 +98,33 @@ class _Watch:
 
     def _look(self) -> Dict[int, ThreadFacts]:
         self._facts = sampling.current_facts(self._facts)
-        threads = {thread.tid: thread for thread in self._facts.threads}
+        now = {thread.tid: thread for thread in self._facts.threads}
         for state, tids in self._in_state.items():
-            tids &= {tid for tid, thread in threads.items() if thread.state == state}
-        return threads
+            tids &= {tid for tid, thread in now.items() if thread.state == state}
+        return now
 
     def _has_suspects(self) -> bool:
         return not self._in_state["T"] and bool(self._asleep or self._in_state["R"] or self._in_state["D"])
 
-    def _slept_through(self, view: ThreadView, now: ThreadFacts, sleeps: int, elapsed: float) -> bool:
+    def _slept_through(self, thread: SurveyedThread, now: ThreadFacts, sleeps: int, elapsed: float) -> bool:
         if sleeps <= _OWN_WAKE_UPS:
             return True
-        if view.call and now.system_call and now.system_call[1] != view.call.arguments[0]:
+        if thread.call and now.system_call and now.system_call[1] != thread.call.arguments[0]:
             return False
         # Locks made of counters share one condition, so their waiters wake whenever any lock is let go.
         is_polling = (
-            bool(view.duty and not view.lock) and sleeps <= _OWN_WAKE_UPS + _POLLS_PER_SECOND * elapsed
+            bool(thread.duty and not thread.lock) and sleeps <= _OWN_WAKE_UPS + _POLLS_PER_SECOND * elapsed
         )
-        return is_polling or view.wait.kind == calls.COUNTER_LOCK
+        return is_polling or thread.wait.kind == calls.COUNTER_LOCK
 
     def _keep_unmoved(self, sample: Sample) -> None:
         arch = sample.memory.arch
         for tid in list(self._asleep):
-            view, registers = self._views[tid], sample.registers.get(tid, {})
+            thread, registers = self._threads[tid], sample.registers.get(tid, {})
             call = calls.system_call(registers, arch)
-            is_same = bool(call and view.call and call.sp == view.call.sp)
-            if call and view.call and view.wait.kind != calls.COUNTER_LOCK:
-                is_same = is_same and call.arguments[0] == view.call.arguments[0]
+            is_same = bool(call and thread.call and call.sp == thread.call.sp)
+            if call and thread.call and thread.wait.kind != calls.COUNTER_LOCK:
+                is_same = is_same and call.arguments[0] == thread.call.arguments[0]
             if not is_same:
                 self._asleep.remove(tid)
 
@@ -134,31 +134,31 @@ class _Watch:
             sample = sampling.sample(self._facts)
             for tid in list(levels):
                 if tid in sample.registers:
-                    levels[tid] = max(levels[tid], _returned_to(self._views[tid], sample))
-                    self._visited.setdefault(tid, set()).update(_positions(self._views[tid], sample))
+                    levels[tid] = max(levels[tid], _returned_to(self._threads[tid], sample))
+                    self._visited.setdefault(tid, set()).update(_positions(self._threads[tid], sample))
                 else:
                     del levels[tid]
             time.sleep(_SAMPLE_INTERVAL)
         return levels
 
 
-def _returned_to(view: ThreadView, sample: Sample) -> int:
+def _returned_to(thread: SurveyedThread, sample: Sample) -> int:
     """The outermost frame that has run since the first look."""
-    sp = sample.registers[view.tid][sample.memory.arch.sp]
-    for level, address, value in reversed(view.slots):
+    sp = sample.registers[thread.tid][sample.memory.arch.sp]
+    for level, address, value in reversed(thread.slots):
         with contextlib.suppress(Unreadable):
             # Below the stack pointer, a saved register only shows that its own function was on its way in or out.
             if (address >= sp and sample.memory.word(address) != value) or (
-                address < sp and value == view.places[level].pc
+                address < sp and value == thread.places[level].pc
             ):
                 return level
     return 0
 
 
-def _positions(view: ThreadView, sample: Sample) -> Iterator[int]:
+def _positions(thread: SurveyedThread, sample: Sample) -> Iterator[int]:
     """The instruction that each looping frame is at: the running one, or a call."""
-    arch, registers = sample.memory.arch, sample.registers[view.tid]
-    for loop in view.loops:
+    arch, registers = sample.memory.arch, sample.registers[thread.tid]
+    for loop in thread.loops:
         if registers[arch.pc] in loop.function.starting_at:
             yield registers[arch.pc]
         elif loop.return_slot >= registers[arch.sp]:
@@ -167,10 +167,10 @@ def _positions(view: ThreadView, sample: Sample) -> Iterator[int]:
                 yield loop.function.instructions[call].address
 
 
-def _is_suspect(view: ThreadView, facts: ProcessFacts) -> bool:
-    if view.wait.kind in (calls.READ, calls.CHILD):
+def _is_suspect(thread: SurveyedThread, facts: ProcessFacts) -> bool:
+    if thread.wait.kind in (calls.READ, calls.CHILD):
         # Usually how a daemon waits for work.
-        return bool(view.duty or view.holds) or any(child.state in "ZT" for child in facts.children)
-    return view.wait.kind in (*calls.LOCKS, calls.CALL) or (
-        bool(view.duty) and view.wait.kind != calls.RUNNING
+        return bool(thread.duty or thread.holds) or any(child.state in "ZT" for child in facts.children)
+    return thread.wait.kind in (*calls.LOCKS, calls.CALL) or (
+        bool(thread.duty) and thread.wait.kind != calls.RUNNING
     )

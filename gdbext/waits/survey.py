@@ -10,7 +10,7 @@ from gdbext.dataflow.control_flow import Function
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.dataflow.origins import CONSTANT, Origin
-from gdbext.libc import threads
+from gdbext.libc.threads import descriptor
 from gdbext.stacks.frames import HELPER, OWN, RUNTIME, Place, Stack
 from gdbext.target.target import Target
 from gdbext.waits import calls, endless_loops, held_locks
@@ -31,6 +31,7 @@ class Lock(NamedTuple):
     address: int
     state: LockState
     holders: List[int]  # tids
+    waiters: List[int]
     is_inferred: bool  # the holders were worked out from their code, as the lock does not record them
     is_named: bool  # one of the daemon's own
     is_forgotten: bool = False  # its owner has left the code that took it
@@ -53,7 +54,7 @@ class Loop(NamedTuple):
     return_slot: int  # where a call from it leaves the return address
 
 
-class ThreadView:
+class SurveyedThread:
     def __init__(self, stack: Stack, call: Optional[SystemCall], wait: Wait) -> None:
         self.tid = stack.tid
         self.name = stack.thread.name
@@ -66,7 +67,6 @@ class ThreadView:
         self.holds: List[str] = []
         self.is_locking = False  # its code is between taking and dropping the daemon's named locks
         self.duty = ""  # why it should not sleep for long, as in `serving an RPC`
-        self.involved: Dict[str, str] = {}  # by kind, the ids of the records that its variables name
         self.slots: List[ReturnSlot] = []
         self.loops: List[Loop] = []
         self.endless_loop: Optional[endless_loops.EndlessLoop] = None
@@ -78,7 +78,7 @@ class ThreadView:
         return self.lock.holders if self.lock else []
 
 
-class _Survey:
+class Survey:
     def __init__(self, target: Target, stacks: Sequence[Stack], hints: WaitHints) -> None:
         self._target = target
         self._hints = hints
@@ -86,17 +86,18 @@ class _Survey:
         self._stacks = {stack.tid: stack for stack in stacks}
         self._between: Dict[Tuple[object, ...], bool] = {}
         self._main_tid = (target.core.pid if target.core else 0) or target.pid
-        self.views = {tid: self._view(stack) for tid, stack in self._stacks.items()}
+        self.threads = {tid: self._thread(stack) for tid, stack in self._stacks.items()}
         locks: Dict[int, Lock] = {}
-        for view in self.views.values():
-            if view.wait.kind in calls.LOCKS:
+        for thread in self.threads.values():
+            if thread.wait.kind in calls.LOCKS:
                 with contextlib.suppress(Incomplete):
-                    if view.wait.address not in locks:
-                        locks[view.wait.address] = self._lock(view)
-                    view.lock = locks[view.wait.address]
+                    if thread.wait.address not in locks:
+                        locks[thread.wait.address] = self._lock(thread)
+                    thread.lock = locks[thread.wait.address]
+                    thread.lock.waiters.append(thread.tid)
         self._study(list(locks.values()))
 
-    def _view(self, stack: Stack) -> ThreadView:
+    def _thread(self, stack: Stack) -> SurveyedThread:
         call = calls.call_of(stack)
         wait = calls.wait_of(stack, call, list(self._stacks.values()))
         if wait.call.startswith("pthread_cond"):
@@ -105,29 +106,52 @@ class _Survey:
                 for lock in self._named:
                     if lock.name == name:
                         wait = Wait(calls.COUNTER_LOCK, wait.call, lock.address, mode)
-        view = ThreadView(stack, call, wait)
+        thread = SurveyedThread(stack, call, wait)
         is_main_join = wait.kind == calls.JOIN and stack.tid == self._main_tid
-        view.duty = self._hints.duty([place.function for place in stack.places], is_main_join)
-        return view
+        thread.duty = self._hints.duty([place.function for place in stack.places], is_main_join)
+        return thread
+
+    def locks(self) -> List[Lock]:
+        """Those that are awaited, and the daemon's own that are held."""
+        locks = {each.lock.address: each.lock for each in self.threads.values() if each.lock}
+        for named in (each for each in self._named if each.address not in locks):
+            with contextlib.suppress(Incomplete):
+                state = held_locks.named_state(self._target.memory, named)
+                if state.is_held:
+                    owner = held_locks.owning_thread(self._target, state.owner)
+                    holders = [owner] if owner else [] if state.owner else self._past(named)
+                    locks[named.address] = Lock(
+                        f"{named.name} lock", named.address, state, holders, [], not state.owner, True
+                    )
+        return list(locks.values())
+
+    def _past(self, lock: NamedLock) -> List[int]:
+        """They are taken in order, so whoever waits for a later one may have this one already."""
+        return [
+            tid
+            for tid, thread in self.threads.items()
+            if thread.is_locking
+            or (thread.lock and thread.lock.is_named and thread.lock.address > lock.address)
+        ]
 
     def _study(self, awaited: Sequence[Lock]) -> None:
         """The costly facts, for the threads that a finding could be about."""
         holding = {tid for lock in awaited for tid in lock.holders}
-        running = [tid for tid, view in self.views.items() if view.wait.kind == calls.RUNNING]
-        for tid, view in self.views.items():
+        running = [tid for tid, thread in self.threads.items() if thread.wait.kind == calls.RUNNING]
+        for tid, thread in self.threads.items():
             stack = self._stacks[tid]
             if tid in holding or tid in running[:_MOST_BUSY_THREADS]:
-                view.is_locking = self._is_between(stack, self._hints.lock_calls)
-                view.is_studied = True
-                view.holds = held_locks.describe(stack, self._hints)
-                view.holds += [
+                thread.is_locking = self._is_between(stack, self._hints.lock_calls)
+                thread.is_studied = True
+                thread.holds = held_locks.describe(stack, self._hints)
+                thread.holds += [
                     lock.name + " (inferred)" * lock.is_inferred
                     for lock in awaited
-                    if tid in lock.holders and not lock.is_named and lock.name not in view.holds
+                    if tid in lock.holders and not lock.is_named and lock.name not in thread.holds
                 ]
             if tid in running[:_MOST_BUSY_THREADS]:
-                view.endless_loop = endless_loops.find(stack, self._hints)
-                _map_loops(view, stack)
+                thread.endless_loop = endless_loops.find(stack, self._hints)
+                _map_loops(thread, stack)
 
     def _is_between(self, stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
         key = (*pairs, *stack.places)
@@ -135,7 +159,7 @@ class _Survey:
             self._between[key] = bool(pairs) and held_locks.is_between(stack, pairs)
         return self._between[key]
 
-    def _lock(self, waiter: ThreadView) -> Lock:
+    def _lock(self, waiter: SurveyedThread) -> Lock:
         target, wait = self._target, waiter.wait
         named = next((lock for lock in self._named if lock.address == wait.address), None)
         if named:
@@ -158,9 +182,9 @@ class _Survey:
             holders = [tid for tid, stack in stacks if self._is_between(stack, pairs)]
         name = f"{named.name} lock" if named else self._name(self._stacks[waiter.tid], wait)
         is_forgotten = owner in self._stacks and not named and self._has_forgotten(owner or 0, waiter)
-        return Lock(name, wait.address, state, holders, not state.owner, bool(named), is_forgotten)
+        return Lock(name, wait.address, state, holders, [], not state.owner, bool(named), is_forgotten)
 
-    def _has_forgotten(self, owner: int, waiter: ThreadView) -> bool:
+    def _has_forgotten(self, owner: int, waiter: SurveyedThread) -> bool:
         """The waiter's code names the lock, a global, and the code that its owner is in does not."""
         variable, stack = self._target.modules.symbol_at(waiter.wait.address), self._stacks[owner]
         if variable is None or not held_locks.frames_naming(self._stacks[waiter.tid], variable):
@@ -168,7 +192,7 @@ class _Survey:
         if self._is_between(stack, _wrappers(waiter)):
             return False
         naming = held_locks.frames_naming(stack, variable)
-        if self.views[owner].wait.address == waiter.wait.address:  # it names the lock to take it again
+        if self.threads[owner].wait.address == waiter.wait.address:  # it names the lock to take it again
             return naming == 1 and not self._is_between(stack, _MUTEX_CALLS)
         return not naming
 
@@ -178,14 +202,16 @@ class _Survey:
         ]
         # They are taken in order, so whoever waits for a later one may have this one already.
         later = [other.address for other in self._named[self._named.index(lock) + 1 :]]
-        queued = [tid for tid, view in self.views.items() if view.wait.address in later and tid not in inside]
+        queued = [
+            tid for tid, thread in self.threads.items() if thread.wait.address in later and tid not in inside
+        ]
         return inside if len(inside) >= max(state.readers, 1) else inside + queued
 
-    def _inside_library(self, waiter: ThreadView) -> List[int]:
+    def _inside_library(self, waiter: SurveyedThread) -> List[int]:
         """A stream's lock records its owner. Any other, such as malloc's, may be held under a signal handler."""
         owner = self._target.memory.word(waiter.wait.address + 8)
         for tid, stack in self._stacks.items():
-            if owner and threads.descriptor(stack) == owner:
+            if owner and descriptor(stack) == owner:
                 return [tid]
         return [
             tid
@@ -217,7 +243,7 @@ class _Survey:
         return f"{text.lstrip('&') or kind} at {wait.address:#x}"
 
 
-def _wrappers(waiter: ThreadView) -> List[Tuple[str, str]]:
+def _wrappers(waiter: SurveyedThread) -> List[Tuple[str, str]]:
     """A thread that waits in `cache_lock` shows that the readers are between that and `cache_unlock`."""
     callers = [place.function for place in waiter.places if place.role != RUNTIME][:_WRAPPER_DEPTH]
     return [
@@ -228,13 +254,13 @@ def _wrappers(waiter: ThreadView) -> List[Tuple[str, str]]:
     ]
 
 
-def _map_loops(view: ThreadView, stack: Stack) -> None:
+def _map_loops(thread: SurveyedThread, stack: Stack) -> None:
     arch, memory, tracer = stack.target.arch, stack.target.memory, Tracer(stack)
     for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
         point = None if frame.inlined else tracer.point(level)
         if point and point.function.leads_to(point.at, point.at):
             return_slot = (frame.register(arch.sp) or 0) - arch.word
-            view.loops.append(Loop(level, stack.levels_in(level)[:-1], point.function, return_slot))
+            thread.loops.append(Loop(level, stack.levels_in(level)[:-1], point.function, return_slot))
         caller = stack.frames[level + 1] if level + 1 < len(stack.frames) and not frame.inlined else None
         entry_sp = (caller.register(arch.sp) or 0) - arch.word if caller else 0
         with contextlib.suppress(Incomplete):
@@ -243,8 +269,4 @@ def _map_loops(view: ThreadView, stack: Stack) -> None:
                     entry_sp + slot for slot in (0, *(point.function.saved_registers() if point else ()))
                 ]
                 in_use = [address for address in addresses if address >= (frame.register(arch.sp) or 0)]
-                view.slots += [ReturnSlot(level + 1, address, memory.word(address)) for address in in_use]
-
-
-def survey(target: Target, stacks: Sequence[Stack], hints: WaitHints) -> Dict[int, ThreadView]:
-    return _Survey(target, stacks, hints).views
+                thread.slots += [ReturnSlot(level + 1, address, memory.word(address)) for address in in_use]

@@ -81,16 +81,17 @@ def hang_explain(target: "Target", options: Options, report: Report) -> None:
     attached to it, gdb detaches for that time and attaches again.
     """
     from gdbext.triage.crash import diagnosis, fault
-    from gdbext.views.hang import explain
+    from gdbext.triage.hang import analysis
+    from gdbext.views.hang import threads
 
     found = fault.find(target)
     if found and not diagnosis.is_from_outside(found):
         message = f"thread {found.stack.tid} got {found.signal_name}, so this is a crash rather than a hang"
         report.find("crashed", ERROR, message, "`crash-explain` says why.", tid=found.stack.tid)
         report.blocks.append(FindingsHere())
-        explain.report_stacks(target, report)
+        threads.show_stacks(analysis.threads_of(target), report)
     else:
-        explain.report_threads(target, report, _watch_seconds(options))
+        threads.show(analysis.explain(target, report.problems, _watch_seconds(options)), report)
 
 
 def _watch_seconds(options: Options) -> float:

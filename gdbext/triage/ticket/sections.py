@@ -12,10 +12,11 @@ from gdbext.linux import liveness
 from gdbext.report import FindingsHere, Line, Report, Tile, TileMap
 from gdbext.target.target import Target
 from gdbext.triage.crash import diagnosis, fault
+from gdbext.triage.hang import analysis
 from gdbext.triage.ticket import identity, memory
 from gdbext.views import daemons
 from gdbext.views.crash.explain import report_crash
-from gdbext.views.hang.explain import report_stacks, report_threads
+from gdbext.views.hang import threads
 from gdbext.views.ticket import redaction
 
 Guard = Callable[[Report], ContextManager[None]]  # turns any failure into a gap of that report
@@ -80,9 +81,11 @@ class Triage:
 
     def _threads(self, section: Report) -> None:
         if self._has_faulted:
-            report_stacks(self._target, section)
+            threads.show_stacks(analysis.threads_of(self._target), section)
         else:
-            report_threads(self._target, section, self._settings.watch_seconds)
+            threads.show(
+                analysis.explain(self._target, section.problems, self._settings.watch_seconds), section
+            )
 
     def _checks(self, section: Report) -> None:
         daemon = registry.recognise(self._target)

@@ -1,0 +1,109 @@
+"""hang-explain: survey the threads, watch them if they live, and judge."""
+
+from typing import Dict, List, NamedTuple, Optional, Sequence
+
+from gdbext.base.errors import Incomplete
+from gdbext.base.problems import Problems
+from gdbext.daemons.registry import insight_of, stacks_of
+from gdbext.linux.process_facts import ProcessFacts
+from gdbext.stacks.frames import RUNTIME, note_absent_files, note_missing_symbols
+from gdbext.target.target import Target
+from gdbext.triage import involved
+from gdbext.triage.hang.verdicts import Verdict, judge
+from gdbext.waits import calls, looping_function
+from gdbext.waits.looping_function import LoopingFunction
+from gdbext.waits.progress import Progress, watch
+from gdbext.waits.survey import Lock, Survey, SurveyedThread
+
+SPINNING, BLOCKED, RUNNING, WAITING, IDLE = STATES = ("spinning", "blocked", "running", "waiting", "idle")
+
+
+class StackGroup(NamedTuple):
+    """Threads with the same stack, wait and state."""
+
+    threads: List[SurveyedThread]
+    state: str
+
+
+class Threads(NamedTuple):
+    groups: List[StackGroup]  # the culprits first, and the idle last
+    involved: Dict[int, Dict[str, str]]  # by tid and kind, the ids of the records that its variables name
+    facts: Optional[ProcessFacts]
+
+
+class Hang(NamedTuple):
+    threads: Threads
+    verdict: Verdict
+    progress: Optional[Progress]  # None after one look
+    locks: List[Lock]
+    loops: Dict[int, LoopingFunction]  # by the tid of a thread that spins
+    is_clean: bool
+
+
+def explain(target: Target, problems: Problems, seconds: float) -> Hang:
+    """Watches a live process for up to `seconds`. Under gdb it runs meanwhile, which voids the target's frames."""
+    survey = Survey(target, stacks_of(target), insight_of(target))
+    threads, records = survey.threads, _records(target, survey)
+    stacks = [stack for stack in stacks_of(target) if stack.places]
+    if not stacks:
+        raise Incomplete("gdb cannot read the registers of any thread", "The core may be damaged.")
+    locks = survey.locks()
+    note_missing_symbols(problems, stacks[0], stacks[0].own_level(), "source lines and more names")
+    for stack in stacks[1:]:
+        note_absent_files(problems, stack)
+    progress = None
+    with problems.attempt("watching the process"):
+        progress = watch(target, threads, seconds) if seconds else None
+    facts = progress.facts if progress else target.facts
+    verdict = judge(threads, progress, facts)
+    spinners = (cause.threads[0] for cause in verdict.causes if cause.code == "spinning")
+    loops = {each.tid: looping_function.locate(target.debugger, each, progress) for each in spinners}
+    groups = _grouped(list(threads.values()), verdict, progress)
+    is_clean = not (verdict.is_stuck or verdict.doubts or problems.gaps)
+    return Hang(Threads(groups, records, facts), verdict, progress, locks, loops, is_clean)
+
+
+def threads_of(target: Target) -> Threads:
+    """With no verdict: in a crashed process, whoever waits for the crashed thread is not to blame."""
+    survey = Survey(target, stacks_of(target), insight_of(target))
+    groups = _grouped(list(survey.threads.values()), Verdict([], [], set(), set()), None)
+    return Threads(groups, _records(target, survey), target.facts)
+
+
+def _records(target: Target, survey: Survey) -> Dict[int, Dict[str, str]]:
+    studied = (stack for stack in stacks_of(target) if survey.threads[stack.tid].is_studied)
+    return {stack.tid: involved.named_in(stack) for stack in studied}
+
+
+def _state(thread: SurveyedThread, verdict: Verdict, progress: Optional[Progress]) -> str:
+    if thread.tid in progress.spinning if progress else thread.endless_loop:
+        return SPINNING
+    if thread.wait.kind == calls.RUNNING:
+        return RUNNING
+    if thread.tid in verdict.blocked or thread.tid in verdict.culprits:
+        return BLOCKED
+    return WAITING if thread.wait.kind in (*calls.LOCKS, calls.CALL) else IDLE
+
+
+def _grouped(
+    threads: Sequence[SurveyedThread], verdict: Verdict, progress: Optional[Progress]
+) -> List[StackGroup]:
+    alike: Dict[object, StackGroup] = {}
+    for thread in threads:
+        state = _state(thread, verdict, progress)
+        code = tuple(place.pc for place in thread.places if place.role != RUNTIME)
+        key = (
+            thread.tid in verdict.culprits,
+            state,
+            thread.wait.address if thread.lock else thread.wait.call,
+            code,
+        )
+        alike.setdefault(key, StackGroup([], state)).threads.append(thread)
+    return sorted(
+        alike.values(),
+        key=lambda each: (
+            each.threads[0].tid not in verdict.culprits,
+            STATES.index(each.state),
+            -len(each.threads),
+        ),
+    )
