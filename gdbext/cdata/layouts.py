@@ -1,16 +1,12 @@
 """What a C type holds at a given offset."""
 
 import re
-from typing import Iterator, List, NamedTuple, Optional, Tuple
+from typing import Iterator, List, NamedTuple, Tuple
 
 from gdbext.cdata.types import Type
-from gdbext.heap.kernel.tables import MOST_SLOTS, Scan
 
-_DEEPEST = 24
+DEEPEST = 24  # levels of nested members
 _LARGEST_LINK = 4  # words
-_WORTH_FOLDING = 512
-_LARGEST_UNTYPED_RECORD = 256  # bigger blocks of no known type are taken for arrays
-_LONGEST_TAIL = 32  # words past the end of a type that still get a step of their own
 _BACKWARD = re.compile(r"^(?!_M_).*(prev|prior(?!i)|parent|last|tail(?<!detail)|owner)", re.IGNORECASE)
 _CURSOR = re.compile(r"[._](lead|trail|eod|cur|cursor|current|pos|position|end|next|read|write)_?(p|ptr)?$")
 
@@ -27,7 +23,7 @@ def members_at(type_: Type, offset: int, exact: bool = False) -> List[Member]:
 
 
 def _members(type_: Type, offset: int, exact: bool, path: str, parents: Tuple[Type, ...]) -> Iterator[Member]:
-    if len(parents) > _DEEPEST:
+    if len(parents) > DEEPEST:
         return
     if type_.kind == "array":
         element = type_.target
@@ -101,39 +97,3 @@ def pointer_to(type_: Type, word: int) -> Type:
 
 def array_of(type_: Type, size: int) -> Type:
     return Type("array", f"{type_.name} []", size, target=lambda: type_)
-
-
-def scan_for(type_: Optional[Type], is_array: bool, size: int, word: int) -> Scan:
-    """How positions reduce to slots, so that all elements of an array share their paths."""
-    if type_ is None or not type_.size:
-        if size > (_LARGEST_UNTYPED_RECORD if type_ is None else 16 * _LARGEST_UNTYPED_RECORD):
-            return Scan(fold_end=MOST_SLOTS << 4, stride=1, span=1)
-        return Scan(span=size // word)
-    if is_array:
-        if type_.size % word or type_.kind in ("integer", "float"):
-            return Scan()
-        stride = min(type_.size // word, MOST_SLOTS)
-        return Scan(fold_end=MOST_SLOTS << 4, stride=stride, span=stride)
-    span = min(type_.size // word + _LONGEST_TAIL, MOST_SLOTS)
-    start, length, stride = max(_arrays(type_, 0, word, 0), key=lambda found: found[1], default=(0, 0, 0))
-    if is_open_ended(type_) and length < _WORTH_FOLDING:
-        tail = type_.fields[-1]
-        start, length, stride = tail.offset, MOST_SLOTS * word << 3, max(tail.type.target.size, word)
-    if not length or (start | stride) % word or start + stride > span * word:
-        return Scan(span=span)
-    end = min((start + length) // word, MOST_SLOTS << 4)
-    return Scan(fold_start=start // word, fold_end=end, stride=stride // word, span=span)
-
-
-def _arrays(type_: Type, offset: int, word: int, depth: int) -> Iterator[Tuple[int, int, int]]:
-    """The offset, length and stride of each large array in it."""
-    if type_.size < _WORTH_FOLDING or depth > _DEEPEST:
-        return
-    if type_.kind == "array":
-        element = type_.target
-        while element.kind == "array":
-            element = element.target
-        yield offset, type_.size, max(element.size, word)
-    elif type_.kind == "struct":
-        for field in type_.fields:
-            yield from _arrays(field.type, offset + field.offset, word, depth + 1)

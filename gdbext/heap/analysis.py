@@ -13,8 +13,9 @@ from gdbext.cdata import ranges
 from gdbext.cdata.types import Type
 from gdbext.heap.glibc.blocks import Block, Blocks
 from gdbext.heap.glibc.chunks import Damage
-from gdbext.heap.naming.hints import Anchor, Knowledge
+from gdbext.heap.naming.hints import Anchor, HeapHints
 from gdbext.heap.naming.paths import Cell, Path
+from gdbext.heap.reach import threads
 from gdbext.heap.reach.marking import Marking, Tally
 from gdbext.target.target import Target, unread_registers
 
@@ -72,25 +73,29 @@ class RootsMissing(Incomplete):
 
 
 class Heap:
-    def __init__(self, target: Target, knowledge: Knowledge, anchors: Sequence[Anchor] = ()) -> None:
+    def __init__(self, target: Target, hints: HeapHints, anchors: Sequence[Anchor] = ()) -> None:
         self.target = target
-        self.knowledge = knowledge
+        self.hints = hints
         self._anchors = anchors
         self._is_marking = False
         self._started: Optional[Marking] = None
+        self.threads = threads.states(target)
+        self.blocks = self._walk()
+        self.totals = self.blocks.totals
+
+    def _walk(self) -> Blocks:
         try:
-            self.blocks = Blocks(target)
+            return Blocks(self.target, [thread.pointer for thread in self.threads])
         finally:
             console.progress(None)
-        self.totals = self.blocks.totals
 
     @contextlib.contextmanager
     def _marking_step(self) -> Iterator[Marking]:
         if self._is_marking:  # the last step was interrupted, and left its labels behind
-            self.blocks, self._started = Blocks(self.target), None
+            self.blocks, self._started = self._walk(), None
         self._is_marking = True
         try:
-            self._started = self._started or Marking(self.blocks, self.knowledge, self._anchors)
+            self._started = self._started or Marking(self.blocks, self.threads, self.hints, self._anchors)
             yield self._started
             self._is_marking = False
         finally:
@@ -179,8 +184,8 @@ class Heap:
                 f"{what if missing else 'part of the heap was not found'}, so no block can be called lost",
                 "Run it on the live daemon, or on a complete core.",
             )
-        for thread in self.blocks.threads:
-            if self.blocks.lacks_stack(thread):
+        for thread in self.threads:
+            if self.blocks.lacks_stack(thread.sp):
                 raise RootsMissing(
                     f"the stack of thread {thread.tid} is blank in the core, so no block can be called lost",
                     "gcore cannot read past the stack guards of glibc 2.42 and later. Use `gdbext snapshot`.",
@@ -239,7 +244,7 @@ class Heap:
         if core and any(thread.signal in _FATAL_SIGNALS for thread in core.threads):
             return False
         locked = any(arena.is_locked for arena in self.blocks.arenas)
-        return locked or any(thread.is_in_libc for thread in self.blocks.threads)
+        return locked or any(thread.is_in_libc for thread in self.threads)
 
     def note_problems(self, problems: Problems) -> None:
         """Damage as findings, and what could not be read as gaps."""

@@ -4,7 +4,7 @@ import contextlib
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext.base.errors import Incomplete, Unreadable
-from gdbext.cdata import ranges
+from gdbext.cdata import ranges, scan
 from gdbext.cdata.memory import Memory
 from gdbext.cdata.ranges import Range
 from gdbext.elf.modules import Module, is_libc
@@ -93,12 +93,10 @@ def find(target: Target) -> Tuple[Layout, List[Arena]]:
     """The main arena comes first."""
     memory, word = target.memory, target.arch.word
     for start, end in _homes(target):
-        start = ranges.round_up(start, word)
         with contextlib.suppress(Unreadable):
-            words = memory.words(start, min(end - start, _LARGEST_DATA) // word)
             # The last bin is never used, and an empty bin points twice at two words before itself.
-            for index, value in enumerate(words[:-1]):
-                if value == start + (index - 2) * word and words[index + 1] == value:
+            for address, value in scan.nonzero_words(memory, start, min(end, start + _LARGEST_DATA) - word):
+                if value == address - 2 * word and memory.word(address + word) == value:
                     found = _ring(memory, value - 252 * word)
                     if found:
                         return found

@@ -13,11 +13,11 @@ from gdbext.cdata.ranges import Range
 from gdbext.heap.glibc import arenas, chunks, image
 from gdbext.heap.glibc.caches import Caches
 from gdbext.heap.glibc.chunks import BUDGET, Damage
+from gdbext.heap.glibc.pools import Pool
 from gdbext.heap.kernel import compiling
 from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables
 from gdbext.heap.kernel.twin import Kernel
-from gdbext.heap.naming.hints import Pool
-from gdbext.heap.reach import threads
+from gdbext.libc import malloc_sizes
 from gdbext.target.target import Target
 
 USED, FREE = "used", "free"
@@ -64,7 +64,7 @@ def _load_kernel(tables: Tables) -> Kernel:
 
 
 class Blocks:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, thread_pointers: List[int]) -> None:
         self.target = target
         self.gaps: List[Gap] = []
         other = arenas.other_allocator(target)
@@ -80,9 +80,7 @@ class Blocks:
                 raise failure
             self.gaps.append(Gap(failure.code, failure.message, failure.advice))
         self.image = image.take(target)
-        self.threads = threads.states(target)
-        pointers = [thread.pointer for thread in self.threads]
-        self.plan = chunks.plan(target.memory, self.image, self.layout, self.arenas, pointers)
+        self.plan = chunks.plan(target.memory, self.image, self.layout, self.arenas, thread_pointers)
         self.areas = sorted([(run.first, run.end) for run in self.plan.runs] + self.plan.mmapped)
         # Room for pools of two-word slots. Only what is used costs memory.
         capacity = ranges.total(run[:2] for run in self.plan.runs) // (2 * self.layout.word)
@@ -133,12 +131,12 @@ class Blocks:
         self.kernel.attach()
         self.kernel.index()
 
-    def lacks_stack(self, thread: threads.ThreadState) -> bool:
+    def lacks_stack(self, sp: int) -> bool:
         """No live stack is all zeros. One that has overflowed is judged by no writable memory."""
-        region = self.target.memory.region_at(thread.sp)
+        region = self.target.memory.region_at(sp)
         if region is None or "w" not in region.permissions:
             return False
-        parts = self.image.parts(thread.sp, min(region.end, thread.sp + _LARGEST_BLANK_FRAME))
+        parts = self.image.parts(sp, min(region.end, sp + _LARGEST_BLANK_FRAME))
         return not any(any(self.kernel.bytes_at(start, end - start) or b"") for start, end in parts)
 
     def block(self, index: int) -> Block:
@@ -167,7 +165,8 @@ class Blocks:
             start = sum(self.block(after - 1)[:2]) + word
         if after < self.tables.count:
             end = min(end, self.tables.starts[after] - word)
-        return Block(start, end - start, FREE) if start <= address < end and end - start >= 3 * word else None
+        is_chunk = end - start >= malloc_sizes.usable_size(0, word)
+        return Block(start, end - start, FREE) if start <= address < end and is_chunk else None
 
     def neighbours(self, address: int) -> List[Optional[Block]]:
         """The blocks before and after the one that starts at `address`, in the same heap."""
@@ -186,7 +185,7 @@ class Blocks:
     def fitting(self, requested: int) -> List[Block]:
         """Those that `malloc(requested)` could have returned. It keeps a remainder too small for a chunk."""
         word, page = self.layout.word, self.target.arch.page
-        slack = self.layout.alignment + 4 * word - 1
+        slack = self.layout.alignment + malloc_sizes.smallest_chunk(word) - 1
         found = [self.block(index) for index in self.select(requested, requested + page + slack)]
         mapped = self.plan.mmapped
         return [b for b in found if b.size - requested < slack or ranges.holding(mapped, b.address)]

@@ -7,6 +7,7 @@ from gdbext.heap.glibc.arenas import Arena, Layout
 from gdbext.heap.glibc.chunks import Damage
 from gdbext.heap.kernel.tables import DONE, IDLE, NONE
 from gdbext.heap.kernel.twin import Kernel
+from gdbext.libc import malloc_sizes
 
 _SMALL_BINS = 64
 _MOST_SPARE_BYTES = 32
@@ -79,10 +80,11 @@ class Caches:
     def _tcache_bins(self) -> Iterator[_Bin]:
         """A cache is known by its contents, as nothing says where a thread keeps the pointer to it."""
         word, alignment = self._layout.word, self._layout.alignment
-        sizes = [(4 * word + index * alignment) // word - 1 for index in range(_SMALL_BINS)]
+        smallest = malloc_sizes.usable_size(0, word)
+        sizes = [(smallest + index * alignment) // word for index in range(_SMALL_BINS)]
         for form in _FORMS:
             record = struct.Struct(f"<{form.bins}{form.count_format}{form.bins}{'Q' if word == 8 else 'I'}")
-            words = -(-(record.size + word) // alignment) * alignment // word - 1
+            words = malloc_sizes.usable_size(record.size, word, alignment) // word
             # malloc hands out a chunk whole if the rest would be too small for another.
             most = words + _MOST_SPARE_BYTES // word
             for index in self._tables.queue[: self._kernel.select(words, most, NONE, 0)].tolist():

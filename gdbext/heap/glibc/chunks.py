@@ -14,6 +14,7 @@ from gdbext.heap.glibc.arenas import Arena, Layout
 from gdbext.heap.glibc.image import Image
 from gdbext.heap.kernel.tables import BAD_FOOTER, BAD_LINK, DONE, PAUSED, as_words
 from gdbext.heap.kernel.twin import Kernel
+from gdbext.libc.malloc_sizes import smallest_chunk
 
 BUDGET = 1 << 19  # blocks between two chances to show progress and to notice Ctrl-C
 _PREVIOUS_IN_USE, _IS_MMAPPED, _NOT_MAIN_ARENA = 1, 2, 4
@@ -162,7 +163,11 @@ def _end_of_run(memory: Memory, layout: Layout, main: Arena, chunk: int, end: in
                 return min(end, chunk + size)
             if size == 2 * word and -chunk % memory.arch.page <= 8 * word:
                 return ranges.round_up(chunk, memory.arch.page)
-            if size < 4 * word or size % layout.alignment or field & (_IS_MMAPPED | _NOT_MAIN_ARENA):
+            if (
+                size < smallest_chunk(word)
+                or size % layout.alignment
+                or field & (_IS_MMAPPED | _NOT_MAIN_ARENA)
+            ):
                 break
             chunk += size
     return 0
@@ -258,10 +263,9 @@ class Walker:
         end = min(last, start + _LONGEST_SEARCH)
         data = self._kernel.bytes_at(start + word, end - start) if start < end else None
         fields = as_words(data, word)[:: alignment // word] if data else ()
+        least = smallest_chunk(word)
         for chunk, field in zip(range(start, end, alignment), fields):
-            if 4 * word <= field <= last - chunk + 7 and self._chain_holds(
-                run, chunk, last, _CONVINCING_CHAIN
-            ):
+            if least <= field <= last - chunk + 7 and self._chain_holds(run, chunk, last, _CONVINCING_CHAIN):
                 return chunk
         return last
 
@@ -273,7 +277,12 @@ class Walker:
             if chunk == last or (size == 2 * word and last - chunk <= 8 * word):
                 break
             wrong_bits = field & (_IS_MMAPPED | (_NOT_MAIN_ARENA if run.is_main else 0))
-            if size < 4 * word or size % self._layout.alignment or size > last - chunk or wrong_bits:
+            if (
+                size < smallest_chunk(word)
+                or size % self._layout.alignment
+                or size > last - chunk
+                or wrong_bits
+            ):
                 return False
             chunk += size
             if (

@@ -7,6 +7,7 @@ no answer.
 from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence
 
 from gdbext.cdata.types import Type
+from gdbext.heap.glibc.pools import Pool as Pool  # TEMPORARY: re-exported
 
 if TYPE_CHECKING:
     from gdbext.heap.glibc.blocks import Blocks
@@ -71,16 +72,6 @@ class Pointer(NamedTuple):
     interior: bool = False  # it lands inside a `target` that starts its block, as in an intrusive list
 
 
-class Pool(NamedTuple):
-    """Blocks that the daemon carves into slots. Each slot is then judged like a block of its own."""
-
-    name: str
-    slot_size: int
-    slots: int  # in each block
-    first_slots: Sequence[int]  # one address for each block
-    free_slots: Iterable[int]
-
-
 class Spare(NamedTuple):
     """Blocks in a cache of the daemon's own: never leaks, and their stale contents keep nothing alive."""
 
@@ -96,7 +87,7 @@ class Anchor(NamedTuple):
     address: int
 
 
-class Knowledge:
+class HeapHints:
     """The default knows nothing, which suits any program."""
 
     def header(self) -> Optional[Header]:
@@ -137,6 +128,9 @@ class Knowledge:
         It is asked about one block for all that have the same signs, and pointers in the same words.
         """
         return None
+
+
+Knowledge = HeapHints  # TEMPORARY
 
 
 def opaque(name: str) -> Type:

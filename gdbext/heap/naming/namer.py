@@ -14,12 +14,14 @@ from gdbext.heap.naming.hints import (
     ELEMENT,
     LINK,
     OWNS,
+    HeapHints,
     Identity,
-    Knowledge,
     Pointer,
     Signs,
 )
 from gdbext.heap.naming.paths import Kind, Node, Path, Shape, asked
+from gdbext.heap.naming.scans import scan_for
+from gdbext.libc import malloc_sizes
 from gdbext.target.target import Target
 
 # Pointers are followed level by level, so that the surest claim to a block comes first.
@@ -51,12 +53,12 @@ def fits(type_: Type, signs: Signs) -> bool:
 
 def slack(signs: Signs, word: int) -> int:
     """How far the size asked for may lie below the size shown."""
-    return 0 if signs.size_is_exact else 15 if signs.size > 3 * word else signs.size
+    return 0 if signs.size_is_exact else malloc_sizes.most_padding(signs.size, word)
 
 
 class Namer:
-    def __init__(self, target: Target, knowledge: Knowledge) -> None:
-        self._knowledge = knowledge
+    def __init__(self, target: Target, hints: HeapHints) -> None:
+        self._hints = hints
         self._word = target.arch.word
         self._classes = cxx_classes.Classes(target)
         self._pointers: Dict[Tuple[int, int], List[Tuple[Claim, bool]]] = {}
@@ -78,7 +80,7 @@ class Namer:
         return Verdict(path, kind, self.scan(kind, shape, identity), TYPED if is_sure else claim.level)
 
     def identify(self, signs: Signs, expected: Optional[Type]) -> Optional[Identity]:
-        identity = asked(lambda: self._knowledge.identify(signs, expected))
+        identity = asked(lambda: self._hints.identify(signs, expected))
         if identity is None and signs.code and not signs.code_offset:
             identity = self._classes.by_vtable(signs.code)
             # An object whose first member has the vtable is larger than that member's class.
@@ -90,7 +92,7 @@ class Namer:
         word = self._word
         key = kind.type, kind.is_array, 0 if kind.type and kind.type.size else shape.signs.size
         if key not in self._scans:
-            self._scans[key] = layouts.scan_for(*key, word)
+            self._scans[key] = scan_for(*key, word)
         scan = self._scans[key]._replace(header=shape.header // word)
         if identity and identity.chain:
             head, data, following = (offset // word for offset in identity.chain)
@@ -124,7 +126,7 @@ class Namer:
         """Several in a union. With each, whether it may point inside its target."""
         type_, scan, offset = node.kind.type, node.scan, slot * self._word
         if slot > scan.span:
-            told = asked(lambda: self._knowledge.pointer(type_, "[*]"))
+            told = asked(lambda: self._hints.pointer(type_, "[*]"))
             return [self._claim("[*]", f"the elements of a {node.kind.name}", None, told or Pointer())]
         members = layouts.members_at(type_, offset) if type_ and type_.size and slot < scan.span else []
         if members and (
@@ -137,7 +139,7 @@ class Namer:
             step = "[*]" if scan.stride else f"{'' if node.is_root else '->'}+{offset:#x}"
         told = None
         if node.is_root and not step:
-            told = asked(lambda: self._knowledge.pointer(None, node.path.text))
+            told = asked(lambda: self._hints.pointer(None, node.path.text))
         if told:
             return [self._claim(step, node.path.text, None, told)]
         holds_numbers = type_ is not None and type_.kind in ("integer", "float")
@@ -155,7 +157,7 @@ class Namer:
                 type_,
                 f"{node.kind.holder}.{field}" if is_record(type_) else f"{node.kind.place}[*]",
             )
-        told = asked(lambda: self._knowledge.pointer(owner, field)) or self._classes.pointer(owner, member)
+        told = asked(lambda: self._hints.pointer(owner, field)) or self._classes.pointer(owner, member)
         if member.type.kind != "pointer" and not told:
             return Claim(cxx_names.tidy(step), cxx_names.tidy(place), None, DOUBTFUL), False
         if told and told.role not in (OWNS, BORROWS) and "_M_" not in step:

@@ -85,7 +85,7 @@ def read_shape(tables: Tables, number: int, pool_names: Dict[int, str]) -> Shape
 
 
 def asked(question: Callable[[], Optional[T]]) -> Optional[T]:
-    """An answer from a daemon's knowledge, which may lack the debug info to give one."""
+    """An answer from a daemon's hints, which may lack the debug info to give one."""
     with contextlib.suppress(Incomplete):
         return question()
     return None

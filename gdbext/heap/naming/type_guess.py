@@ -12,6 +12,7 @@ from gdbext.heap.glibc.blocks import USED, Blocks
 from gdbext.heap.naming import namer
 from gdbext.heap.naming.hints import Identity, Magic
 from gdbext.heap.naming.paths import Cell, Shape
+from gdbext.libc import malloc_sizes
 
 _WORDS_COMPARED = 64
 COMMON_SIZE = 40  # up to this, sharing a size with other blocks means nothing
@@ -28,7 +29,7 @@ def _outline(shape: Shape) -> _Outline:
     return shape.signs.size, shape.header, shape.signs.magic
 
 
-class Likeness:
+class TypeGuesser:
     def __init__(self, blocks: Blocks, reachable: Iterable[Tuple[Cell, int]], lost_blocks: int) -> None:
         self._blocks = blocks
         self._target = blocks.target
@@ -58,7 +59,7 @@ class Likeness:
             declared = self._only_declared(shape, address)
             if declared:
                 return Identity(declared, "the only struct in the debug info with this size and layout", True)
-        is_distinct = signs.size > 3 * self._word and not signs.is_text
+        is_distinct = signs.size > malloc_sizes.usable_size(0, self._word) and not signs.is_text
         if peer is None or score < 0 or not (score or is_distinct):
             return None
         evidence = f"size and layout of {units.plural(count, 'reachable one')}"
@@ -147,4 +148,6 @@ class Likeness:
         if layouts.is_character(type_.target):
             text = self._blocks.kernel.bytes_at(value, min(room, 8)) or b""
             return 2 if all(32 <= byte < 127 for byte in bytes(text).partition(b"\0")[0] or b"\0") else 1
-        return 2 if layouts.is_record(type_.target) and room - type_.target.size < 16 else 1
+        return (
+            2 if layouts.is_record(type_.target) and room - type_.target.size < malloc_sizes.ALIGNMENT else 1
+        )

@@ -177,7 +177,7 @@ class _Linked:
             )
 
     def _ask(self, owner: Optional[Type], field: str) -> Optional[Pointer]:
-        return asked(lambda: self._heap.knowledge.pointer(owner, field))
+        return asked(lambda: self._heap.hints.pointer(owner, field))
 
     def _told(self, type_: Type, expression: str) -> Iterator[Link]:
         """What is known of a global by its name."""

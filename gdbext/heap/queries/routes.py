@@ -50,16 +50,16 @@ def shortest(marking: Marking, index: int) -> Optional[Route]:
     hops = _hops(marking, index)
     if not hops:
         return None
-    speller, steps = Speller(marking), []
-    for text, alike in itertools.groupby(hops, speller.step):
+    builder, steps = ExpressionBuilder(marking), []
+    for text, alike in itertools.groupby(hops, builder.step):
         run = list(alike)
         steps.append(Step(text, len(run), run[-1].value))
         if len(run) > _MOST_REPEATS:
-            speller.skip_to(run[-1].value)
+            builder.skip_to(run[-1].value)
         else:
             for hop in run:
-                speller.follow(hop)
-    return Route(steps, speller.expression)
+                builder.follow(hop)
+    return Route(steps, builder.expression)
 
 
 def _hops(marking: Marking, index: int) -> List[Hop]:
@@ -110,7 +110,7 @@ def _selector(type_: Optional[Type], is_array: bool, offset: int) -> Tuple[str, 
     return f"->{member.path[1:]}" if is_field else f"[{index or 0}]{member.path}", member
 
 
-class Speller:
+class ExpressionBuilder:
     """Builds the expression hop by hop, with a cast wherever the declared type does not lead on."""
 
     def __init__(self, marking: Marking) -> None:

@@ -8,7 +8,6 @@ from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optiona
 
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
-from gdbext.cdata import layouts
 from gdbext.cdata.ranges import Range
 from gdbext.elf.modules import is_libc
 from gdbext.elf.reader import PF_X, PT_LOAD
@@ -17,11 +16,13 @@ from gdbext.heap.glibc.chunks import BUDGET
 from gdbext.heap.kernel import tables as layout
 from gdbext.heap.kernel.tables import DONE, IDLE, NONE, NUMBER, REACHED, UNKNOWN_EDGE, Scan, Span, reserve
 from gdbext.heap.naming import namer
-from gdbext.heap.naming.hints import Anchor, Knowledge, Spare
+from gdbext.heap.naming.hints import Anchor, HeapHints, Spare
 from gdbext.heap.naming.namer import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
 from gdbext.heap.naming.paths import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
-from gdbext.heap.naming.type_guess import Likeness
+from gdbext.heap.naming.scans import scan_for
+from gdbext.heap.naming.type_guess import TypeGuesser
 from gdbext.heap.reach.roots import Root, Roots
+from gdbext.heap.reach.threads import ThreadState
 
 OFF_MEMORY = 1 << 63  # where registers are given an address
 UNSORTED = "(too varied to sort)"
@@ -47,11 +48,13 @@ class Tally(NamedTuple):
 class Marking:
     """It starts with the daemon's first owners. `finish` does the rest."""
 
-    def __init__(self, blocks: Blocks, knowledge: Knowledge, anchors: Sequence[Anchor] = ()) -> None:
+    def __init__(
+        self, blocks: Blocks, threads: List[ThreadState], hints: HeapHints, anchors: Sequence[Anchor] = ()
+    ) -> None:
         self.blocks = blocks
-        self._knowledge = knowledge
+        self._hints = hints
         self._tables, self._kernel = blocks.tables, blocks.kernel
-        self._namer = Namer(blocks.target, knowledge)
+        self._namer = Namer(blocks.target, hints)
         self.reachable, self.lost = Path(None, ""), Path(None, "")
         self.roots: List[Root] = []  # those of the table, in its order
         self.root_tiers: List[int] = []  # where in the table the globals end, then the locals, then the rest
@@ -65,13 +68,13 @@ class Marking:
         self._edges_left = _MOST_EDGES
         self._trial_ends_at: Optional[int] = None
         self._catch_all: Optional[Node] = None
-        self._likeness: Optional[Likeness] = None
+        self._guesser: Optional[TypeGuesser] = None
         self._off_memory, self._off_memory_used = reserve(_OFF_MEMORY_BYTES), 0
         self.tallies: Dict[int, Tally] = {}
         self._prepare()
-        self._anchors = [listed(lambda: knowledge.anchors(blocks)), anchors]
-        self._sources = Roots(blocks)
-        self._first_owners = listed(knowledge.first_owners)
+        self._anchors = [listed(lambda: hints.anchors(blocks)), anchors]
+        self._sources = Roots(blocks, threads)
+        self._first_owners = listed(hints.first_owners)
         for name in self._first_owners:
             self._spread_from(self._sources.of_program(name), TYPED)
 
@@ -107,11 +110,11 @@ class Marking:
             tables.position = tables.link = tables.mark = 0
 
     def _prepare(self) -> None:
-        blocks, tables, knowledge = self.blocks, self._tables, self._knowledge
-        header = asked(knowledge.header)
+        blocks, tables, hints = self.blocks, self._tables, self._hints
+        header = asked(hints.header)
         if header and not 2 * header.integer_size % tables.word:
             tables.header_magic, tables.header_integer = header
-        tables.magics = [(offset, value) for offset, value in listed(knowledge.magics)][:255]
+        tables.magics = [(offset, value) for offset, value in listed(hints.magics)][:255]
         tables.codes = sorted(
             (module.bias + load.address, module.bias + load.address + load.memory_size, load.flags & PF_X)
             for module in blocks.target.modules
@@ -121,9 +124,9 @@ class Marking:
         )
         tables.spans.append(Span(OFF_MEMORY, OFF_MEMORY + _OFF_MEMORY_BYTES, self._off_memory))
         self._kernel.attach()
-        pools = listed(lambda: knowledge.pools(blocks))[: layout.MOST_POOLS]
+        pools = listed(lambda: hints.pools(blocks))[: layout.MOST_POOLS]
         spares = [Spare(f"free slot of the {pool.name} pool", list(pool.free_slots)) for pool in pools]
-        spares += listed(lambda: (Spare(name, list(found)) for name, found in knowledge.spares(blocks)))
+        spares += listed(lambda: (Spare(name, list(found)) for name, found in hints.spares(blocks)))
         self._pool_names = {number: pool.name for number, pool in enumerate(pools, 1)}
         self.pool_overhead = {self._pool_names[number]: size for number, size in blocks.split(pools).items()}
         for name, addresses in spares:
@@ -172,7 +175,7 @@ class Marking:
         if not lost:
             return
         reachable = ((self.cells[number], tally.blocks) for number, tally in self.tallies.items())
-        self._likeness = Likeness(self.blocks, reachable, lost)
+        self._guesser = TypeGuesser(self.blocks, reachable, lost)
         self._edges_left, self._catch_all = _MOST_LOST_EDGES, None
         self._classify(fine=True)
         # Another round is for the blocks that only stale words of lost containers point at.
@@ -245,7 +248,7 @@ class Marking:
             raise Incomplete("the process has too many separate stretches of memory to scan")
         if len(self.cells) > _MOST_ROOT_CELLS:
             root = Root(UNSORTED, start, end, is_variable=False)
-        scan = layouts.scan_for(root.type, False, end - start, tables.word) if root.is_variable else Scan()
+        scan = scan_for(root.type, False, end - start, tables.word) if root.is_variable else Scan()
         place = root.name if root.is_variable else ""
         kind = Kind(root.name, "", type=root.type, place=place)
         node = self._node(self.reachable.child(root.name), kind, scan, None, False, is_root=True)
@@ -275,7 +278,7 @@ class Marking:
         node_number, slot, shape_number, interior = layout.edge_parts(key)
         if shape_number not in self._shapes:
             self._shapes[shape_number] = read_shape(self._tables, shape_number, self._pool_names)
-        shape, is_lost = self._shapes[shape_number], self._likeness is not None
+        shape, is_lost = self._shapes[shape_number], self._guesser is not None
         above = self._nodes[node_number] if node_number else None
         self._edges_left -= 1
         if self._edges_left == self._trial_ends_at:
@@ -295,15 +298,15 @@ class Marking:
         self._kernel.learn(key, self._cell(node, shape, leads_leak=above is None), level)
 
     def _lead(self, shape: Shape, address: int) -> Verdict:
-        assert self._likeness is not None
+        assert self._guesser is not None
         identity = (
             self._namer.identify(shape.signs, None)
-            or asked(lambda: self._knowledge.inspect(address, shape.signs.size))
-            or self._likeness.guess(shape, address)
+            or asked(lambda: self._hints.inspect(address, shape.signs.size))
+            or self._guesser.guess(shape, address)
         )
         kind = namer.kind_of(identity) if identity else namer.untyped(shape, "", "")
         if identity is None:
-            kind = kind._replace(evidence=self._likeness.hint(shape) or kind.evidence)
+            kind = kind._replace(evidence=self._guesser.hint(shape) or kind.evidence)
         return Verdict(self.lost.child(kind.name), kind, self._namer.scan(kind, shape, identity), TYPED)
 
     def _stop_sorting(self, is_lost: bool) -> None:

@@ -38,8 +38,9 @@ class Root(NamedTuple):
 
 
 class Roots:
-    def __init__(self, blocks: Blocks) -> None:
+    def __init__(self, blocks: Blocks, states: List[threads.ThreadState]) -> None:
         self._blocks = blocks
+        self._threads = states
         self._target = target = blocks.target
         self._word = target.arch.word
         image, main = blocks.image, blocks.arenas[0].address
@@ -48,7 +49,7 @@ class Roots:
         self._data = {module: arenas.writable_data(module) for module in target.modules}
         taken = [*blocks.plan.claimed, *(part for parts in self._data.values() for part in parts)]
         anonymous = ranges.without(((r.start, r.end) for r in image.regions if not r.path), taken)
-        self.stacks = threads.find_stacks(target, blocks.threads, anonymous)
+        self.stacks = threads.find_stacks(target, states, anonymous)
         taken += [*self._false, *self.stacks.stale, *self.stacks.alive]
         self._other = ranges.without(
             sorted([*(region[:2] for region in image.regions), *image.sealed]), taken
@@ -159,7 +160,7 @@ class Roots:
             return
         for symbol in (symbol for symbol in program.symbols if symbol.kind == "tls"):
             offset = symbol.address - ranges.round_up(segment.memory_size, segment.alignment or 1)
-            starts = [thread.pointer + offset for thread in self._blocks.threads if thread.pointer]
+            starts = [thread.pointer + offset for thread in self._threads if thread.pointer]
             starts = [start for start in starts if self._next_pointer(start, start + symbol.size) is not None]
             type_ = self._target.types.global_type(symbol.name) if starts and program.has_dwarf else None
             for start in starts:
@@ -170,7 +171,7 @@ class Roots:
         """Of the threads that hold what no global does."""
         if not (self._target.has_debugger and any(module.has_dwarf for module in self._target.modules)):
             return
-        holding = {state.tid for state in self._blocks.threads if self._holds_unreached(state)}
+        holding = {state.tid for state in self._threads if self._holds_unreached(state)}
         unwound = [thread for thread in self._target.debugger.threads() if thread.tid in holding]
         for thread in unwound[:_MOST_THREADS_UNWOUND]:
             for frame in thread.frames(_MOST_FRAMES):
@@ -217,7 +218,7 @@ class Roots:
             THREAD_DATA, ranges.without(thread_data, stale + self._blocks.plan.claimed)
         )
         yield from self._stretches(STACKS, ranges.without(self.stacks.alive, self._false + thread_data))
-        for state in self._blocks.threads:
+        for state in self._threads:
             yield Root(STACKS, 0, 0, is_variable=False, data=state.registers + self._chunks_in_hand(state))
         yield from self._stretches(OTHER_MEMORY, self._other + self._blocks.foreign)
         yield from self._stretches(DAMAGED, self._blocks.unread)

@@ -67,7 +67,7 @@ def _knowing_type(heap: Heap, record: Record, expression: str) -> Heap:
     address = record.number() if record.type.kind == "pointer" else record.address
     found = heap.describe(address)
     if found and found.type is None and type_.size:
-        return Heap(heap.target, heap.knowledge, [Anchor(expression, type_, address)])
+        return Heap(heap.target, heap.hints, [Anchor(expression, type_, address)])
     return heap
 
 

@@ -121,7 +121,7 @@ def _holders(heap: Heap, block: Block) -> Iterator[Row]:
 
     for address, value in blocks.holders_in(heap.marking.root_memory, start, end):
         yield row(address, value, _place(heap, address))
-    for thread in blocks.threads:
+    for thread in heap.threads:
         for value in {value for value in thread.values(blocks.layout.word) if start <= value < end}:
             yield row(None, value, f"a register of thread {thread.tid}")
     for holder, address, value in blocks.each_holder(start, end, 0, blocks.tables.count):
@@ -132,7 +132,7 @@ def _holders(heap: Heap, block: Block) -> Iterator[Row]:
 
 def _inside(heap: Heap, holder: Block, address: int, found: Description) -> str:
     index = heap.blocks.index_of(address) or 0
-    step = routes.Speller(heap.marking).step(routes.Hop(index, address, 0, None))
+    step = routes.ExpressionBuilder(heap.marking).step(routes.Hop(index, address, 0, None))
     return f"{step[2:] if step.startswith('->') else step} of the {found.name} at {holder.address:#x}"
 
 
@@ -150,7 +150,7 @@ def _place(heap: Heap, address: int) -> str:
         return symbol.name + f"+{address - symbol.address:#x}" * (address > symbol.address)
     if module:
         return module.offset_name(address)
-    for thread in heap.blocks.threads:
+    for thread in heap.threads:
         if region and region.start <= thread.sp < region.end:
             return f"the stack of thread {thread.tid}"
     return region.path if region and region.path else OTHER_MEMORY.strip("()")
