@@ -1,15 +1,17 @@
 """A thread's stack, with each frame named and told apart: the daemon's own, a helper's, or the C library's."""
 
+import importlib
 import os
 import re
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext.arch import x86_decoder
 from gdbext.base.errors import MissingDebugInfo
+from gdbext.base.lazy import lazy
 from gdbext.base.problems import NOTE, Problems
 from gdbext.elf.function_bounds import function_bounds
 from gdbext.elf.modules import Module
-from gdbext.report import Row
+from gdbext.libc import threads
 from gdbext.stacks.hints import StackHints
 from gdbext.target.debugger import Frame, Thread
 from gdbext.target.target import Target
@@ -55,15 +57,12 @@ class Place(NamedTuple):
     def is_named(self) -> bool:
         return self.function != "??" and not self.function.startswith(f"{self.module}+")
 
-    def row(self) -> Row:
-        return {
-            "function": self.function,
-            "file": self.file or None,
-            "line": self.line or None,
-            "module": self.module or None,
-            "pc": hex(self.pc),
-            "role": self.role,
-        }
+    def row(self) -> Any:  # TEMPORARY: for views/hang
+        return importlib.import_module("gdbext.views.stacks").frame_row(self)
+
+
+def listing(places: Sequence[Place]) -> Any:  # TEMPORARY: for views/hang
+    return importlib.import_module("gdbext.views.stacks").listing(places)
 
 
 def _believable(target: Target, frames: List[Frame]) -> List[Frame]:
@@ -86,6 +85,11 @@ class Stack:
         self.frames = _believable(target, thread.frames())
         self._registers: Dict[int, Dict[str, int]] = {}
         self.places = [self._place(frame) for frame in self.frames]
+
+    @lazy
+    def thread_descriptor(self) -> Optional[int]:
+        """Its `pthread_t`."""
+        return threads.descriptor_of(self.target, self.tid, self.frames[0]) if self.frames else None
 
     def is_interrupted(self, level: int) -> bool:
         """Whether the frame was stopped at its pc, rather than waiting there for a call to return."""
@@ -211,20 +215,3 @@ def recursion(places: Sequence[Place]) -> Optional[Cycle]:
             if end - start >= 4 * length:
                 return Cycle(start, length, (end - start) // length)
     return None
-
-
-def listing(places: Sequence[Place], marked: int = -1) -> List[str]:
-    """One line a frame. Recursion is said once, and of the C library's frames only the one that was called."""
-    cycle, lines = recursion(places), []
-    repeated = (
-        range(cycle.start + cycle.length, cycle.start + cycle.length * cycle.repeats) if cycle else range(0)
-    )
-    outermost = max((n for n, place in enumerate(places) if place.role != RUNTIME), default=len(places))
-    for level, place in enumerate(places[: outermost + 1]):
-        is_internal = place.role == RUNTIME and level + 1 < len(places) and places[level + 1].role == RUNTIME
-        if cycle and level in repeated:
-            if level == repeated[0]:
-                lines.append(f"       ... and so on, {cycle.repeats - 1} more times")
-        elif not is_internal or place.function.startswith("<") or outermost == len(places):
-            lines.append(f"{'>' if level == marked else ' '} #{level:<3} {place}")
-    return lines

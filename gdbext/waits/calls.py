@@ -9,7 +9,6 @@ from gdbext.arch.base import Arch
 from gdbext.base.errors import Incomplete
 from gdbext.dataflow.backward_slice import Tracer
 from gdbext.dataflow.control_flow import signed
-from gdbext.libc import threads
 from gdbext.stacks.frames import HELPER, OWN, Stack
 from gdbext.waits.held_locks import mutex_state
 
@@ -156,7 +155,6 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
 
 def _joined(address: int, expected: int, others: Sequence[Stack]) -> Optional[int]:
     for other in others:
-        descriptor = threads.descriptor(other)
-        if 0 <= address - (descriptor or 0) < _THREAD_DESCRIPTOR_BYTES or other.tid == expected:
+        if 0 <= address - (other.thread_descriptor or 0) < _THREAD_DESCRIPTOR_BYTES or other.tid == expected:
             return other.tid
     return None

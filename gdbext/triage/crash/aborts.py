@@ -51,7 +51,7 @@ def explain(fault: Fault, tracer: Tracer) -> Cause:
         return Cause(
             "uncaught-exception", f"{thrown} was thrown and not caught", details={"exception": thrown}
         )
-    if threads.errno(stack) == errno.ENOMEM:
+    if threads.errno(stack.target, stack.thread_descriptor) == errno.ENOMEM:
         return exhaustion.failed_allocation("the daemon called abort() with errno at ENOMEM")
     ending = "std::terminate" if called.startswith("std::terminate") else "abort"
     reason = _logged_reason(tracer, stack.own_level(fault.level))

@@ -13,13 +13,14 @@ from gdbext.daemons.registry import heap_of, insight_of, stacks_of
 from gdbext.dataflow.backward_slice import Tracer
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.report import Column, FindingsHere, Listing, Report, Row, Source
-from gdbext.stacks.frames import RUNTIME, Stack, listing, note_missing_symbols
+from gdbext.stacks.frames import RUNTIME, Stack, note_missing_symbols
 from gdbext.target.target import Target
 from gdbext.triage import involved
 from gdbext.triage.crash import diagnosis, exhaustion, known_bugs
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault
 from gdbext.views.crash import words
+from gdbext.views.stacks import frame_row, listing
 from gdbext.waits import held_locks
 
 _CONTEXT_LINES = 3
@@ -86,7 +87,7 @@ def report_crash(fault: Fault, report: Report) -> None:
     if cause.code in ("heap-corrupt", "bad-free"):
         _name_heap_damage(report, target)
     _note_shutdown(report, stack)
-    report.table("frames", ()).extend({"level": n, **each.row()} for n, each in enumerate(stack.places))
+    report.table("frames", ()).extend({"level": n, **frame_row(each)} for n, each in enumerate(stack.places))
     report.blocks.append(Listing(f"Stack of thread {stack.tid}", listing(stack.places, level), True))
     note_missing_symbols(
         report.problems,
