@@ -7,8 +7,8 @@ from gdbext.base.errors import Unreadable
 from gdbext.base.problems import Damaged
 from gdbext.cdata.types import Unpacker
 from gdbext.daemons.slurm.common import states
+from gdbext.daemons.slurm.common.constants import NO_VAL
 from gdbext.daemons.slurm.ctld.cluster import Cluster
-from gdbext.daemons.slurm.ctld.controller import NO_VAL
 from gdbext.daemons.slurm.ctld.jobs import HET_ID, HET_OFFSET, Job, user_name
 from gdbext.report import Row
 

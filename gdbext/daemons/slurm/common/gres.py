@@ -7,8 +7,8 @@ from gdbext.base.errors import Incomplete
 from gdbext.base.problems import Damaged
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common.bitmaps import Bitmap
-from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.daemons.slurm.ctld.nodes import MOST_NODES
+from gdbext.daemons.slurm.common.constants import MOST_NODES
+from gdbext.daemons.slurm.common.process import SlurmProcess
 
 _NO_CONSUME = 0xFFFFFFFFFFFFFFFD
 _SHARED_FLAG = 0x200
@@ -19,8 +19,8 @@ _MOST_PLUGINS = 1024
 class Gres:
     """One element of a gres list: `state` is its gres_node_state_t, gres_job_state_t or gres_step_state_t."""
 
-    def __init__(self, controller: Controller, name: str, wrapper: Record, state: Record) -> None:
-        self._controller = controller
+    def __init__(self, process: SlurmProcess, name: str, wrapper: Record, state: Record) -> None:
+        self._process = process
         self.name = name
         self.wrapper = wrapper
         self.state = state
@@ -52,7 +52,7 @@ class Gres:
     def bitmaps(self, array: str) -> List[Optional[Bitmap]]:
         """One for each of the job's nodes. A NULL array is never followed: it gives None for each."""
         pointers = self.state.numbers(array, self.node_count) or [0] * self.node_count
-        return [self._controller.bitmaps.read(pointer) for pointer in pointers]
+        return [self._process.bitmaps.read(pointer) for pointer in pointers]
 
     def counts(self) -> List[int]:
         """What a job or step holds on each of the job's nodes."""
@@ -65,8 +65,8 @@ class Gres:
 
 
 class GresReader:
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
+    def __init__(self, process: SlurmProcess) -> None:
+        self._process = process
         self._names: Optional[Dict[int, str]] = None
 
     def of_node(self, node: Record) -> Iterator[Gres]:
@@ -84,19 +84,19 @@ class GresReader:
 
     def in_list(self, address: int, kind: str) -> Iterator[Gres]:
         """`kind` is node, job or step."""
-        target = self._controller.target
-        for item in self._controller.lists.items(address):
+        target = self._process.target
+        for item in self._process.lists.items(address):
             wrapper = target.record(target.type("gres_state_t"), item)
             state = wrapper.follow("gres_data", target.type(f"gres_{kind}_state_t"))
             if state:
-                yield Gres(self._controller, self._name(wrapper.number("plugin_id")), wrapper, state)
+                yield Gres(self._process, self._name(wrapper.number("plugin_id")), wrapper, state)
 
     def _name(self, plugin_id: int) -> str:
         if self._names is None:
             self._names = {}
             with contextlib.suppress(Incomplete):
-                count = min(max(self._controller.variable("gres_context_cnt").number(), 0), _MOST_PLUGINS)
-                for context in self._controller.variable("gres_context").elements("", count):
+                count = min(max(self._process.variable("gres_context_cnt").number(), 0), _MOST_PLUGINS)
+                for context in self._process.variable("gres_context").elements("", count):
                     self._names[context.number("plugin_id")] = context.text("gres_name", 256)
         # The id of a name of up to four letters spells it.
         spelled = plugin_id.to_bytes(4, "little").rstrip(b"\0")

@@ -11,7 +11,6 @@ from gdbext.cdata.types import Type
 
 MAGIC = 0xDEADBEEF
 ITERATOR_MAGIC = 0xDEADBEFF
-POOL_SLOTS = 128  # in each block of lists, nodes or iterators, up to 19.05
 LONGEST = 20_000_000
 
 

@@ -1,63 +1,29 @@
-"""One slurmctld: where its globals are, and the readers for its containers."""
+"""One slurmctld: its select plugin, its job list, and whether it is in control."""
 
 import contextlib
-import itertools
-from typing import Dict, List, Optional, Set
+from typing import Dict, Optional
 
 from gdbext.base.errors import Incomplete, Unreadable
 from gdbext.base.lazy import lazy
-from gdbext.base.problems import Damaged
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
-from gdbext.daemons.slurm.common import version as versions
-from gdbext.daemons.slurm.common.bitmaps import Bitmaps
-from gdbext.daemons.slurm.common.lists import LONGEST, Lists
-from gdbext.daemons.slurm.common.states import Series, in_series
-from gdbext.daemons.slurm.common.xmalloc import Xmalloc
+from gdbext.daemons.slurm.common.process import SlurmProcess
+from gdbext.daemons.slurm.common.states import in_series
 from gdbext.elf.modules import Module
-from gdbext.target.debugger import Variable
-from gdbext.target.target import Target
+from gdbext.stacks import functions
 
-NO_VAL = 0xFFFFFFFE
 _LIST_COUNT_OFFSETS = {(0, 0): 32, (20, 11): 48, (22, 5): 40, (24, 11): 4}
 
 
-class Controller:
-    """Nothing is read until asked for, so `version` and `load` work on a stripped daemon too."""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        self.memory = target.memory
-
-    @lazy
-    def version(self) -> Optional[versions.Version]:
-        return versions.find(self.target)
-
-    @lazy
-    def series(self) -> Optional[Series]:
-        return self.version.series if self.version else None
-
-    @lazy
-    def core_modules(self) -> List[Module]:
-        """In binding order. Plugins and libslurmfull hold dead copies of the executable's globals."""
-        program = self.target.modules.executable
-        return [*([program] if program else []), *self.target.modules.named("libslurmfull")]
-
-    def variable(self, name: str) -> Record:
-        return self.target.variable(name, self.core_modules)
-
-    def has_variable(self, name: str) -> bool:
-        return self.target.symbol(name, self.core_modules) is not None
-
-    def frame_variable(self, name: str) -> Optional[Variable]:
-        frame = self.target.debugger.selected_frame()
-        return next((each for each in (frame.variables() if frame else ()) if each.name == name), None)
-
-    def evaluate(self, expression: str) -> Record:
-        """As gdb would, except that a bare global never means a plugin's dead copy."""
-        if self.has_variable(expression) and self.frame_variable(expression) is None:
-            return self.variable(expression)
-        return self.target.evaluate(expression)
+class Controller(SlurmProcess):
+    role = "controller"
+    list_globals = ("job_list",)
+    xmalloc_globals = ("node_record_table_ptr", "default_part_name", "slurmctld_cluster_name")
+    first_owners = (
+        *("assoc_mgr_tres_list", "assoc_mgr_qos_list", "assoc_mgr_user_list", "assoc_mgr_assoc_list"),
+        *("assoc_mgr_association_list", "config_list", "part_list", "node_record_table_ptr"),
+        *("resv_list", "job_list"),
+    )
 
     @lazy
     def select_plugin(self) -> Optional[Module]:
@@ -85,11 +51,10 @@ class Controller:
     @lazy
     def is_standing_by(self) -> bool:
         """A backup controller that is not in control."""
-        primary = self.target.symbol("slurmctld_primary", self.core_modules)
+        primary = self.symbol("slurmctld_primary")
         if primary is None or self.memory.integer(primary.address, 1):
             return False
-        main = (thread for thread in self.target.debugger.threads() if thread.tid == self.target.pid)
-        return any(frame.function == "run_backup" for thread in main for frame in thread.frames())
+        return any("run_backup" in stack for stack in functions.of_threads(self.target, tid=self.target.pid))
 
     @lazy
     def step_type(self) -> Type:
@@ -99,44 +64,6 @@ class Controller:
     def job_list(self) -> int:
         return self.variable("job_list").number()
 
-    @lazy
-    def lists(self) -> Lists:
-        # Not by name: glibc has a list_t of its own.
-        type_ = self.variable("job_list").type.target
-        named = (self.target.types.find_type(name) for name in ("struct xlist", "struct list"))
-        for candidate in filter(None, itertools.chain([type_], named)):
-            if candidate.size and candidate.has("head"):
-                return Lists(self.memory, candidate)
-        raise self.target.missing_debug_info("the type of Slurm's lists", self.core_modules[-1])
-
-    @lazy
-    def has_list_pools(self) -> bool:
-        return self.has_variable("list_free_lists")
-
-    @lazy
-    def free_list_slots(self) -> Set[int]:
-        """Up to 19.05. Freeing a slot changes its first word alone, so only this chain tells it from a live one."""
-        slots: Set[int] = set()
-        slot = self.variable("list_free_lists").number()
-        while slot:
-            if slot in slots or len(slots) > LONGEST:
-                raise Damaged("list-cycle", slot, f"the chain of free list headers loops at {slot:#x}")
-            slots.add(slot)
-            slot = self.memory.word(slot)
-        return slots
-
-    @lazy
-    def bitmaps(self) -> Bitmaps:
-        return Bitmaps(self.memory, self.target.type("bitstr_t").size)
-
-    @lazy
-    def xmalloc(self) -> Xmalloc:
-        for name in ("node_record_table_ptr", "default_part_name", "slurmctld_cluster_name"):
-            symbol = self.target.symbol(name, self.core_modules)
-            if symbol and self.memory.word(symbol.address):
-                return Xmalloc(self.memory, self.memory.word(symbol.address))
-        raise Incomplete("the controller has not read its configuration yet")
-
     def require_types(self) -> None:
         """Fail early and once on a stripped daemon."""
         self.variable("job_list")
@@ -144,7 +71,8 @@ class Controller:
         self.lists.count(0)  # their type is libslurmfull's, which may be absent or stripped by itself
 
     def load(self) -> Dict[str, int]:
-        symbol = self.target.symbol("job_list", self.core_modules)
+        """It works on a stripped daemon too."""
+        symbol = self.symbol("job_list")
         with contextlib.suppress(Incomplete):
             return {"jobs": self.lists.count(self.job_list)}
         if symbol is None or self.series is None:

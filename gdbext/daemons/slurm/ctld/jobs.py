@@ -9,10 +9,10 @@ from gdbext.base.problems import Damaged
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Unpacker
 from gdbext.daemons.slurm.common import bitmaps, states
-from gdbext.daemons.slurm.ctld.controller import NO_VAL, Controller
+from gdbext.daemons.slurm.common.constants import JOB_MAGIC, NO_VAL
+from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.report import Report
 
-MAGIC = 0xF0B7392C
 HET_ID, HET_OFFSET = "het_job_id|pack_job_id", "het_job_offset|pack_job_offset"
 _STEP_NAMES_TO_20_02 = {0xFFFFFFFE: "batch", 0xFFFFFFFF: "extern", 0xFFFFFFFD: "pending"}
 _STEP_NAMES = {0xFFFFFFFB: "batch", 0xFFFFFFFC: "extern", 0xFFFFFFFD: "pending", 0xFFFFFFFA: "interactive"}
@@ -40,7 +40,7 @@ class Job:
     @classmethod
     def at(cls, controller: Controller, address: int) -> "Job":
         record = controller.target.record(controller.target.type("struct job_record"), address)
-        if record.number("magic") != MAGIC:
+        if record.number("magic") != JOB_MAGIC:
             raise _not_a_job(address)
         return cls(controller, record, record.number("job_id"), record.number("job_state"))
 
@@ -190,7 +190,7 @@ def walk(controller: Controller, report: Report) -> Iterator[Job]:
             try:
                 # Not kept: reading a record again costs less than the memory for all of them.
                 magic, job_id, state = unpack(memory.read(address, size))
-                if magic != MAGIC:
+                if magic != JOB_MAGIC:
                     raise _not_a_job(address)
             except (Damaged, Unreadable) as failure:
                 report.problems.record(failure, "job_list")

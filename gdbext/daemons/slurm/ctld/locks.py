@@ -3,7 +3,7 @@
 from typing import List, NamedTuple
 
 from gdbext.daemons.slurm.common.lists import rwlock_writer
-from gdbext.daemons.slurm.ctld.controller import Controller
+from gdbext.daemons.slurm.common.process import SlurmProcess
 
 NAMES = ("config", "job", "node", "partition", "federation", "select_node")
 
@@ -16,8 +16,8 @@ class Lock(NamedTuple):
     writer_tid: int  # 0 before 18.08, whose locks are counters that record no owner
 
 
-def read(controller: Controller) -> List[Lock]:
-    locks = controller.variable("slurmctld_locks")
+def read(process: SlurmProcess) -> List[Lock]:
+    locks = process.variable("slurmctld_locks")
     if locks.type.kind == "array":
         rwlocks = zip(NAMES, locks.elements("", locks.type.length))
         return [
@@ -34,9 +34,9 @@ def read(controller: Controller) -> List[Lock]:
     ]
 
 
-def writers(controller: Controller) -> str:
+def writers(process: SlurmProcess) -> str:
     """Who is changing jobs or nodes, as in `thread 42 holds the job write lock`; "" if nobody is."""
-    held = [lock for lock in read(controller) if lock.has_writer and lock.name in ("job", "node")]
+    held = [lock for lock in read(process) if lock.has_writer and lock.name in ("job", "node")]
     if not held:
         return ""
     threads = " and ".join(sorted({f"thread {lock.writer_tid}" for lock in held if lock.writer_tid}))

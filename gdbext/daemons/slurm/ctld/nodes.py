@@ -6,10 +6,9 @@ from gdbext.base.errors import UsageError
 from gdbext.base.problems import Damaged
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, hostlist, states
+from gdbext.daemons.slurm.common.constants import MOST_NODES
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.report import Report
-
-MOST_NODES = 1 << 20
 
 
 class Node:

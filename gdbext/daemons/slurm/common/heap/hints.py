@@ -5,10 +5,10 @@ from typing import Dict, Iterable, Optional, Sequence
 from gdbext.base.lazy import lazy
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.common import bitmaps, lists, xmalloc
+from gdbext.daemons.slurm.common.constants import JOB_MAGIC
 from gdbext.daemons.slurm.common.heap import pools
 from gdbext.daemons.slurm.common.heap.lists import ListTypes
-from gdbext.daemons.slurm.ctld import jobs
-from gdbext.daemons.slurm.ctld.controller import Controller
+from gdbext.daemons.slurm.common.process import SlurmProcess
 from gdbext.heap.glibc.blocks import Blocks
 from gdbext.heap.naming.hints import (
     BORROWS,
@@ -31,7 +31,7 @@ _LIST = Magic(0, lists.MAGIC)
 _ITERATOR = Magic(0, lists.ITERATOR_MAGIC)
 # Each type under the names that releases have given it.
 _RECORD_MAGICS = {
-    jobs.MAGIC: ("struct job_record",),
+    JOB_MAGIC: ("struct job_record",),
     0x0DEA84E7: ("struct job_details", "job_details_t"),
     0xCAFECAFE: ("struct step_record", "step_record_t"),
     0x0DE575ED: ("struct node_record",),
@@ -58,26 +58,15 @@ _HASH_FIELDS = {
     ("struct xhash_item_st", "hh.key"): Pointer(role=BORROWS),
     ("struct xhash_item_st", "hh.prev"): Pointer(role=BORROWS),
 }
-_FIRST_OWNERS = (
-    *("assoc_mgr_tres_list", "assoc_mgr_qos_list", "assoc_mgr_user_list", "assoc_mgr_assoc_list"),
-    *(
-        "assoc_mgr_association_list",
-        "config_list",
-        "part_list",
-        "node_record_table_ptr",
-        "resv_list",
-        "job_list",
-    ),
-)
 
 
 class SlurmKnowledge(Knowledge):
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
-        self._lists = ListTypes(controller)
+    def __init__(self, process: SlurmProcess) -> None:
+        self._process = process
+        self._lists = ListTypes(process)
 
     def header(self) -> Optional[Header]:
-        return Header(xmalloc.MAGIC, self._controller.xmalloc.word)
+        return Header(xmalloc.MAGIC, self._process.xmalloc.word)
 
     @lazy
     def _records(self) -> Dict[Magic, Type]:
@@ -95,15 +84,15 @@ class SlurmKnowledge(Knowledge):
         return [_BITMAP, _LIST, *self._records]
 
     def pools(self, blocks: Blocks) -> Iterable[Pool]:
-        return pools.find(self._controller, blocks, self._lists.layout)
+        return pools.find(self._process, blocks, self._lists.layout)
 
     def spares(self, blocks: Blocks) -> Iterable[Spare]:
-        symbol = self._controller.target.symbol("cached_bitstr", self._controller.core_modules)
+        symbol = self._process.symbol("cached_bitstr")
         if symbol:
             yield Spare("cached bitmap", pools.chain(blocks, symbol.address))
 
     def first_owners(self) -> Sequence[str]:
-        return _FIRST_OWNERS
+        return self._process.first_owners
 
     def pointer(self, owner: Optional[Type], field: str) -> Optional[Pointer]:
         if owner is None:

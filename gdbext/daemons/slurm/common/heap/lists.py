@@ -5,8 +5,9 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
 from gdbext.cdata.types import Field, Type
+from gdbext.daemons.slurm.common import list_pools
+from gdbext.daemons.slurm.common.process import SlurmProcess
 from gdbext.daemons.slurm.common.states import in_series
-from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.heap.naming.hints import (
     BORROWED_ELEMENT,
     ELEMENT,
@@ -19,8 +20,6 @@ from gdbext.heap.naming.hints import (
     opaque,
 )
 from gdbext.heap.naming.paths import asked
-
-LIST_POOL, NODE_POOL, ITERATOR_POOL = "list", "list node", "list iterator"
 
 
 class Layout(NamedTuple):
@@ -59,10 +58,10 @@ _FIELD_ELEMENTS = {"step_list": _ELEMENTS["free_step_record"], "depend_list": _E
 
 
 class ListTypes:
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
-        self._target = controller.target
-        self._word = controller.memory.arch.word
+    def __init__(self, process: SlurmProcess) -> None:
+        self._process = process
+        self._target = process.target
+        self._word = process.memory.arch.word
         self._lists: Dict[str, Type] = {}
         self._by_destructor: Dict[int, Identity] = {}
         self._pointers: Dict[Tuple[Type, str], Pointer] = {}
@@ -76,11 +75,11 @@ class ListTypes:
 
     @lazy
     def _declared(self) -> Optional[Type]:
-        return asked(lambda: self._controller.lists.type)
+        return asked(lambda: self._process.lists.type)
 
     @lazy
     def layout(self) -> Layout:
-        type_, series = self._declared, self._controller.series
+        type_, series = self._declared, self._process.series
         if type_:
             chunks = type_.find("node_allocations")
             offsets = type_.field("head").offset, type_.field("fDel").offset, chunks.offset if chunks else 0
@@ -105,7 +104,9 @@ class ListTypes:
         is_declared = expected and self._declared and expected.canonical_name == self._declared.canonical_name
         # In 20.02 a list has neither a magic nor a pool.
         shows_itself = (
-            has_magic or signs.pool == LIST_POOL or (not layout.head and self._is_destructor(destructor))
+            has_magic
+            or signs.pool == list_pools.LIST
+            or (not layout.head and self._is_destructor(destructor))
         )
         if not (fits and signs.size_is_exact and (shows_itself or is_ours or is_declared)):
             return None

@@ -6,6 +6,7 @@ from typing import Dict, Iterator, List, NamedTuple, Set, Tuple
 from gdbext.base.problems import Damaged
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, states
+from gdbext.daemons.slurm.common.constants import MOST_NODES
 from gdbext.daemons.slurm.ctld import usage
 from gdbext.daemons.slurm.ctld.checks.records import (
     RESTART,
@@ -18,7 +19,7 @@ from gdbext.daemons.slurm.ctld.checks.records import (
     warning,
 )
 from gdbext.daemons.slurm.ctld.jobs import Job
-from gdbext.daemons.slurm.ctld.nodes import MOST_NODES, Node
+from gdbext.daemons.slurm.ctld.nodes import Node
 
 _MOST_JOBS_IN_A_ROW = 16 * MOST_NODES
 

@@ -7,8 +7,8 @@ from gdbext.base.errors import Unreadable
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.common import bitmaps, states
+from gdbext.daemons.slurm.common.constants import MOST_NODES
 from gdbext.daemons.slurm.ctld.checks.records import RESTART_SOON, Breach, Scene, breach, error
-from gdbext.daemons.slurm.ctld.nodes import MOST_NODES
 from gdbext.report import Row
 
 _GRES_LISTS = ("gres_list", "gres_list_req", "gres_list_alloc", "gres_list_req_accum")

@@ -3,12 +3,12 @@
 A reachability scan cannot do this up to 19.05: lists are slots in pools, and one live slot hides 127 lost ones.
 """
 
-import bisect
 from typing import Dict, Iterable, Iterator, List, Set, Tuple
 
 from gdbext.base.errors import NotCaptured, Unreadable
 from gdbext.cdata.memory import Memory
-from gdbext.daemons.slurm.common.lists import MAGIC, POOL_SLOTS
+from gdbext.daemons.slurm.common import list_pools
+from gdbext.daemons.slurm.common.lists import MAGIC
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.elf.core import CoreMemory
 from gdbext.report import Report
@@ -56,7 +56,7 @@ class Census:
         self._pools: List[int] = []
         memory, word = controller.memory, controller.memory.arch.word
         offset = controller.lists.type.field("fDel").offset
-        pool_header = controller.xmalloc.header(POOL_SLOTS * self._size)
+        pool_header = list_pools.block_header(controller.xmalloc, self._size)
         self._candidates: Dict[int, Set[int]] = {destructor: set() for destructor in destructors}
         for start, data in heap_pieces(memory, report):
             for destructor, found in self._candidates.items():
@@ -68,9 +68,7 @@ class Census:
         self._pools.sort()
 
     def is_pooled(self, address: int) -> bool:
-        index = bisect.bisect_right(self._pools, address) - 1
-        slot, rest = divmod(address - self._pools[index], self._size) if index >= 0 else (POOL_SLOTS, 0)
-        return slot < POOL_SLOTS and not rest
+        return list_pools.is_slot(self._pools, self._size, address)
 
     def _is_live(self, address: int) -> bool:
         if self.is_pooled(address):

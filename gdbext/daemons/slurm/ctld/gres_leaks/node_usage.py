@@ -7,13 +7,13 @@ from gdbext.base import units
 from gdbext.base.errors import Incomplete, Unreadable, UsageError
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
+from gdbext.daemons.slurm.common.constants import MOST_NODES
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import usage
 from gdbext.daemons.slurm.ctld.cluster import Cluster
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.gres_leaks import freed_copy, ownership
 from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import Census
-from gdbext.daemons.slurm.ctld.nodes import MOST_NODES
 from gdbext.report import Column, Row
 from gdbext.stacks import held_pointers
 

@@ -25,7 +25,7 @@ _STACK_WORDS = 64
 def is_affected(controller: Controller) -> bool:
     if controller.version:
         return controller.version in null_arrays.CRASHING_RELEASES
-    return controller.target.symbol(CLEAR, controller.core_modules) is not None
+    return controller.symbol(CLEAR) is not None
 
 
 class Hazard(NamedTuple):
@@ -69,14 +69,14 @@ class Sites:
         self._target.type("gres_state_t").field("gres_data")
         for field in ("node_cnt", DEVICE_ARRAY, STEP_ARRAY):
             self._target.type("gres_job_state_t").field(field)
-        if not self._target.symbol(CLEAR, self._controller.core_modules):
+        if not self._controller.symbol(CLEAR):
             raise Incomplete(f"this build has no function {CLEAR} to watch")
 
     def watch(self, breakpoints: Breakpoints, report: Report, looks_ahead: bool) -> List[str]:
         """Returns the functions. `looks_ahead` also stops for records that only a later call would crash on."""
         self._looks_ahead, watched = looks_ahead, []
         for name, judge in ((CLEAR, self._before_clearing), (ALLOCATE, self._before_allocating)):
-            symbol = self._target.symbol(name, self._controller.core_modules)
+            symbol = self._controller.symbol(name)
             if symbol:
                 breakpoints.handlers[symbol.address] = functools.partial(self._on_call, judge, report)
                 watched.append(name)

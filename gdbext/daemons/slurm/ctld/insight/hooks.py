@@ -80,7 +80,7 @@ class SlurmInsight(Insight):
         return [NamedLock(x.name, x.address, x.size, (n[0], n[1])) for x, n in zip(found, counters)]
 
     def lock_name(self, address: int) -> Optional[str]:
-        array = self.controller.target.symbol("assoc_mgr_locks", self.controller.core_modules)
+        array = self.controller.symbol("assoc_mgr_locks")
         if array is None or array.size != len(_ACCOUNTING_LOCKS) * stripped.RWLOCK_BYTES:
             return None
         index = (address - array.address) // stripped.RWLOCK_BYTES

@@ -7,9 +7,10 @@ from typing import Dict, List, Optional, Sequence, Tuple
 from gdbext.base import units
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import Subject
+from gdbext.daemons.slurm.common.constants import NO_VAL
 from gdbext.daemons.slurm.common.lists import ITERATOR_MAGIC, LONGEST, MAGIC
 from gdbext.daemons.slurm.ctld import locks
-from gdbext.daemons.slurm.ctld.controller import NO_VAL, Controller
+from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.waits.hints import NamedLock
 
 _GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
@@ -19,7 +20,7 @@ _COMPARED_FIELD = re.compile(r"cmp +(?:%e\w\w,)?(0x[0-9a-f]+)\(%r(?!ip|sp)\w+\)"
 
 
 def _code(controller: Controller, name: str) -> str:
-    function = controller.target.symbol(name, controller.core_modules)
+    function = controller.symbol(name)
     if function is None:
         return ""
     listing = controller.target.debugger.disassemble(function.address, function.address + function.size)
@@ -27,7 +28,7 @@ def _code(controller: Controller, name: str) -> str:
 
 
 def _global_list(controller: Controller, name: str) -> int:
-    symbol = controller.target.symbol(name, controller.core_modules)
+    symbol = controller.symbol(name)
     return controller.memory.word(symbol.address) if symbol else 0
 
 

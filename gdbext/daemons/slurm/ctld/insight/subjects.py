@@ -9,8 +9,9 @@ from gdbext.base.lazy import lazy
 from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Subject
 from gdbext.daemons.slurm.common import states
+from gdbext.daemons.slurm.common.constants import JOB_MAGIC, NO_VAL
 from gdbext.daemons.slurm.ctld import jobs, nodes
-from gdbext.daemons.slurm.ctld.controller import NO_VAL, Controller
+from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.jobs import Job, Step
 from gdbext.report import Report
 
@@ -82,10 +83,10 @@ class Subjects:
         if not is_block or self._controller.xmalloc.size(record.address) is not None:
             return False
         # A few functions build a job on their stack, and a pointer may simply be wild.
-        return _kind(record) == "job_record" and record.number("magic") == ~jobs.MAGIC & 0xFFFFFFFF
+        return _kind(record) == "job_record" and record.number("magic") == ~JOB_MAGIC & 0xFFFFFFFF
 
     def _job(self, record: Record) -> List[Subject]:
-        if record.number("magic") != jobs.MAGIC:
+        if record.number("magic") != JOB_MAGIC:
             return []
         details = {"state": states.job_state(record.number("job_state"), self._controller.series)[2]}
         with contextlib.suppress(Incomplete):

@@ -1,0 +1,92 @@
+"""slurmctld's answers to the hooks of `Daemon`."""
+
+from typing import TYPE_CHECKING, Dict, Optional
+
+from gdbext.base.problems import NOTE, Problems
+from gdbext.cdata.records import Record
+from gdbext.daemons.base import Daemon
+from gdbext.daemons.insight import Insight
+from gdbext.heap.naming.hints import Knowledge
+from gdbext.report import Report
+from gdbext.target.target import Target
+
+if TYPE_CHECKING:
+    from gdbext.daemons.slurm.ctld.controller import Controller
+
+
+class Slurm(Daemon):
+    """Imports its readers on first use, as every command on every daemon loads this file."""
+
+    name = "slurmctld"
+    printers = {
+        "slurm-bitmap": ("bitstr_t",),
+        "slurm-list": ("struct xlist", "struct list"),
+        "slurm-job": ("struct job_record",),
+        "slurm-node": ("struct node_record",),
+    }
+
+    @classmethod
+    def recognises(cls, target: Target) -> bool:
+        program = target.modules.executable
+        if program is None or program.file is None:
+            return target.program.startswith("slurmctld")
+        return program.symbol("lock_slurmctld") is not None and program.symbol("job_list") is not None
+
+    @property
+    def controller(self) -> "Controller":
+        from gdbext.daemons.slurm.ctld.controller import Controller
+
+        return self.target.derived(Controller)
+
+    def version(self) -> Optional[str]:
+        version = self.controller.version
+        return str(version) if version else None
+
+    def load(self) -> Dict[str, int]:
+        return self.controller.load()
+
+    def check(self, report: Report) -> None:
+        from gdbext.daemons.slurm.ctld.checks import run
+        from gdbext.daemons.slurm.ctld.cluster import Cluster
+
+        run.check(Cluster(self.target, report))
+
+    def describe_pointer(self, printer: str, address: int) -> str:
+        from gdbext.daemons.slurm.ctld import printers
+
+        return printers.describe(self.controller, printer, address)
+
+    def evaluate(self, expression: str) -> Record:
+        return self.controller.evaluate(expression)
+
+    def leak_walk(self, what: str, count: Optional[int], report: Report) -> bool:
+        from gdbext.daemons.slurm.ctld.cluster import Cluster
+        from gdbext.daemons.slurm.ctld.gres_leaks import job_gres, node_usage
+
+        if what == "gres":
+            job_gres.walk(Cluster(self.target, report))
+        elif node_usage.is_meant(self.controller, what):
+            node_usage.walk(Cluster(self.target, report), what, count)
+        else:
+            return False
+        return True
+
+    def explain_leaks(self, problems: Problems) -> None:
+        walked = Report("leak-walk")
+        with walked.problems.attempt():
+            self.leak_walk("node_usage", None, walked)
+        if walked.summary.get("discarded_copies"):
+            lost = (
+                finding for finding in walked.problems.findings if finding.code == "node-gres-lists-leaked"
+            )
+            problems.findings += (finding._replace(severity=NOTE) for finding in lost)
+
+    def heap_knowledge(self) -> Knowledge:
+        from gdbext.daemons.slurm.common.heap.hints import SlurmKnowledge
+
+        return SlurmKnowledge(self.controller)
+
+    def insight(self) -> Insight:
+        from gdbext.daemons.slurm.ctld.insight.hooks import SlurmInsight
+
+        return SlurmInsight(self.controller)
