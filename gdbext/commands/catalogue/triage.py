@@ -45,13 +45,12 @@ def triage(target: "Target", options: Options, report: Report) -> None:
     It covers the version and build ids, the crash or the hang, the daemon's own checks and the heap. It is
     safe to post: it holds no job scripts, environments or heap strings, and user names become pseudonyms.
     """
-    from gdbext.commands.running import guarded
+    from gdbext.commands.ticket import Ticket
     from gdbext.render import html_page
-    from gdbext.triage.ticket.sections import Settings, Triage
 
     if options.html:
         html_page.require_writable(options.html)
-    Triage(target, Settings(_watch_seconds(options), not options.no_redact), guarded).run(report)
+    Ticket(target, _watch_seconds(options), not options.no_redact).fill(report)
     if options.html:
         html_page.save(options.html, html_page.render(report, f"Triage of {target.program or 'a process'}"))
         console.tell(f"wrote {options.html}")

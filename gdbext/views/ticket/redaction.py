@@ -5,12 +5,14 @@ users are, what they called their jobs, and numbers that are really pieces of te
 """
 
 import contextlib
+import copy
 import hashlib
 import hmac
 import os
 import re
 from typing import Any, Dict, Iterable, List, Match, Tuple
 
+from gdbext.base.problems import Problems
 from gdbext.cdata.memory import Memory
 from gdbext.report import Block, Line, Listing, Report, Row, Table
 
@@ -74,7 +76,9 @@ class Redactor:
         message = f"gdbext {kind} {name}".encode("utf-8", "backslashreplace")
         return f"{kind}-{hmac.new(self._key, message, hashlib.sha256).hexdigest()[:8]}"
 
-    def copy(self, source: Report, into: Report) -> None:
+    def redacted(self, source: Report) -> Report:
+        into = copy.copy(source)
+        into.problems = Problems()
         into.target, into.summary = self.row(source.target), self.row(source.summary)
         into.tables = {name: self._table(table) for name, table in source.tables.items()}
         into.blocks = [self._block(block) for block in source.blocks]
@@ -88,6 +92,7 @@ class Redactor:
             gap._replace(message=self.text(gap.message), advice=self.text(gap.advice))
             for gap in source.problems.gaps
         ]
+        return into
 
     def _block(self, block: Block) -> Block:
         if isinstance(block, Line):

@@ -20,14 +20,14 @@ def redactor(*people, key=b"site"):
 
 @given(st.from_regex(r"q[a-z]{4,8}([.-]q[a-z]{2,4})?", fullmatch=True))
 def test_a_name_is_gone_from_every_part_of_every_rendering(name):
-    source, result = Report("triage", {"core": f"/var/{name}/core"}), Report("triage")
+    source = Report("triage", {"core": f"/var/{name}/core"})
     source.summary["nested"] = {"list": [f"{name}@host"]}
     source.say(f"{name}'s job")
     source.table("rows", [Column("path", "")], name).append({"path": f"/spool/{name}.log", "user": name})
     source.blocks.append(Listing(name, [f"({name})"]))
     source.find("code", ERROR, f"ask {name}.", f"`{name}`", owner=f"x-{name}")
     source.gap("code", f"{name}, ", name)
-    redactor(("user", name)).copy(source, result)
+    result = redactor(("user", name)).redacted(source)
     for rendered in (
         text.render(result, Style(rows=0)),
         json_record.render(result),

@@ -1,0 +1,91 @@
+"""triage: each analysis and its view fill a report of their own, so that one failure costs one section."""
+
+from gdbext.base.errors import UsageError
+from gdbext.commands.running import guarded
+from gdbext.daemons import registry
+from gdbext.linux import liveness
+from gdbext.report import Report
+from gdbext.target.target import Target
+from gdbext.triage.crash import diagnosis, fault
+from gdbext.triage.hang import analysis as hang
+from gdbext.triage.ticket import identity, memory, verdict
+from gdbext.views import daemons as daemons_view
+from gdbext.views import liveness as liveness_view
+from gdbext.views.crash.explain import report_crash
+from gdbext.views.hang import threads as threads_view
+from gdbext.views.ticket import identity as identity_view
+from gdbext.views.ticket import redaction
+from gdbext.views.ticket import sections as sections_view
+
+_SECTIONS = ("daemon", "crash", "threads", "checks", "heap")
+
+
+class Ticket:
+    def __init__(self, target: Target, watch_seconds: float, redacts: bool) -> None:
+        self._target = target
+        self._watch_seconds = watch_seconds
+        self._redacts = redacts
+        self._people = redaction.local_users()
+        self._identity = identity.Identity()
+        self._evidence = verdict.Evidence()
+
+    def fill(self, report: Report) -> None:
+        """`report` gets nothing until the end, so a failure on the way cannot show what was not yet redacted."""
+        target, run = self._target, self._target.run()
+        sections = {name: Report(name) for name in _SECTIONS}
+        steps = [
+            ("daemon", self._daemon),
+            ("crash", self._crash),
+            ("checks", self._checks),
+            ("heap", self._heap),
+        ]
+        # Watching should follow a snapshot closely. Under gdb it lets the process run, which voids the target.
+        steps.insert(2 if target.core else len(steps), ("threads", self._threads))
+        for name, step in steps:
+            try:
+                with guarded(sections[name]):
+                    step(sections[name])
+            except UsageError as error:
+                sections[name].gap("not-checked", error.message, error.advice)
+        whole = Report(report.command, report.target)
+        whole.problems.gaps += report.problems.gaps
+        verdict.merge({name: each.problems for name, each in sections.items()}, whole.problems)
+        now = liveness.check(run)
+        self._evidence.is_gone = now.is_gone
+        liveness_view.show(now, whole)
+        word = verdict.decide(self._evidence, whole.problems)
+        sections_view.show_verdict(word, self._evidence, self._identity, target.program, whole)
+        sections_view.show(word, sections, self._redacts, whole)
+        if self._redacts:
+            whole = redaction.Redactor(target.memory, self._people, redaction.site_key()).redacted(whole)
+        vars(report).update(vars(whole))
+
+    def _daemon(self, section: Report) -> None:
+        self._identity = identity.identify(self._target)
+        identity_view.show(self._target, self._identity, section)
+        identity_view.show_nodes(identity.nodes(self._target), section)
+        if self._redacts:
+            self._people += identity.people(self._target)
+
+    def _crash(self, section: Report) -> None:
+        found = fault.find(self._target)
+        if found:
+            self._evidence.has_signal = True
+            self._evidence.has_faulted = not diagnosis.is_from_outside(found)
+            report_crash(found, section)
+
+    def _threads(self, section: Report) -> None:
+        if self._evidence.has_faulted:
+            threads_view.show_stacks(hang.threads_of(self._target), section)
+        else:
+            found = hang.explain(self._target, section.problems, self._watch_seconds)
+            self._evidence.is_stuck = found.verdict.is_stuck
+            threads_view.show(found, section)
+
+    def _checks(self, section: Report) -> None:
+        daemon = registry.recognise(self._target)
+        if daemon:
+            daemons_view.show_check(daemon, section)
+
+    def _heap(self, section: Report) -> None:
+        memory.report_on(self._target, section)
