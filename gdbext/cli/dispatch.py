@@ -2,8 +2,6 @@
 
 import difflib
 import os
-import signal
-import sys
 from typing import List, Sequence
 
 from gdbext import __version__
@@ -12,7 +10,8 @@ from gdbext.base.errors import UsageError
 from gdbext.commands import catalogue, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.report import EXIT_USAGE
-from gdbext.runner import open_target, run_gdb
+from gdbext.runner import run_gdb, supervise
+from gdbext.runner.request import Request
 
 
 def usage() -> str:
@@ -27,10 +26,7 @@ def usage() -> str:
 def run(arguments: List[str]) -> int:
     console.OUT.redirect(1)
     console.ERR.redirect(2)
-    for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-        # As an exception, so that temporary files go and gdb is told.
-        if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    supervise.exit_on_signals()
     return running.to_exit_code(lambda: _run_or_help(arguments))
 
 
@@ -65,8 +61,17 @@ def _dispatch(arguments: List[str]) -> int:
         report = running.run_on_host(command, options)
         running.show(report, options)
         return report.exit_code
-    with open_target.opened(command, options) as target:
-        return run_gdb.run(arguments, options, target)
+    request = parsing.request_for(arguments, options)._replace(controls=command.needs is Needs.CONTROL)
+    _require_one_target(command, request)
+    return run_gdb.run(request)
+
+
+def _require_one_target(command: Command, request: Request) -> None:
+    if request.start and request.pid:
+        raise UsageError(f"{command.name} takes -p or a command to start, not both")
+    if not request.start and bool(request.core) == bool(request.pid):
+        wanted = "-p PID" if request.controls else "either -p PID or -c CORE"
+        raise UsageError(f"{command.name} needs {wanted}", f"See `gdbext {command.name} --help`.")
 
 
 def _parsed(command: Command, arguments: Sequence[str]) -> Options:

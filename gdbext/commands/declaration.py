@@ -3,8 +3,9 @@
 import argparse
 import enum
 import inspect
-import re
 from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple, TypeVar
+
+from gdbext.runner import quantities
 
 FAMILIES = ("Triage", "Slurm", "Memory", "Growth", "Other daemons", "Set-up")
 
@@ -88,21 +89,11 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
-def _quantity(text: str, units: Dict[str, int], example: str) -> float:
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+) ?([a-z]*)", text.lower())
-    if not match or match.group(2) not in units or not float(match.group(1)):
-        raise argparse.ArgumentTypeError(f"`{text}` is not {example}")
-    return float(match.group(1)) * units[match.group(2)]
-
-
-def seconds(text: str) -> float:
-    return _quantity(
-        text, {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}, "a time above 0, such as 30s or 10m"
-    )
+seconds = quantities.seconds
 
 
 def byte_count(text: str) -> int:
     units = {"": 1, "b": 1}
     for power, prefix in enumerate("kmgt", 1):
         units.update({prefix: 1000**power, f"{prefix}b": 1000**power, f"{prefix}ib": 1024**power})
-    return int(_quantity(text, units, "a size above 0, such as 500MB or 2GiB"))
+    return int(quantities.parse(text, units, "a size above 0, such as 500MB or 2GiB"))

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-from typing import List, Optional
+from typing import Optional
 
 from gdbext.base.errors import UsageError
+from gdbext.commands import parsing
 from gdbext.commands.declaration import Options
-from gdbext.growth import history
+from gdbext.growth import census, history
 from gdbext.growth.history import History
 from gdbext.growth.watch import Plan, Watch
 from gdbext.linux import liveness, processes
@@ -54,7 +55,12 @@ def _watch(options: Options, report: Report) -> None:
                 f"{options.output} holds samples of {seen.latest.program}, not of {report.target['program']}",
                 "Give another file.",
             )
-        watch = Watch(pid, Plan(options.every, options.count, _passed_on(options)), seen, file)
+        watch = Watch(
+            pid,
+            Plan(options.every, options.count, parsing.request_for([census.COMMAND], options)),
+            seen,
+            file,
+        )
         if options.html:  # there is a page from the start
             _present(seen, watch, options.html, Report(report.command, report.target))
 
@@ -69,13 +75,6 @@ def _watch(options: Options, report: Report) -> None:
         _present(seen, watch, options.html, report, run)
     except UsageError as error:
         report.gap("page-not-saved", error.message, error.advice)
-
-
-def _passed_on(options: Options) -> List[str]:
-    valued = {"--max-pause": f"{options.max_pause:f}", "--exe": options.exe, "--sysroot": options.sysroot}
-    valued.update({"--gdb": options.gdb, "--debug-dir": options.debug_dir})
-    switches = ["--debuginfod"] * options.debuginfod + ["--stop-all"] * options.stop_all
-    return [f"{flag}={value}" for flag, value in valued.items() if value] + switches
 
 
 def _present(

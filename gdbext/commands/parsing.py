@@ -5,7 +5,8 @@ import itertools
 from typing import Iterable, List, NoReturn, Sequence
 
 from gdbext.base.errors import UsageError
-from gdbext.commands.declaration import Argument, Command, Needs, argument, positive_integer, seconds
+from gdbext.commands.declaration import Argument, Command, Needs, Options, argument, positive_integer, seconds
+from gdbext.runner.request import DEFAULT_MAX_PAUSE, Request
 
 OUTPUT_ARGUMENTS = (
     argument("--json", action="store_true", help="print one JSON record, never cut"),
@@ -22,7 +23,7 @@ _ATTACH = argument("--attach", action="store_true", help="keep the daemon stoppe
 MAX_PAUSE = argument(
     "--max-pause",
     type=seconds,
-    default=3.0,
+    default=DEFAULT_MAX_PAUSE,
     metavar="SECONDS",
     help="never stop the daemon for longer (default: 3s)",
 )
@@ -46,6 +47,13 @@ def target_arguments(command: Command) -> Sequence[Argument]:
     if command.needs is Needs.MEMORY:
         return READING_ARGUMENTS
     return (PID, STOP_ALL, *SYMBOLS) if command.needs is Needs.CONTROL else ()
+
+
+def request_for(arguments: Sequence[str], options: Options) -> Request:
+    """To run `arguments` on the target that the launcher's options name."""
+    return Request(
+        arguments, **{name: value for name, value in vars(options).items() if name in Request._fields}
+    )
 
 
 class HelpWanted(Exception):

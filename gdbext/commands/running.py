@@ -11,7 +11,7 @@ from gdbext.base.errors import UsageError
 from gdbext.commands.declaration import Command, Options
 from gdbext.render import json_record, text
 from gdbext.render.style import Style
-from gdbext.report import EXIT_USAGE, Report, Row
+from gdbext.report import EXIT_USAGE, Report
 
 if TYPE_CHECKING:
     from gdbext.control.interface import Control
@@ -22,15 +22,16 @@ _PIECE = 1 << 20
 
 
 def run_on_target(
-    command: Command, options: Options, target: "Target", overrides: Optional[Row] = None
+    command: Command, options: Options, target: "Target", given_core: Optional[str] = None
 ) -> Report:
+    """`given_core` is the user's own file, where the target is an unpacked copy of it."""
     from gdbext.linux import liveness
     from gdbext.views import liveness as liveness_view
     from gdbext.views import target as target_view
 
     report, run = Report(command.name), target.run()
-    target_view.show(target.description, report)
-    report.target.update(overrides or {})
+    described = target.description
+    target_view.show(described._replace(core=given_core or described.core), report)
     liveness.note_cut_short(target.snapshot.cut_short if target.snapshot and run else ())
     with guarded(report), _collector_paused():
         _note_what_is_missing(target, report)
@@ -57,13 +58,17 @@ def run_controlling(command: Command, options: Options, control: "Control") -> R
     return report
 
 
-def to_exit_code(work: Callable[[], int]) -> int:
+def tell_error(error: UsageError) -> None:
+    console.tell(str(error))
+
+
+def to_exit_code(work: Callable[[], int], on_error: Callable[[UsageError], None] = tell_error) -> int:
     """The code that `work` returns, or the one for what ended it with no report."""
     try:
         return work()
     except UsageError as error:
         with contextlib.suppress(OSError):
-            console.tell(str(error))
+            on_error(error)
         return EXIT_USAGE
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED

@@ -1,4 +1,4 @@
-"""Runs inside gdb, whose Python is not the launcher's, and says what works there."""
+"""A script for gdb, whose Python is not the launcher's. `answer` says what works there."""
 
 import json
 

@@ -20,9 +20,7 @@ _PATIENCE = 60
 _ANOTHER_GDB = "Install a newer gdb, such as conda-forge's, and name it with --gdb or GDBEXT_GDB."
 # Python 2 must be able to say this too.
 _SAY_PYTHON = "python import sys; print('gdbext-python: %d.%d.%d' % sys.version_info[:3])"
-_RUN_PROBE = (
-    "python __import__('gdbext.doctor.probe').doctor.probe.answer(gdb.parameter('debug-file-directory'))"
-)
+_RUN_PROBE = ("-x", probe.__file__, "-ex", "python answer(gdb.parameter('debug-file-directory'))")
 
 
 def check(checkup: Checkup, host: Host, chosen: Optional[str]) -> List[str]:
@@ -57,7 +55,7 @@ def _check_gdb(checkup: Checkup, host: Host, chosen: Optional[str]) -> Optional[
 
 
 def _check_python(checkup: Checkup, host: Host, gdb: str) -> Optional[Row]:
-    line = [gdb, "-nx", "-batch", "-ex", _SAY_PYTHON, "-x", locations.LOADER, "-ex", _RUN_PROBE]
+    line = [gdb, "-nx", "-batch", "-ex", _SAY_PYTHON, "-x", locations.LOADER, *_RUN_PROBE]
     try:
         printed = subprocess.run(
             line,

@@ -8,7 +8,8 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext import __version__
 from gdbext.base.errors import Unreadable
-from gdbext.base.problems import Gap
+from gdbext.base.problems import Gap, Problems
+from gdbext.base.serialise import from_plain
 from gdbext.daemons.registry import heap_of, recognise
 from gdbext.elf.core import parse_auxv
 from gdbext.elf.modules import Module
@@ -16,10 +17,10 @@ from gdbext.heap.analysis import Heap, Owner, grouped
 from gdbext.heap.naming.paths import Cell
 from gdbext.heap.reach.roots import STACKS
 from gdbext.linux import procfs
-from gdbext.report import Report
 from gdbext.target.target import Target
 
 FORMAT = 1
+COMMAND = "_census"  # its summary is a Census
 # What keeps a group's blocks allocated.
 NOTHING, GLOBAL, THREAD, FREE_LIST = "nothing", "global", "thread", "free-list"
 
@@ -79,21 +80,25 @@ class Census(NamedTuple):
             bool(self.run) or self.pid == other.pid
         )
 
+    @property
+    def reachable_bytes(self) -> Optional[int]:
+        return None if self.leaked_bytes is None else self.used_bytes - self.leaked_bytes
+
     def trimmed(self) -> "Census":
         return self._replace(owners=_trimmed(self.owners), types=_trimmed(self.types))
 
 
 def take(target: Target, core_path: Optional[str] = None) -> Census:
     """`core_path` is the user's own file, where the target is an unpacked copy of it."""
-    heap, problems = heap_of(target), Report("census")
-    heap.note_problems(problems.problems)
+    heap, problems = heap_of(target), Problems()
+    heap.note_problems(problems)
     leaked_bytes = None
-    with problems.problems.attempt():
+    with problems.attempt():
         heap.require_roots()
         leaked_bytes = heap.lost()[1]
     daemon, facts = recognise(target), target.facts
     load: Dict[str, int] = {}
-    with problems.problems.attempt("the daemon's load"):
+    with problems.attempt("the daemon's load"):
         load = daemon.load() if daemon else {}
     return Census(
         format=FORMAT,
@@ -113,9 +118,15 @@ def take(target: Target, core_path: Optional[str] = None) -> Census:
         load=load,
         owners=View([*_leaks(heap), *_owners(heap)]),
         types=View(list(_types(heap))),
-        damage=[finding.message for finding in problems.problems.findings],
-        unchecked=problems.problems.gaps,
+        damage=[finding.message for finding in problems.findings],
+        unchecked=problems.gaps,
     )
+
+
+def from_record(summary: Dict[str, object], unchecked: List[Gap]) -> Census:
+    """As COMMAND gave it, in another gdb."""
+    census = from_plain(Census, summary)
+    return census._replace(unchecked=[*unchecked, *census.unchecked])
 
 
 def build_of(program: Optional[Module]) -> str:

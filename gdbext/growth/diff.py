@@ -1,7 +1,7 @@
 """`leak-diff`: what grew between an older core and the target."""
 
 import os
-from typing import List, Optional, Tuple
+from typing import Optional, Tuple
 
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete, UsageError
@@ -14,6 +14,7 @@ from gdbext.growth.classify import Growth
 from gdbext.linux import memory_budget
 from gdbext.report import Report
 from gdbext.runner import nested
+from gdbext.runner.request import Request
 from gdbext.snapshot import compressed
 from gdbext.target.target import Target
 from gdbext.views.growth import groups
@@ -70,14 +71,14 @@ def _require_same_program(core: CoreFile, target: Target) -> None:
 
 def _censuses(core: CoreFile, target: Target, own_path: Optional[str]) -> Tuple[Census, Census]:
     interpreter = nested.this_gdb()
-    arguments = [f"--core={core.path}", f"--gdb={interpreter[0]}", *_same_files(target)]
+    request = _with_same_files(Request([census.COMMAND], core=core.path, gdb=interpreter[0]), target)
     both_at_once = memory_budget.fits(2 * os.stat(core.path).st_blocks * 512)
     new = None if both_at_once else census.take(target, own_path)
-    with nested.CensusTaker(interpreter, arguments) as taker:
+    with nested.NestedRun(interpreter, request) as other:
         new = new or census.take(target, own_path)
         console.progress(f"reading {core.name}")
         try:
-            return taker.result(), new
+            return census.from_record(*other.result()), new
         except (UsageError, Incomplete) as failure:
             message = failure.message.replace(core.path, core.name)
             failure.message = message if core.name in message else f"{core.name}: {message}"
@@ -86,19 +87,20 @@ def _censuses(core: CoreFile, target: Target, own_path: Optional[str]) -> Tuple[
             console.progress(None)
 
 
-def _same_files(target: Target) -> List[str]:
-    """The arguments that have the other gdb read the program and libraries that this one does."""
-    has_fetched = any("debuginfod" in (module.debug_path or "") for module in target.modules)
-    arguments = ["--debuginfod"] if has_fetched else []
-    arguments.append(f"--debug-dir={target.debugger.debug_folders()}")
+def _with_same_files(request: Request, target: Target) -> Request:
+    """So that the other gdb reads the program and libraries that this one does."""
+    request = request._replace(
+        debuginfod=any("debuginfod" in (module.debug_path or "") for module in target.modules),
+        debug_dir=target.debugger.debug_folders(),
+    )
     program = target.modules.executable
     if program and program.file:
-        arguments.append("--exe=" + program.file.path.replace("/proc/self/", f"/proc/{os.getpid()}/", 1))
+        request = request._replace(exe=program.file.path.replace("/proc/self/", f"/proc/{os.getpid()}/", 1))
     for module in target.modules:
         found = module.file.path if module.file and module is not program else ""
         if found != module.path and found.endswith(module.path):
-            return [*arguments, f"--sysroot={found[: -len(module.path)]}"]
-    return arguments
+            return request._replace(sysroot=found[: -len(module.path)])
+    return request
 
 
 def _add_caveats(growth: Growth, has_interval: bool, report: Report) -> None:

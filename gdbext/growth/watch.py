@@ -3,17 +3,18 @@
 import contextlib
 import itertools
 import time
-from typing import Callable, NamedTuple, Optional, Sequence, Set
+from typing import Callable, NamedTuple, Optional, Set
 
 from gdbext.base import console, units
 from gdbext.base.errors import GdbextError, Incomplete, UsageError
 from gdbext.base.problems import NOTE
 from gdbext.growth import forecast
-from gdbext.growth.census import Census
+from gdbext.growth.census import Census, from_record
 from gdbext.growth.history import History, WatchFile
 from gdbext.linux import process_facts, procfs
 from gdbext.report import Report
 from gdbext.runner import nested
+from gdbext.runner.request import Request
 from gdbext.views.growth import groups
 
 _POLL_SECONDS = 0.25
@@ -23,7 +24,7 @@ _RUNS_PER_PAUSE = 20  # whatever the interval, the daemon runs this many times a
 class Plan(NamedTuple):
     every: float
     samples: Optional[int]
-    arguments: Sequence[str]  # for the launcher that takes each census
+    request: Request  # for each census
 
 
 class Watch:
@@ -64,9 +65,8 @@ class Watch:
     def _sample(self) -> bool:
         pid = self._daemon.pid
         try:
-            arguments = [f"--pid={pid}", *self._plan.arguments]
-            with nested.CensusTaker(nested.this_python(), arguments) as taker:
-                census = taker.result().trimmed()._replace(room=forecast.room_of(pid))
+            with nested.NestedRun(nested.this_python(), self._plan.request._replace(pid=str(pid))) as other:
+                census = from_record(*other.result()).trimmed()._replace(room=forecast.room_of(pid))
         except (UsageError, Incomplete) as failure:
             self._miss(failure)
             return False

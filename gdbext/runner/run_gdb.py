@@ -11,15 +11,14 @@ from typing import BinaryIO, Dict, List, Tuple
 
 from gdbext.base import console, disk_reserve, locations, units
 from gdbext.base.errors import UsageError
-from gdbext.commands import catalogue
-from gdbext.commands.declaration import Needs, Options
 from gdbext.control import watchdog
-from gdbext.gdbui.serve import REQUEST_VARIABLE, Request
 from gdbext.linux import oom_score, paged_heap, procfs, syscalls
-from gdbext.runner import resource_limits
+from gdbext.runner import open_target, protocol, resource_limits
 from gdbext.runner.open_target import Opened
+from gdbext.runner.request import Request, encode
 from gdbext.runner.supervise import PATIENCE_VARIABLE, GdbChild, Outcome
 
+_SERVE_SCRIPT = os.path.join(locations.PACKAGE, "gdbui", "serve_script.py")
 _SETTINGS = (
     "set confirm off",
     # Scripts named by the target's files are not ours to run.
@@ -45,14 +44,19 @@ _FATAL = re.compile(
 )
 
 
-def run(arguments: List[str], options: Options, target: Opened) -> int:
-    """Run the command that `arguments` spell; return its exit code."""
-    controls = catalogue.commands(internal=True)[arguments[0]].needs is Needs.CONTROL
+def run(request: Request) -> int:
+    """The command's exit code. Its result goes to `console.OUT`."""
+    with open_target.opened(request) as target:
+        return _run_on(request, target)
+
+
+def _run_on(request: Request, target: Opened) -> int:
+    controls = request.controls
     is_paged = not controls and resource_limits.needs_paging(target.data_bytes)
-    outcome, chatter = _run_once(arguments, options, target, controls, is_paged)
+    outcome, chatter = _run_once(request, target, is_paged)
     took_too_much = isinstance(outcome.shortage, resource_limits.MemoryShortage)
     if took_too_much and target.core and not (is_paged or outcome.has_answered):
-        outcome, chatter = _run_once(arguments, options, target, controls, is_paged=True)
+        outcome, chatter = _run_once(request, target, is_paged=True)
     if os.environ.get("GDBEXT_DEBUG") == "gdb":
         console.ERR.write(chatter)
     if outcome.shortage and controls:  # it has ended in good order, and reported
@@ -64,17 +68,15 @@ def run(arguments: List[str], options: Options, target: Opened) -> int:
     return outcome.exit_code
 
 
-def _run_once(
-    arguments: List[str], options: Options, target: Opened, controls: bool, is_paged: bool
-) -> Tuple[Outcome, str]:
+def _run_once(request: Request, target: Opened, is_paged: bool) -> Tuple[Outcome, str]:
     """With all that gdb said."""
-    has_terminal = controls and not options.json and _is_at_terminal()
-    command_line = _command_line(options, target, controls, has_terminal, is_paged)
+    has_terminal = request.controls and not request.json and _is_at_terminal()
+    command_line = _command_line(request, target, has_terminal, is_paged)
     with contextlib.ExitStack() as ours, contextlib.ExitStack() as gdbs:
         inherited: List[int] = []
 
         def for_gdb(descriptor: int) -> int:
-            inherited.append(_duplicate(descriptor))
+            inherited.append(duplicate(descriptor))
             gdbs.callback(os.close, inherited[-1])
             return inherited[-1]
 
@@ -84,25 +86,26 @@ def _run_once(
                 return ours.enter_context(near).fileno(), for_gdb(far.fileno())
 
         # Before any file is opened, which could take the number of a closed stream.
-        stdin, stdout, stderr = map(for_gdb, (0, 1, 2))
+        stdin, stdout, stderr = map(for_gdb, (0, console.OUT.descriptor, console.ERR.descriptor))
         (progress, progress_end), (calls, calls_end) = pair(), pair()
-        keeper_end = None if target.core else for_gdb(gdbs.enter_context(watchdog.start().channel).fileno())
-        log = ours.enter_context(_log())
-        request = Request(
-            arguments,
+        watchdog_end = None if target.core else for_gdb(gdbs.enter_context(watchdog.start().channel).fileno())
+        log = ours.enter_context(log_file())
+        handover = protocol.Handover(
+            request.arguments,
+            request.is_nested,
             target.core,
             target.pid,
-            target.description,
+            request.core and os.path.abspath(request.core),
             os.getpid(),
             has_terminal,
             oom_score.original,
-            *(stdin, stdout, stderr, progress_end, calls_end, keeper_end),
+            *(stdin, stdout, stderr, progress_end, calls_end, watchdog_end),
         )
-        environment = _environment(request, options)
+        environment = _environment(request, handover)
         if is_paged:
             file = gdbs.enter_context(resource_limits.paging_file())
             environment.update(paged_heap.ENVIRONMENT, **{paged_heap.VARIABLE: str(for_gdb(file.fileno()))})
-        gdb = GdbChild(command_line, environment, log, inherited, bool(target.core), controls)
+        gdb = GdbChild(command_line, environment, log, inherited, bool(target.core), request.controls)
         gdbs.close()
         outcome = gdb.wait(progress, calls, resource_limits.Watch(is_paged))
         log.seek(max(log.seek(0, os.SEEK_END) - _MOST_CHATTER, 0))
@@ -117,16 +120,16 @@ def _is_at_terminal() -> bool:
         return False
 
 
-def _duplicate(descriptor: int) -> int:
+def duplicate(descriptor: int) -> int:
     """Clear of gdb's own three streams. A closed stream becomes /dev/null."""
     try:
         return int(fcntl.fcntl(descriptor, fcntl.F_DUPFD, 3))
     except OSError:
         with open(os.devnull, "r+b", buffering=0) as null:
-            return _duplicate(null.fileno())
+            return duplicate(null.fileno())
 
 
-def _log() -> BinaryIO:
+def log_file() -> BinaryIO:
     """In RAM if no folder can be written to: a full disk is a common reason to be here."""
     try:
         disk_reserve.require(tempfile.gettempdir(), _MOST_CHATTER)
@@ -135,37 +138,30 @@ def _log() -> BinaryIO:
         return open(syscalls.memory_file("gdb.log"), "w+b")
 
 
-def _command_line(
-    options: Options, target: Opened, controls: bool, has_terminal: bool, is_paged: bool
-) -> List[str]:
-    settings = [*_SETTINGS, *(() if controls else _READ_ONLY)]
-    if options.debuginfod:
+def _command_line(request: Request, target: Opened, has_terminal: bool, is_paged: bool) -> List[str]:
+    settings = [*_SETTINGS, *(() if request.controls else _READ_ONLY)]
+    if request.debuginfod:
         settings.append("set debuginfod enabled on")
-    if target.sysroot:
-        settings.append(f"set sysroot {os.path.abspath(target.sysroot)}")
-    if options.debug_dir:
-        folders = map(os.path.abspath, options.debug_dir.split(os.pathsep))
+    if request.sysroot:
+        settings.append(f"set sysroot {os.path.abspath(request.sysroot)}")
+    if request.debug_dir:
+        folders = map(os.path.abspath, request.debug_dir.split(os.pathsep))
         settings.append(f"set debug-file-directory {os.pathsep.join(folders)}")
     if any("\n" in setting for setting in settings):
         raise UsageError("gdb cannot take a folder with a line break in its name")
     # Without -batch, gdb still quits at the end of its empty input, unless it has been given the terminal.
-    line = [locations.find_gdb(options.gdb), "-nx", "-q" if has_terminal else "-batch"]
+    line = [locations.find_gdb(request.gdb), "-nx", "-q" if has_terminal else "-batch"]
     if is_paged:
         line += ["-ix", paged_heap.__file__]
     for setting in settings:
         line += ["-iex", setting]
-    program = target.program or (_program_to_control(target) if controls else None)
+    program = target.program or (_program_to_control(target) if request.controls else None)
     if program:
         line.append(f"--se={os.path.abspath(program)}")
     if target.core:
         line.append(f"--core={target.core}")
-    return [
-        *line,
-        "-x",
-        locations.LOADER,
-        "-ex",
-        "python __import__('importlib').import_module('gdbext.gdbui.serve').serve()",
-    ]
+    # Only the `python` command says plainly that a gdb has no Python.
+    return [*line, "-x", locations.LOADER, "-x", _SERVE_SCRIPT, "-ex", "python serve()"]
 
 
 def _program_to_control(target: Opened) -> str:
@@ -181,11 +177,11 @@ def _program_to_control(target: Opened) -> str:
     return link  # replaced by an upgrade, or in a container
 
 
-def _environment(request: Request, options: Options) -> Dict[str, str]:
+def _environment(request: Request, handover: protocol.Handover) -> Dict[str, str]:
     environment = locations.gdb_environment()
-    if not options.debuginfod:
+    if not request.debuginfod:
         environment.pop("DEBUGINFOD_URLS", None)
-    environment[REQUEST_VARIABLE] = request.encode()
+    environment[protocol.VARIABLE] = encode(handover)
     return environment
 
 

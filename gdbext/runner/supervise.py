@@ -8,13 +8,14 @@ import resource
 import select
 import signal
 import subprocess
+import sys
 import time
 from typing import BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequence
 
 from gdbext.base.errors import UsageError
-from gdbext.commands import declaration
-from gdbext.gdbui.serve import ALIVE, ANSWERING
 from gdbext.linux import forking, procfs, signals, syscalls
+from gdbext.runner import quantities
+from gdbext.runner.protocol import ALIVE, ANSWERING
 from gdbext.runner.resource_limits import Shortage, Watch
 
 PATIENCE_VARIABLE = "GDBEXT_GDB_TIMEOUT"
@@ -172,8 +173,15 @@ class GdbChild:
                 signal.signal(number, handler)
 
 
+def exit_on_signals() -> None:
+    """By an exception, so that temporary files go and gdb is told."""
+    for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+
+
 def _patience() -> float:
     try:
-        return declaration.seconds(os.environ.get(PATIENCE_VARIABLE) or _PATIENCE)
+        return quantities.seconds(os.environ.get(PATIENCE_VARIABLE) or _PATIENCE)
     except argparse.ArgumentTypeError as error:
         raise UsageError(f"{PATIENCE_VARIABLE}: {error}") from None

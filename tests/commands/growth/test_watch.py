@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from gdbext.growth import forecast, history
-from gdbext.linux import procfs
+from gdbext.linux import memory_budget, procfs
 from tests.support.censuses import made_up, write
 from tests.support.launcher import Result
 from tests.support.subject import assert_runs_on, status_field, subject
@@ -165,8 +165,8 @@ def test_what_cannot_work_fails_at_once(system_gdbext, tmp_path):
 
 
 def test_the_room_of_a_32_bit_daemon_ends_with_its_address_space(monkeypatch):
-    monkeypatch.setattr(forecast.budget, "host_room", lambda: forecast.budget.Room(1 << 40, 0, ""))
-    monkeypatch.setattr(forecast.budget.Cgroups, "rooms", lambda self: [])
+    monkeypatch.setattr(memory_budget, "host_room", lambda: memory_budget.Room(1 << 40, 0, ""))
+    monkeypatch.setattr(memory_budget.Cgroups, "rooms", lambda self: [])
     with subject(build="32") as sample:
         mapped = int(status_field(sample.pid, "VmSize")) * 1024
         assert forecast.room_of(sample.pid) == ((1 << 32) - mapped, "address-space")
