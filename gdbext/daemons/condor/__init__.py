@@ -34,9 +34,9 @@ class Condor(Daemon):
         return load(self.target)
 
     def heap_knowledge(self) -> Knowledge:
-        from gdbext.daemons.condor.knowledge import CondorKnowledge
+        from gdbext.daemons.condor.heap_hints import CondorHeapHints
 
-        return CondorKnowledge(self.target)
+        return CondorHeapHints(self.target)
 
     def insight(self) -> Insight:
         from gdbext.daemons.condor.insight import CondorInsight

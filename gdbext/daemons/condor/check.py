@@ -6,7 +6,7 @@ from typing import List, Optional
 from gdbext.base import units
 from gdbext.base.errors import UnknownLayout
 from gdbext.base.problems import ERROR, NOTE, WARNING
-from gdbext.daemons.condor import classes, queue
+from gdbext.daemons.condor import class_memory, queue
 from gdbext.daemons.condor.budget import Budget
 from gdbext.daemons.condor.queue import CLUSTER_CLASS, JOB_CLASS, Queue
 from gdbext.daemons.registry import heap_of
@@ -33,10 +33,10 @@ def check(target: Target, report: Report, budget: Budget) -> None:
     heap.note_problems(report.problems)
     by_class: List[Row] = []
     with report.problems.attempt("memory by class"):
-        by_class = classes.by_class(heap, report)
+        by_class = class_memory.by_class(heap, report)
     _count(target, by_class, report)
     _show_memory(target, budget, report)
-    report.table("classes", classes.COLUMNS, first_rows=10).extend(by_class)
+    report.table("classes", class_memory.COLUMNS, first_rows=10).extend(by_class)
     if found.jobs is not None and found.clusters is not None:
         with report.problems.attempt("jobs by cluster"):
             largest_first = sorted(found.jobs_by_cluster().items(), key=lambda item: (-item[1], item[0]))

@@ -25,9 +25,9 @@ class Seg(Daemon):
         check(self.target, report)
 
     def heap_knowledge(self) -> Knowledge:
-        from gdbext.daemons.seg.knowledge import SegKnowledge
+        from gdbext.daemons.seg.heap_hints import SegHeapHints
 
-        return SegKnowledge(self.target)
+        return SegHeapHints(self.target)
 
     def insight(self) -> Insight:
         from gdbext.daemons.seg.insight import SegInsight

@@ -13,7 +13,7 @@ from gdbext.daemons.seg.logs import RESTART
 from gdbext.daemons.seg.state import SchedulerModule, State, find_state, scheduler_module
 from gdbext.report import Report
 from gdbext.target.target import Target
-from gdbext.views.seg import state as showing
+from gdbext.views.seg import check as showing
 
 # A healthy SEG keeps at most one spent handle for a function, and a poll that is just starting looks like another.
 _FEWEST_PILED_HANDLES = 3

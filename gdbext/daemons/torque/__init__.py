@@ -35,9 +35,9 @@ class Torque(Daemon):
         return load(self.target)
 
     def heap_knowledge(self) -> Knowledge:
-        from gdbext.daemons.torque.knowledge import TorqueKnowledge
+        from gdbext.daemons.torque.heap_hints import TorqueHeapHints
 
-        return TorqueKnowledge(self.target)
+        return TorqueHeapHints(self.target)
 
     def insight(self) -> Insight:
         from gdbext.daemons.torque.insight import TorqueInsight

@@ -4,7 +4,7 @@ import collections
 from typing import Dict
 
 from gdbext.base import units
-from gdbext.daemons.torque import losses, usage
+from gdbext.daemons.torque import job_memory, lost_memory
 from gdbext.daemons.torque.attributes import Attributes, Value
 from gdbext.daemons.torque.connections import check_connections
 from gdbext.daemons.torque.consistency import Consistency, report_damaged_job
@@ -41,7 +41,7 @@ def check(target: Target, report: Report, contents: bool) -> None:
         _Checker(target.derived(Server), report, contents).run()
     if contents:
         with report.problems.attempt("lost memory"):
-            losses.check_heap(target, report)
+            lost_memory.check_heap(target, report)
     # Damage comes first, and then the largest loss.
     report.problems.findings.sort(
         key=lambda finding: ("bytes" in finding.details, -finding.details.get("bytes", 0))
@@ -66,7 +66,7 @@ class _Checker:
             ("nodes", self._nodes),
             ("server attributes", self._server_attributes),
             ("lists", self._other_lists),
-            ("memory of jobs", lambda: usage.check_jobs(server, self._states, self._contents, report)),
+            ("memory of jobs", lambda: job_memory.check_jobs(server, self._states, self._contents, report)),
             ("connection buffers", lambda: check_connections(self._target, server.is_linked, report)),
         )
         for what, step in steps:

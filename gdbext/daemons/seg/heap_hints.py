@@ -12,7 +12,7 @@ from gdbext.heap.naming.paths import asked
 from gdbext.target.target import Target
 
 
-class SegKnowledge(Knowledge):
+class SegHeapHints(Knowledge):
     def __init__(self, target: Target) -> None:
         self._target = target
 

@@ -18,7 +18,7 @@ _TWO_INTS = 8
 _BUCKETS_TRIED = 256
 
 
-class CondorKnowledge(Knowledge):
+class CondorHeapHints(Knowledge):
     def __init__(self, target: Target) -> None:
         self._target = target
         self._memory = target.memory

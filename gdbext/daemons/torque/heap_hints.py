@@ -6,7 +6,7 @@ from typing import Iterator, Optional, Sequence
 
 from gdbext.base.lazy import lazy
 from gdbext.cdata.types import Type
-from gdbext.daemons.torque.naming import NamedAttributes
+from gdbext.daemons.torque.attribute_types import NamedAttributes
 from gdbext.heap.glibc.blocks import Blocks
 from gdbext.heap.naming.hints import (
     BORROWS,
@@ -61,7 +61,7 @@ _MALLOC_SLACK = 40  # how much more than was asked for a block may have
 _LONGEST_STRING = 1 << 20
 
 
-class TorqueKnowledge(Knowledge):
+class TorqueHeapHints(Knowledge):
     def __init__(self, target: Target) -> None:
         self._target = target
         self._memory = target.memory
