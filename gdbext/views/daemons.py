@@ -13,5 +13,10 @@ def show_check(daemon: Daemon, report: Report) -> None:
         from gdbext.views.slurm import check
 
         check.show_for_triage(daemon, report)
-    elif isinstance(daemon, (Seg, Torque, Condor)):
+    elif isinstance(daemon, Seg):
+        from gdbext.daemons.seg import check as seg
+        from gdbext.views.seg import check as seg_view
+
+        seg_view.show(seg.check(daemon, report.problems), report)
+    elif isinstance(daemon, (Torque, Condor)):
         daemon.check(report)

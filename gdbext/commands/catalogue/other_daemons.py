@@ -20,8 +20,10 @@ def seg_check(target: "Target", options: Options, report: Report) -> None:
     """
     from gdbext.daemons.registry import require
     from gdbext.daemons.seg import Seg
+    from gdbext.daemons.seg.check import check
+    from gdbext.views.seg.check import show
 
-    require(target, Seg).check(report)
+    show(check(require(target, Seg), report.problems), report)
 
 
 @command("torque-check", _FAMILY, "torque-check", example_target="-p pbs_server")

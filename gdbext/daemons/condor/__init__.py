@@ -4,7 +4,7 @@ from typing import Dict, Optional
 
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
-from gdbext.heap.naming.hints import Knowledge
+from gdbext.heap.naming.hints import HeapHints
 from gdbext.report import Report
 from gdbext.target.target import Target
 
@@ -33,7 +33,7 @@ class Condor(Daemon):
 
         return load(self.target)
 
-    def heap_knowledge(self) -> Knowledge:
+    def heap_knowledge(self) -> HeapHints:
         from gdbext.daemons.condor.heap_hints import CondorHeapHints
 
         return CondorHeapHints(self.target)

@@ -10,7 +10,7 @@ from gdbext.cdata.types import Field, Type
 from gdbext.daemons.condor import queue
 from gdbext.heap.glibc.arenas import writable_data
 from gdbext.heap.glibc.blocks import Blocks
-from gdbext.heap.naming.hints import Anchor, Knowledge
+from gdbext.heap.naming.hints import Anchor, HeapHints
 from gdbext.target.target import Target
 
 # A table starts with two ints, its size and its count. A bucket starts with two more, a cluster and a proc.
@@ -18,7 +18,7 @@ _TWO_INTS = 8
 _BUCKETS_TRIED = 256
 
 
-class CondorHeapHints(Knowledge):
+class CondorHeapHints(HeapHints):
     def __init__(self, target: Target) -> None:
         self._target = target
         self._memory = target.memory

@@ -1,10 +1,15 @@
 """The Globus Scheduler Event Generator, which turns a scheduler's log into job events."""
 
+from typing import TYPE_CHECKING
+
+from gdbext.base.lazy import lazy
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
-from gdbext.heap.naming.hints import Knowledge
-from gdbext.report import Report
+from gdbext.heap.naming.hints import HeapHints
 from gdbext.target.target import Target
+
+if TYPE_CHECKING:
+    from gdbext.daemons.seg.state import State
 
 # The job manager loads a module too, libglobus_seg_job_manager, and is no SEG.
 _MODULES = tuple(f"libglobus_seg_{scheduler}" for scheduler in ("lsf", "pbs", "fork", "sge", "condor"))
@@ -19,20 +24,21 @@ class Seg(Daemon):
         named = target.program.startswith(cls.name[:15])
         return named or any(module.name.startswith(_MODULES) for module in target.modules)
 
-    def check(self, report: Report) -> None:
-        from gdbext.daemons.seg.check import check
+    @lazy
+    def state(self) -> "State":
+        from gdbext.daemons.seg.state import find_state
 
-        check(self.target, report)
+        return find_state(self.target, lambda: self.heap.blocks)
 
-    def heap_knowledge(self) -> Knowledge:
+    def heap_knowledge(self) -> HeapHints:
         from gdbext.daemons.seg.heap_hints import SegHeapHints
 
-        return SegHeapHints(self.target)
+        return SegHeapHints(self.target, lambda: self.state)
 
     def insight(self) -> Insight:
         from gdbext.daemons.seg.insight import SegInsight
 
-        return SegInsight(self.target)
+        return SegInsight(lambda: self.state)
 
 
 DAEMONS = (Seg,)

@@ -14,6 +14,7 @@ from gdbext.daemons.seg.state import State
 from gdbext.elf.modules import Module
 from gdbext.linux import procfs
 from gdbext.linux.process_facts import ProcessFacts
+from gdbext.stacks import functions
 from gdbext.target.target import Target
 
 WAITING, UNSCHEDULED, BUSY = "waiting", "nothing scheduled", "busy"
@@ -50,13 +51,10 @@ def at_the_stop(target: Target, module: Optional[Module]) -> Activity:
 
 
 def _is_asleep(target: Target) -> bool:
-    threads = target.debugger.threads()
-    frames = threads[0].frames(4) if threads else []
+    innermost: List[str] = next(functions.of_threads(target, depth=4), [])
     # Since glibc 2.41, system calls that sleep go through helpers.
-    functions = (
-        frame.function.partition("@")[0] for frame in frames if "syscall_cancel" not in frame.function
-    )
-    return bool(_SLEEPS.search(next(functions, "")))
+    calls = (name.partition("@")[0] for name in innermost if "syscall_cancel" not in name)
+    return bool(_SLEEPS.search(next(calls, "")))
 
 
 def is_overdue(target: Target, activity: Activity) -> bool:
@@ -100,7 +98,7 @@ def _look(
         if state is None:
             return poll, "", 0
         record = Record(memory, state.record.type, state.record.address)
-        now = State(state.scheduler, record, state.found_by, state.from_dwarf)
+        now = state._replace(record=record, path=record.text("path"))
         stream = now.stream
         offsets = [
             file.offset for file in facts.open_files if stream and file.descriptor == stream.descriptor

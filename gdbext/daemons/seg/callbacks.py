@@ -155,6 +155,10 @@ class Callbacks:
         ]
         return Handles(total, running, sorted(spent, reverse=True))
 
+    def registered(self) -> List[Callback]:
+        """With one for all the spent handles of a function."""
+        return [*self.queued, *self.handles.running, *(callback for _, callback in self.handles.spent)]
+
     def released(self) -> Iterator[Callback]:
         """Records whose handles are gone, which keep their function and argument until they are used again."""
         entry = self.table.inactive if self.table else 0

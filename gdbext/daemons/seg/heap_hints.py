@@ -1,20 +1,22 @@
 """Names for a SEG's heap, which in the packaged daemon has neither types nor symbols."""
 
-from typing import Iterable, Iterator, Optional
+from typing import Callable, Iterable, Iterator, Optional
 
 from gdbext.cdata.types import Type
 from gdbext.daemons.seg import layouts
 from gdbext.daemons.seg.callbacks import RECORD_BYTES, RECORDS_IN_A_POOL, Callbacks
-from gdbext.daemons.seg.state import find_state
+from gdbext.daemons.seg.state import State
 from gdbext.heap.glibc.blocks import Blocks
-from gdbext.heap.naming.hints import BORROWS, Anchor, Knowledge, Pointer, Pool
+from gdbext.heap.glibc.pools import Pool
+from gdbext.heap.naming.hints import BORROWS, Anchor, HeapHints, Pointer
 from gdbext.heap.naming.paths import asked
 from gdbext.target.target import Target
 
 
-class SegHeapHints(Knowledge):
-    def __init__(self, target: Target) -> None:
+class SegHeapHints(HeapHints):
+    def __init__(self, target: Target, find_state: Callable[[], State]) -> None:
         self._target = target
+        self._find_state = find_state
 
     def pools(self, blocks: Blocks) -> Iterable[Pool]:
         """Callback records are carved from blocks. One that no handle names is free."""
@@ -33,7 +35,7 @@ class SegHeapHints(Knowledge):
         table = asked(lambda: self._target.derived(Callbacks).table)
         if table:
             yield Anchor("globus_l_callback_handle_table", layouts.HANDLE_TABLE, table.address)
-        state = asked(lambda: self._target.derived(find_state))
+        state = asked(self._find_state)
         if state:
             yield Anchor(f"({state.scheduler} module's state)", state.record.type, state.record.address)
 

@@ -1,18 +1,17 @@
-"""What became of the log file under the module."""
+"""What became of the log file under the module. Each check says whether it found something."""
 
 import errno
 import math
 import os
 import stat
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from gdbext.base import units
-from gdbext.base.problems import ERROR, NOTE, WARNING
+from gdbext.base.problems import ERROR, NOTE, WARNING, Problems
 from gdbext.daemons.seg.disk import Disk, NoFileInformation
 from gdbext.daemons.seg.state import State, Stream
 from gdbext.linux.open_files import OpenFile
 from gdbext.linux.process_facts import ProcessFacts
-from gdbext.report import Report
 
 RESTART = "Restart the SEG with -t set to the time of the last event that it delivered."
 
@@ -21,14 +20,31 @@ _UNREADABLE_KINDS = {"directory": "it is a directory", "unresponsive": "its file
 _UNREAD_SECONDS = 120
 
 
-def open_file(facts: Optional[ProcessFacts], stream: Optional[Stream]) -> Optional[OpenFile]:
+class LogPosition(NamedTuple):
+    keeps_open: bool  # pbs opens its log for each poll
+    stream: Optional[Stream]
+    offset: Optional[int]  # of the first byte that the module has not been given
+    size: Optional[int]
+
+
+def position(state: State, facts: Optional[ProcessFacts]) -> LogPosition:
+    stream, offset = state.stream, state.optional("log_offset")
+    file = _open_file(facts, stream)
+    if stream:
+        read_to = file.offset if file else stream.known_offset
+        offset = None if read_to is None else max(read_to - stream.unread_bytes, 0)
+    size = file.size_bytes if file and file.kind == "file" else None
+    return LogPosition(state.record.has("fp"), stream, offset, size)
+
+
+def _open_file(facts: Optional[ProcessFacts], stream: Optional[Stream]) -> Optional[OpenFile]:
     files = facts.open_files if facts and stream else []
     return next((file for file in files if stream and file.descriptor == stream.descriptor), None)
 
 
 def check_rotated_logs(
-    state: State, facts: Optional[ProcessFacts], seen_spinning: bool, report: Report
-) -> None:
+    state: State, facts: Optional[ProcessFacts], seen_spinning: bool, problems: Problems
+) -> bool:
     """For a busy module. Only lsf goes back to rotated logs."""
     in_rotated_log, problem = state.optional("is_current_file") == 0, _index_problem(state, facts)
     # A rotated log starts with the time of its last event, which the module reads before anything else.
@@ -42,21 +58,25 @@ def check_rotated_logs(
         )
     if problem or (seen_spinning and in_rotated_log):
         folder = state.record.text("log_dir")
-        report.find(
+        problems.find(
             "spinning-on-rotated-log",
             ERROR,
             "the module spins on a rotated log, and never gets to the new events: " + (problem or state.path),
             f"Move that file out of {folder}, and leave rotation to LSF. Events may have been repeated.",
             path=state.path,
         )
+        return True
+    return False
 
 
-def check_read_error(state: State, facts: Optional[ProcessFacts], spinning: bool, report: Report) -> None:
+def check_read_error(state: State, facts: Optional[ProcessFacts], spinning: bool, problems: Problems) -> bool:
     stream = state.stream
-    file = open_file(facts, stream)
+    file = _open_file(facts, stream)
     evidence = _UNREADABLE_KINDS.get(file.kind) if file else None
     if stream and (stream.has_error or (file and file.kind == "unresponsive")):
-        _report_read_error(state.path, evidence or "the FILE's error flag is set", spinning, report)
+        _report_read_error(state.path, evidence or "the FILE's error flag is set", spinning, problems)
+        return True
+    return False
 
 
 def _index_problem(state: State, facts: Optional[ProcessFacts]) -> str:
@@ -77,7 +97,9 @@ def _index_problem(state: State, facts: Optional[ProcessFacts]) -> str:
     return f"{path} is a directory" if stat.S_ISDIR(status.st_mode) else ""
 
 
-def check_log(state: State, facts: Optional[ProcessFacts], poll_at: Optional[float], report: Report) -> None:
+def check_log(
+    state: State, facts: Optional[ProcessFacts], poll_at: Optional[float], problems: Problems
+) -> bool:
     """For a module between two polls. During one, its FILE may be half replaced.
 
     `poll_at` is when the next is due, which dates the last even if the daemon has since been held.
@@ -85,45 +107,42 @@ def check_log(state: State, facts: Optional[ProcessFacts], poll_at: Optional[flo
     read_by = -math.inf if poll_at is None else poll_at - _UNREAD_SECONDS
     stream = state.stream
     if state.record.has("fp") and stream is None:
-        _report_no_stream(state, report)
-    elif facts is None:
+        _report_no_stream(state, problems)
+        return True
+    if facts is None:
         raise NoFileInformation(
             f"a core does not say whether {state.path} was deleted, rotated or truncated",
             "Run seg-check with -p, or on a file from `gdbext snapshot`.",
         )
-    elif stream is None:
-        _check_reopened_log(state, Disk(facts), read_by, report)
-    else:
-        file = open_file(facts, stream)
-        if file is None:
-            raise NoFileInformation(
-                f"descriptor {stream.descriptor} of {state.path} was not among the open files",
-                "Run the command again; if it stays so, something closed it under the module.",
-            )
-        if file.kind != "unresponsive":
-            _check_open_log(state, file, Disk(facts), report)
-        if file.kind == "file" and file.modified_at < read_by and not stream.has_error:
-            _check_unread(state.path, stream, file, facts.taken_at, report)
-
-
-def _check_unread(path: str, stream: Stream, file: OpenFile, now: float, report: Report) -> None:
-    """Each poll reads to the end, so old bytes that remain show a fault whatever its cause."""
-    unread, age = file.size_bytes - file.offset, now - file.modified_at
-    if unread > 0:
-        report.find(
-            "log-unread",
-            WARNING,
-            f"the module polls, but has not read the last {unread:,} bytes of {path}, "
-            f"written {units.duration(age)} ago (FILE flags: {', '.join(stream.flag_names) or 'none'})",
-            f"If a second run shows the same offset, it has stopped reading. {RESTART}",
-            path=path,
-            unread_bytes=unread,
+    if stream is None:
+        return _check_reopened_log(state, Disk(facts), read_by, problems)
+    file = _open_file(facts, stream)
+    if file is None:
+        raise NoFileInformation(
+            f"descriptor {stream.descriptor} of {state.path} was not among the open files",
+            "Run the command again; if it stays so, something closed it under the module.",
         )
+    has_changed = file.kind != "unresponsive" and _check_open_log(state, file, Disk(facts), problems)
+    # Each poll reads to the end, so old bytes that remain show a fault whatever its cause.
+    unread = file.size_bytes - file.offset if file.kind == "file" and file.modified_at < read_by else 0
+    if unread <= 0 or stream.has_error:
+        return has_changed
+    problems.find(
+        "log-unread",
+        WARNING,
+        f"the module polls, but has not read the last {unread:,} bytes of {state.path}, "
+        f"written {units.duration(facts.taken_at - file.modified_at)} ago "
+        f"(FILE flags: {', '.join(stream.flag_names) or 'none'})",
+        f"If a second run shows the same offset, it has stopped reading. {RESTART}",
+        path=state.path,
+        unread_bytes=unread,
+    )
+    return True
 
 
-def _report_no_stream(state: State, report: Report) -> None:
+def _report_no_stream(state: State, problems: Problems) -> None:
     if state.scheduler in ("lsf", "fork", "condor"):
-        report.find(
+        problems.find(
             "log-not-reopened",
             ERROR,
             f"{state.path} is not open, and the {state.scheduler} module polls on without ever opening it again",
@@ -131,7 +150,7 @@ def _report_no_stream(state: State, report: Report) -> None:
             path=state.path,
         )
     else:
-        report.find(
+        problems.find(
             "log-missing",
             WARNING,
             f"{state.path} is not open; the {state.scheduler} module is waiting for it to appear",
@@ -140,12 +159,12 @@ def _report_no_stream(state: State, report: Report) -> None:
         )
 
 
-def _check_open_log(state: State, file: OpenFile, disk: Disk, report: Report) -> None:
+def _check_open_log(state: State, file: OpenFile, disk: Disk, problems: Problems) -> bool:
     replaced = file.deleted or not _path_names(state.path, file, disk)
     if not replaced and not (file.kind == "file" and file.offset > file.size_bytes):
-        return
+        return False
     if _will_notice(state, replaced, disk):
-        report.find(
+        problems.find(
             "rotation-pending",
             NOTE,
             f"{state.path} has just been rotated, which the module should notice at its next poll",
@@ -153,7 +172,7 @@ def _check_open_log(state: State, file: OpenFile, disk: Disk, report: Report) ->
             path=state.path,
         )
     elif file.deleted:
-        report.find(
+        problems.find(
             "log-deleted",
             ERROR,
             f"descriptor {file.descriptor} is open on a deleted {state.path}, so no new event is seen"
@@ -167,7 +186,7 @@ def _check_open_log(state: State, file: OpenFile, disk: Disk, report: Report) ->
             inode=file.inode,
         )
     elif replaced:
-        report.find(
+        problems.find(
             "log-rotated",
             ERROR,
             f"the module wants {state.path}, but descriptor {file.descriptor} is still open on {file.path}, "
@@ -177,7 +196,8 @@ def _check_open_log(state: State, file: OpenFile, disk: Disk, report: Report) ->
             open_path=file.path,
         )
     else:
-        _report_truncated(state.path, file.offset, file.size_bytes, report)
+        _report_truncated(state.path, file.offset, file.size_bytes, problems)
+    return True
 
 
 def _path_names(path: str, file: OpenFile, disk: Disk) -> bool:
@@ -204,7 +224,7 @@ def _will_notice(state: State, replaced: bool, disk: Disk) -> bool:
     return not isinstance(status, OSError) and disk.is_older(status) and int(status.st_mtime) != remembered
 
 
-def _check_reopened_log(state: State, disk: Disk, read_by: float, report: Report) -> None:
+def _check_reopened_log(state: State, disk: Disk, read_by: float, problems: Problems) -> bool:
     """pbs opens the day's log at each poll, and remembers an offset in it."""
     path, offset = state.path, state.record.number("log_offset")
     status = disk.status(path)
@@ -212,7 +232,7 @@ def _check_reopened_log(state: State, disk: Disk, read_by: float, report: Report
         if status.errno != errno.ENOENT or not disk.is_running:
             raise _cannot_see(path, status)
         if offset:
-            report.find(
+            problems.find(
                 "log-deleted",
                 ERROR,
                 f"{path} is gone, and the module will skip the first {offset:,} bytes of a new one",
@@ -220,25 +240,27 @@ def _check_reopened_log(state: State, disk: Disk, read_by: float, report: Report
                 path=path,
             )
         else:
-            report.find(
+            problems.find(
                 "log-missing", NOTE, f"{path} does not exist yet; the module is waiting for it", path=path
             )
     elif stat.S_ISDIR(status.st_mode):
-        _report_read_error(path, "it is a directory", False, report)
+        _report_read_error(path, "it is a directory", False, problems)
     elif status.st_size < offset:
         if not (disk.is_running or disk.is_older(status)):
             raise NoFileInformation(f"{path} has changed since the snapshot", "Run seg-check with -p.")
-        _report_truncated(path, offset, status.st_size, report)
-    elif status.st_size > offset and status.st_mtime < read_by:
-        later = disk.later_log(path)
-        if later:
-            report.find(
-                "log-rotated",
-                ERROR,
-                f"the server has moved on to {later}, but the module waits for the end of a line in {path}",
-                "Append a newline to that file, and the module will go on.",
-                path=path,
-            )
+        _report_truncated(path, offset, status.st_size, problems)
+    else:
+        later = disk.later_log(path) if status.st_size > offset and status.st_mtime < read_by else None
+        if not later:
+            return False
+        problems.find(
+            "log-rotated",
+            ERROR,
+            f"the server has moved on to {later}, but the module waits for the end of a line in {path}",
+            "Append a newline to that file, and the module will go on.",
+            path=path,
+        )
+    return True
 
 
 def _cannot_see(path: str, error: OSError) -> NoFileInformation:
@@ -248,8 +270,8 @@ def _cannot_see(path: str, error: OSError) -> NoFileInformation:
     )
 
 
-def _report_truncated(path: str, offset: int, size: int, report: Report) -> None:
-    report.find(
+def _report_truncated(path: str, offset: int, size: int, problems: Problems) -> None:
+    problems.find(
         "log-truncated",
         ERROR,
         f"{path} has {size:,} bytes, but the module reads on from byte {offset:,}, so it misses new events",
@@ -260,9 +282,9 @@ def _report_truncated(path: str, offset: int, size: int, report: Report) -> None
     )
 
 
-def _report_read_error(path: str, evidence: str, spinning: bool, report: Report) -> None:
+def _report_read_error(path: str, evidence: str, spinning: bool, problems: Problems) -> None:
     consequence = "retries without a pause" if spinning else "polls on in silence"
-    report.find(
+    problems.find(
         "spinning-on-read-error" if spinning else "log-read-error",
         ERROR,
         f"reading {path} fails ({evidence}), and the module {consequence}",

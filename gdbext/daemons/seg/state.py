@@ -3,16 +3,18 @@
 import calendar
 import contextlib
 import re
-from typing import Iterator, List, NamedTuple, Optional, Tuple
+from typing import TYPE_CHECKING, Callable, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext.base.errors import Incomplete, NotCaptured, UnknownLayout, Unreadable
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type, unknown_layout
-from gdbext.daemons.registry import heap_of
 from gdbext.daemons.seg import layouts
 from gdbext.daemons.seg.callbacks import Callbacks
 from gdbext.elf.modules import Module
 from gdbext.target.target import Target
+
+if TYPE_CHECKING:
+    from gdbext.heap.glibc.blocks import Blocks
 
 BY_SHAPE = "shape"
 
@@ -52,13 +54,12 @@ class Stream(NamedTuple):
         return [name for name, bit in (("error", _FILE_ERROR), ("eof", _FILE_EOF)) if self.flags & bit]
 
 
-class State:
-    def __init__(self, scheduler: str, record: Record, found_by: str, from_dwarf: bool) -> None:
-        self.scheduler = scheduler
-        self.record = record
-        self.found_by = found_by
-        self.from_dwarf = from_dwarf
-        self.path = record.text("path")
+class State(NamedTuple):
+    scheduler: str
+    record: Record
+    path: str  # of the log
+    found_by: str  # "callback", "released callback" or BY_SHAPE
+    from_dwarf: bool
 
     def optional(self, field: str) -> Optional[int]:
         return self.record.number(field) if self.record.has(field) else None
@@ -93,7 +94,8 @@ class State:
         )
 
 
-def find_state(target: Target) -> State:
+def find_state(target: Target, walk_heap: Callable[[], "Blocks"]) -> State:
+    """The heap is walked only if no callback leads to the state."""
     loaded = scheduler_module(target)
     if loaded is None:
         raise Incomplete("no scheduler module is loaded")
@@ -106,14 +108,14 @@ def find_state(target: Target) -> State:
         )
     types = [declared] if declared else layouts.LAYOUTS[scheduler]
     misfit = ""
-    for address, found_by in _candidates(target, loaded.module, types):
+    for address, found_by in _candidates(target, loaded.module, types, walk_heap):
         if misfit and found_by == BY_SHAPE:
             break
         for type_ in types:
             record = target.record(type_, address)
             problem = "" if declared and found_by != BY_SHAPE else _misfit(record)
             if not problem:
-                return State(scheduler, record, found_by, declared is not None)
+                return State(scheduler, record, record.text("path"), found_by, declared is not None)
             if found_by == "callback":
                 misfit = (
                     misfit or f"the argument of its poll, at {address:#x}, fits no known layout: {problem}"
@@ -125,17 +127,18 @@ def find_state(target: Target) -> State:
     )
 
 
-def _candidates(target: Target, module: Module, types: List[Type]) -> Iterator[Tuple[int, str]]:
+def _candidates(
+    target: Target, module: Module, types: List[Type], walk_heap: Callable[[], "Blocks"]
+) -> Iterator[Tuple[int, str]]:
     with contextlib.suppress(Incomplete):
         callbacks = target.derived(Callbacks)
-        spent = [callback for _, callback in callbacks.handles.spent]
-        for callback in (*callbacks.queued, *callbacks.handles.running, *spent):
+        for callback in callbacks.registered():
             if callback.function in module and callback.argument:
                 yield callback.argument, "callback"
         for callback in callbacks.released():
             if callback.function in module and callback.argument:
                 yield callback.argument, "released callback"
-    blocks = heap_of(target).blocks
+    blocks = walk_heap()
     for type_ in types:
         yield from ((block.address, BY_SHAPE) for block in blocks.fitting(type_.size))
 

@@ -4,7 +4,7 @@ from typing import Dict, Optional
 
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
-from gdbext.heap.naming.hints import Knowledge
+from gdbext.heap.naming.hints import HeapHints
 from gdbext.report import Report
 from gdbext.target.target import Target
 
@@ -34,7 +34,7 @@ class Torque(Daemon):
 
         return load(self.target)
 
-    def heap_knowledge(self) -> Knowledge:
+    def heap_knowledge(self) -> HeapHints:
         from gdbext.daemons.torque.heap_hints import TorqueHeapHints
 
         return TorqueHeapHints(self.target)

@@ -13,8 +13,8 @@ from gdbext.heap.naming.hints import (
     ELEMENT,
     OWNS,
     Anchor,
+    HeapHints,
     Identity,
-    Knowledge,
     Pointer,
     Signs,
     opaque,
@@ -61,7 +61,7 @@ _MALLOC_SLACK = 40  # how much more than was asked for a block may have
 _LONGEST_STRING = 1 << 20
 
 
-class TorqueHeapHints(Knowledge):
+class TorqueHeapHints(HeapHints):
     def __init__(self, target: Target) -> None:
         self._target = target
         self._memory = target.memory

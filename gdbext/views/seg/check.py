@@ -1,18 +1,18 @@
-"""The SEG's state and callbacks as they are, with no verdict."""
+"""seg-check: the SEG's state and callbacks as they are."""
 
-import time
-from typing import Optional
+from typing import Iterable
 
-from gdbext.daemons.seg import activity, logs
-from gdbext.daemons.seg.activity import Activity
-from gdbext.daemons.seg.callbacks import READY, TIMED, Callback, Callbacks
-from gdbext.daemons.seg.state import BY_SHAPE, SchedulerModule, State, scheduler_module
+from gdbext.daemons.seg import activity
+from gdbext.daemons.seg.buffer import Buffer
+from gdbext.daemons.seg.callbacks import READY, TIMED, Callback
+from gdbext.daemons.seg.check import Overview, Part
+from gdbext.daemons.seg.logs import LogPosition
+from gdbext.daemons.seg.schedule import Schedule
+from gdbext.daemons.seg.state import BY_SHAPE, State
+from gdbext.daemons.seg.timestamps import Timestamps, date
 from gdbext.report import Column, Report, Row
-from gdbext.target.target import Target
 
 _ACTIVITIES = {activity.WAITING: "idle until its next poll", activity.READING: "reading a backlog"}
-_TIMESTAMPS = {"end_of_file_timestamp": "log ends at", "file_timestamp": "log starts at"}
-_YEAR_10000 = 253402300800
 
 _CALLBACK_COLUMNS = (
     Column("queue", "QUEUE"),
@@ -23,7 +23,30 @@ _CALLBACK_COLUMNS = (
 )
 
 
-def headline(loaded: Optional[SchedulerModule], doing: Optional[Activity], report: Report) -> None:
+def show(parts: Iterable[Part], report: Report) -> None:
+    for part in parts:
+        if isinstance(part, Overview):
+            _overview(part, report)
+        elif isinstance(part, State):
+            _state(part, report)
+        elif isinstance(part, LogPosition):
+            _position(part, report)
+        elif isinstance(part, Buffer):
+            _buffer(part, report)
+        elif isinstance(part, Timestamps):
+            _timestamps(part, report)
+        elif isinstance(part, Schedule):
+            _schedule(part, report)
+        else:
+            report.summary["buffer_block_bytes"] = part.size
+
+
+def _line(label: str, text: str, report: Report) -> None:
+    report.say(f"{label:<17}{text}")
+
+
+def _overview(overview: Overview, report: Report) -> None:
+    loaded, doing = overview
     report.summary.update(
         scheduler=loaded.scheduler if loaded else None,
         module=loaded.module.path if loaded else None,
@@ -36,36 +59,23 @@ def headline(loaded: Optional[SchedulerModule], doing: Optional[Activity], repor
     report.say(text, "heading")
 
 
-def date(timestamp: int) -> str:
-    if not 0 <= timestamp < _YEAR_10000:
-        return str(timestamp)
-    return f"{timestamp} ({time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime(timestamp))})"
+def _state(state: State, report: Report) -> None:
+    address, layout = hex(state.record.address), "DWARF" if state.from_dwarf else "built in"
+    report.summary.update(state=address, found_by=state.found_by, layout=layout, log_path=state.path)
+    route = "the shape of its heap block" if state.found_by == BY_SHAPE else f"a {state.found_by}'s argument"
+    _line("state", f"{address}, found by {route}; layout: {layout}", report)
+    _line("log", state.path, report)
 
 
-def state(target: Target, found: State, report: Report) -> None:
-    def line(label: str, text: str) -> None:
-        report.say(f"{label:<17}{text}")
-
-    layout = "DWARF" if found.from_dwarf else "built in"
-    report.summary.update(
-        state=hex(found.record.address), found_by=found.found_by, layout=layout, log_path=found.path
-    )
-    route = "the shape of its heap block" if found.found_by == BY_SHAPE else f"a {found.found_by}'s argument"
-    line("state", f"{found.record.address:#x}, found by {route}; layout: {layout}")
-    line("log", found.path)
-
-    stream, offset = found.stream, found.optional("log_offset")
-    file = logs.open_file(target.facts, stream)
-    size = file.size_bytes if file and file.kind == "file" else None
+def _position(position: LogPosition, report: Report) -> None:
+    keeps_open, stream, offset, size = position
     if stream:
-        read_to = file.offset if file else stream.known_offset
-        offset = None if read_to is None else max(read_to - stream.unread_bytes, 0)
         flags = f"flags {stream.flags:#x} ({', '.join(stream.flag_names) or 'no error'})"
-        line("FILE", f"{stream.address:#x}, descriptor {stream.descriptor}, {flags}")
+        _line("FILE", f"{stream.address:#x}, descriptor {stream.descriptor}, {flags}", report)
     else:
-        line("FILE", "not open" if found.record.has("fp") else "none: the log is opened for each poll")
+        _line("FILE", "not open" if keeps_open else "none: the log is opened for each poll", report)
     if offset is not None:
-        line("offset", f"{offset:,}" + ("" if size is None else f" of {size:,} bytes"))
+        _line("offset", f"{offset:,}" + ("" if size is None else f" of {size:,} bytes"), report)
     report.summary.update(
         descriptor=stream.descriptor if stream else None,
         file_flags=hex(stream.flags) if stream else None,
@@ -73,35 +83,31 @@ def state(target: Target, found: State, report: Report) -> None:
         log_size_bytes=size,
     )
 
-    counters = {name: found.optional(f"buffer_{name}") for name in ("length", "point", "valid")}
+
+def _buffer(buffer: Buffer, report: Report) -> None:
+    counters = {"length": buffer.length, "point": buffer.point, "valid": buffer.valid}
     report.summary.update({f"buffer_{name}_bytes": value for name, value in counters.items()})
-    line("buffer", ", ".join(f"{name} {value:,}" for name, value in counters.items() if value is not None))
-
-    start = report.summary["start_timestamp"] = found.start_timestamp
-    line("start timestamp", date(start) if start > 0 else "none: no event is dropped")
-    for field, label in _TIMESTAMPS.items():
-        timestamp = report.summary[field] = found.optional(field)
-        if timestamp:
-            line(label, date(timestamp))
+    known = (f"{name} {value:,}" for name, value in counters.items() if value is not None)
+    _line("buffer", ", ".join(known), report)
 
 
-def function_name(target: Target, address: int) -> str:
-    module, symbol = target.modules.at(address), target.modules.symbol_at(address)
-    if module is None:
-        return hex(address)
-    loaded = scheduler_module(target)
-    role = " (the module's poll)" if loaded and loaded.module is module else ""
-    return (symbol.name if symbol else module.offset_name(address)) + role
+def _timestamps(timestamps: Timestamps, report: Report) -> None:
+    start, log_end, log_start = timestamps
+    report.summary.update(start_timestamp=start, end_of_file_timestamp=log_end, file_timestamp=log_start)
+    _line("start timestamp", date(start) if start > 0 else "none: no event is dropped", report)
+    if log_end:
+        _line("log ends at", date(log_end), report)
+    if log_start:
+        _line("log starts at", date(log_start), report)
 
 
-def callbacks(target: Target, loaded: Optional[SchedulerModule], report: Report) -> None:
-    found = target.derived(Callbacks)
-    queues = [callback.queue for callback in found.queued]
+def _schedule(schedule: Schedule, report: Report) -> None:
+    queued, handles, names, polls, now = schedule
     report.summary.update(
-        handles=found.handles.total,
-        spent_handles=sum(count for count, _ in found.handles.spent),
-        timed_callbacks=queues.count(TIMED),
-        ready_callbacks=queues.count(READY),
+        handles=handles.total,
+        spent_handles=sum(count for count, _ in handles.spent),
+        timed_callbacks=sum(callback.queue == TIMED for callback in queued),
+        ready_callbacks=sum(callback.queue == READY for callback in queued),
     )
 
     def row(queue: str, count: int, callback: Callback) -> Row:
@@ -109,15 +115,15 @@ def callbacks(target: Target, loaded: Optional[SchedulerModule], report: Report)
         return {
             "queue": queue,
             "handles": count,
-            "function": function_name(target, callback.function),
+            "function": names[callback.function],
             "function_address": hex(callback.function),
             "argument": hex(callback.argument),
-            "is_poll": bool(loaded and callback.function in loaded.module),
+            "is_poll": callback.function in polls,
             "due_at": due_at,
-            "due_in_seconds": round(due_at - target.facts.taken_at, 3) if due_at and target.facts else None,
+            "due_in_seconds": round(due_at - now, 3) if due_at and now else None,
         }
 
     rows = report.table("callbacks", _CALLBACK_COLUMNS, "Callbacks", "No callback is registered.")
-    rows += [row("running", 1, callback) for callback in found.handles.running]
-    rows += [row("timed" if callback.queue == TIMED else "ready", 1, callback) for callback in found.queued]
-    rows += [row("none", count, callback) for count, callback in found.handles.spent]
+    rows += [row("running", 1, callback) for callback in handles.running]
+    rows += [row("timed" if callback.queue == TIMED else "ready", 1, callback) for callback in queued]
+    rows += [row("none", count, callback) for count, callback in handles.spent]
