@@ -60,7 +60,13 @@ class Command(NamedTuple):
     run: Callable[..., None]
 
 
-DECLARED: List[Command] = []
+_DECLARED: List[Command] = []
+
+
+def declared(internal: bool = False) -> List[Command]:
+    """In the order that help lists them. An internal one, named `_so`, serves another command."""
+    wanted = (each for each in _DECLARED if internal or not each.name.startswith("_"))
+    return sorted(wanted, key=lambda each: (FAMILIES.index(each.family), each.needs is Needs.CONTROL))
 
 
 def command(
@@ -75,7 +81,7 @@ def command(
 
     def declare(run: F) -> F:
         summary, _, description = (inspect.getdoc(run) or "").partition("\n\n")
-        DECLARED.append(
+        _DECLARED.append(
             Command(name, family, summary, description, arguments, example, example_target, needs, run)
         )
         return run

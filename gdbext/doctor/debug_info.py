@@ -5,7 +5,7 @@ import re
 from typing import Dict, List, Set
 
 from gdbext.base import units
-from gdbext.doctor.checkup import Checkup
+from gdbext.doctor.check import Check, note, passed, warning
 from gdbext.doctor.host import Host
 from gdbext.elf import debug_files
 from gdbext.elf.core import undeleted
@@ -17,15 +17,14 @@ _CHECK = "debug info"
 _SHARED_FOLDER = re.compile(r".*/(lib(32|64)?|lib/\w+-linux-gnu|gconv|security|ossl-modules)")
 
 
-def check(checkup: Checkup, host: Host, pid: int, debug_folders: List[str]) -> None:
+def check(host: Host, pid: int, debug_folders: List[str]) -> Check:
     files = _own_files(pid)
     roots = {"", procfs.root(pid)}
     stripped = [path for path, file in files.items() if not _has_types(path, file, roots, debug_folders)]
     program = next(iter(files))
     if not stripped:
         plugins = f" and its {units.plural(len(files) - 1, 'plugin')}" if len(files) > 1 else ""
-        checkup.passed(_CHECK, f"found for {program}{plugins}")
-        return
+        return passed(_CHECK, f"found for {program}{plugins}")
     first, others = os.path.basename(stripped[0]), len(stripped) - 1
     message = f"no debug info for {first}" + (f" and {units.plural(others, 'plugin')}" if others else "")
     one_in_each_folder = {os.path.dirname(path): path for path in stripped}.values()
@@ -35,8 +34,10 @@ def check(checkup: Checkup, host: Host, pid: int, debug_folders: List[str]) -> N
         advice = f"{needs} Enable the debug repository, and install that exact version; no restart is needed."
     else:
         advice = f"{needs} No package owns these files: keep the unstripped build, and give it with -e."
-    tell = checkup.warning if program in stripped else checkup.note
-    tell(_CHECK, "no-debug-info", message, advice, host.install_debug_info(packages) if packages else "")
+    failed = warning if program in stripped else note
+    return failed(
+        _CHECK, "no-debug-info", message, advice, host.install_debug_info(packages) if packages else ""
+    )
 
 
 def _own_files(pid: int) -> Dict[str, Elf]:

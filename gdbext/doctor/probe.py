@@ -1,11 +1,18 @@
 """A script for gdb, whose Python is not the launcher's. `answer` says what works there."""
 
 import json
+from typing import Dict, List, NamedTuple
 
 from gdbext.base import optional_packages
 from gdbext.base.locations import OPTIONAL_PACKAGES
 
 MARK = "gdbext-probe: "
+
+
+class Answer(NamedTuple):
+    kernel_problem: str
+    packages: Dict[str, str]  # the version of each that loads
+    debug_folders: List[str]
 
 
 def _kernel_problem() -> str:
@@ -18,9 +25,5 @@ def _kernel_problem() -> str:
 
 def answer(debug_folders: str) -> None:
     loaded = {name: optional_packages.load(name) for name in OPTIONAL_PACKAGES}
-    found = {
-        "kernel_problem": _kernel_problem(),
-        "packages": {name: getattr(module, "__version__", "?") for name, module in loaded.items() if module},
-        "debug_folders": debug_folders.split(":"),
-    }
-    print(MARK + json.dumps(found))
+    versions = {name: getattr(module, "__version__", "?") for name, module in loaded.items() if module}
+    print(MARK + json.dumps(Answer(_kernel_problem(), versions, debug_folders.split(":"))))

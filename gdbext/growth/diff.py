@@ -1,33 +1,44 @@
 """`leak-diff`: what grew between an older core and the target."""
 
 import os
-from typing import Optional, Tuple
+from typing import NamedTuple, Optional, Tuple
 
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete, UsageError
-from gdbext.base.problems import NOTE
+from gdbext.base.problems import NOTE, Problems
 from gdbext.elf.core import AT_PHDR, CoreFile, CoreMemory, undeleted
 from gdbext.elf.modules import Modules
-from gdbext.growth import census
+from gdbext.growth import census, findings
 from gdbext.growth.census import Census
 from gdbext.growth.classify import Growth
 from gdbext.linux import memory_budget
-from gdbext.report import Report
 from gdbext.runner import nested
 from gdbext.runner.request import Request
 from gdbext.snapshot import compressed
 from gdbext.target.target import Target
-from gdbext.views.growth import groups
 
 
-def compare(target: Target, old_path: str, interval: Optional[float], report: Report) -> None:
-    """`interval` is the user's word for the time between the two."""
+class Diff(NamedTuple):
+    old_core: str
+    is_same_run: bool
+    growth: Growth
+    has_comparable_groups: bool
+
+
+def compare(
+    target: Target, old_path: str, given_core: Optional[str], interval: Optional[float], problems: Problems
+) -> Diff:
+    """`given_core` is the target's file as the user named it, and `interval` their word for the time between."""
     with compressed.unpacked(old_path) as plain:
         core = CoreFile(plain, old_path)
         _require_same_program(core, target)
-        old, new = _censuses(core, target, report.target["core"])
+        old, new = _censuses(core, target, given_core)
     if not old.time_is_exact:
         old = old._replace(taken_at=os.stat(old_path).st_mtime)
+    return judge(old, new, old_path, interval, problems)
+
+
+def judge(old: Census, new: Census, old_path: str, interval: Optional[float], problems: Problems) -> Diff:
     is_same_run = old.is_same_run(new)
     if is_same_run and old.time_is_exact and new.time_is_exact and old.taken_at > new.taken_at:
         raise UsageError(
@@ -36,20 +47,19 @@ def compare(target: Target, old_path: str, interval: Optional[float], report: Re
         )
     elapsed = new.taken_at - old.taken_at
     growth = Growth([old, new], interval or (elapsed if is_same_run and elapsed > 0 else None))
-    report.summary.update(old_core=os.path.abspath(old_path), same_run=is_same_run)
-    span = f"{units.clock(old.taken_at)} to {units.clock(new.taken_at)}"
-    report.say(f"{new.program}, {span}" + (f" ({units.duration(growth.seconds)})" if growth.seconds else ""))
-    groups.show_totals(growth, report)
-    groups.add_problems(old, report, f"{old_path}: ")
-    groups.add_problems(new, report)
-    if old.has_debug_info != new.has_debug_info:
-        raise Incomplete(
+    findings.record_flaws(old, problems, f"{old_path}: ")
+    findings.record_flaws(new, problems)
+    has_comparable_groups = old.has_debug_info == new.has_debug_info
+    if has_comparable_groups:
+        findings.record_growth(growth, problems)
+        _record_caveats(growth, interval is not None, problems)
+    else:
+        problems.gap(
+            Incomplete.code,
             f"gdb found debug info for only one of {old_path} and the target, so their groups have other names",
             "Put it where --debug-dir, or gdb's debug-file-directory, leads.",
         )
-    groups.show_groups(growth, report, with_trend=False)
-    groups.add_findings(growth, report)
-    _add_caveats(growth, interval is not None, report)
+    return Diff(os.path.abspath(old_path), is_same_run, growth, has_comparable_groups)
 
 
 def _require_same_program(core: CoreFile, target: Target) -> None:
@@ -69,13 +79,13 @@ def _require_same_program(core: CoreFile, target: Target) -> None:
     )
 
 
-def _censuses(core: CoreFile, target: Target, own_path: Optional[str]) -> Tuple[Census, Census]:
+def _censuses(core: CoreFile, target: Target, given_core: Optional[str]) -> Tuple[Census, Census]:
     interpreter = nested.this_gdb()
     request = _with_same_files(Request([census.COMMAND], core=core.path, gdb=interpreter[0]), target)
     both_at_once = memory_budget.fits(2 * os.stat(core.path).st_blocks * 512)
-    new = None if both_at_once else census.take(target, own_path)
+    new = None if both_at_once else census.take(target, given_core)
     with nested.NestedRun(interpreter, request) as other:
-        new = new or census.take(target, own_path)
+        new = new or census.take(target, given_core)
         console.progress(f"reading {core.name}")
         try:
             return census.from_record(*other.result()), new
@@ -103,21 +113,21 @@ def _with_same_files(request: Request, target: Target) -> Request:
     return request
 
 
-def _add_caveats(growth: Growth, has_interval: bool, report: Report) -> None:
+def _record_caveats(growth: Growth, has_interval: bool, problems: Problems) -> None:
     old, new = growth.old, growth.new
     if not old.is_same_run(new):
         message = (
             f"these are two runs of {new.program} (pids {old.pid} and {new.pid}), "
             "so what differs between them did not grow in one process"
         )
-        report.find("different-runs", NOTE, message, "For rates, compare two cores from between restarts.")
+        problems.find("different-runs", NOTE, message, "For rates, compare two cores from between restarts.")
     elif not (has_interval or (old.time_is_exact and new.time_is_exact)):
         outcome = (
             "rates go by its file's time"
             if growth.seconds
             else "by its file's time the older one is not older"
         )
-        report.find(
+        problems.find(
             "time-from-file",
             NOTE,
             f"a plain core does not say when it was taken, and {outcome}",

@@ -5,13 +5,12 @@ from typing import List, NamedTuple, Optional
 
 from gdbext.base import units
 from gdbext.base.errors import UsageError
-from gdbext.base.problems import NOTE, WARNING
+from gdbext.base.problems import NOTE, WARNING, Problems
 from gdbext.growth import classify
 from gdbext.growth.census import GLOBAL, Room
 from gdbext.growth.classify import Growth, Judged
 from gdbext.growth.series import Series
 from gdbext.linux import memory_budget, process_facts, procfs
-from gdbext.report import Report
 
 _LIMITS = {"host": "on this host", "cgroup": "in its cgroup", "address-space": "in its address space"}
 _SOON = 7 * 86400
@@ -23,6 +22,15 @@ class Forecast(NamedTuple):
     seconds: float
     bytes_per_hour: int
     is_load: bool
+
+    @property
+    def is_soon(self) -> bool:
+        return self.seconds < _SOON
+
+
+class Outlook(NamedTuple):
+    room: Room
+    forecast: Optional[Forecast]  # None if no lasting growth would use the room up
 
 
 def room_of(pid: int) -> Optional[Room]:
@@ -46,51 +54,53 @@ def room_of(pid: int) -> Optional[Room]:
     return None
 
 
-def show(growth: Growth, report: Report) -> None:
-    """After the findings about groups, which decide how alarming the forecast is."""
+def outlook(growth: Growth, has_alarming_group: bool, problems: Problems) -> Optional[Outlook]:
+    """None if the daemon's room is not known."""
     used = _total(growth, [census.used_bytes for census in growth.censuses])
     resident = _total(growth, [census.rss_bytes or 0 for census in growth.censuses])
-    will_settle = _report_growth_outside_blocks(growth, resident, report) == NOTE
+    outside = _record_growth_outside_blocks(growth, resident, problems)
     room = growth.new.room
     if room is None:
-        return
+        return None
     heap_room = room.bytes + growth.new.free_bytes  # malloc fills its free chunks first
     # Under a load that rises and falls, the totals may hide a leak that its group shows.
     rates = [(heap_room, sum(g.bytes_per_hour or 0 for g in growth.owners if growth.is_alarming(g)), False)]
-    for space, total in [(heap_room, used)] + [(room.bytes, resident)] * (not will_settle):
+    for space, total in [(heap_room, used)] + [(room.bytes, resident)] * (outside != NOTE):
         if total.is_steady and (total.verdict == classify.LOAD or growth.is_alarming(total)):
             rates.append((space, total.bytes_per_hour or 0, total.verdict == classify.LOAD))
     forecasts = [Forecast(3600 * space / rate, rate, is_load) for space, rate, is_load in rates if rate > 0]
-    left = f"{units.size(room.bytes)} left {_LIMITS.get(room.limit, '')}"
-    if forecasts:
-        _report_forecast(growth, forecasts, left, report)
-    else:
-        report.say(f"The daemon has {left}, and no lasting growth that would use it up.")
-
-
-def _report_forecast(growth: Growth, forecasts: List[Forecast], left: str, report: Report) -> None:
     # A queue stops filling, and a leak does not.
-    seconds, rate, is_load = min(forecasts, key=lambda forecast: (forecast.is_load, forecast.seconds))
-    report.summary.update(remaining_seconds=round(seconds), growth_bytes_per_hour=rate)
+    first = min(forecasts, key=lambda forecast: (forecast.is_load, forecast.seconds), default=None)
+    if first and first.is_soon:
+        has_cause = has_alarming_group or outside == WARNING
+        problems.find(
+            "memory-running-out",
+            WARNING if has_cause and not first.is_load else NOTE,
+            f"at {describe(growth, room, first)}",
+            "Plan a restart before then, and keep a `gdbext snapshot` from just before it.",
+            remaining_seconds=round(first.seconds),
+        )
+    return Outlook(room, first)
+
+
+def describe_room(room: Room) -> str:
+    return f"{units.size(room.bytes)} left {_LIMITS.get(room.limit, '')}"
+
+
+def describe(growth: Growth, room: Room, forecast: Forecast) -> str:
+    seconds, rate, is_load = forecast
     when = "more than 10 years"
     if seconds < _NEVER:
         when = f"{units.duration(seconds)}, until {units.clock(growth.new.taken_at + seconds)[:-3]}"
     proviso = f", if the {growth.load_name} keep rising" * is_load
-    outlook = f"{units.size(rate)} an hour, the {left} will last {when}{proviso}"
-    if seconds < _SOON:
-        has_cause = any(finding.severity == WARNING for finding in report.problems.findings)
-        advice = "Plan a restart before then, and keep a `gdbext snapshot` from just before it."
-        severity = WARNING if has_cause and not is_load else NOTE
-        report.find("memory-running-out", severity, f"at {outlook}", advice, remaining_seconds=round(seconds))
-    else:
-        report.say(f"At {outlook}.")
+    return f"{units.size(rate)} an hour, the {describe_room(room)} will last {when}{proviso}"
 
 
 def _total(growth: Growth, sizes: List[int]) -> Judged:
     return growth.judge(Series("", GLOBAL, "", sizes, sizes))
 
 
-def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Report) -> str:
+def _record_growth_outside_blocks(growth: Growth, resident: Judged, problems: Problems) -> str:
     """Returns the finding's severity, or "" if there is none."""
     first = growth.censuses[resident.steady_since or 0]
     in_blocks = growth.new.used_bytes - first.used_bytes
@@ -111,5 +121,5 @@ def _report_growth_outside_blocks(growth: Growth, resident: Judged, report: Repo
         f"resident memory grew steadily by {units.size(resident.grown_bytes)}, and most of that is {cause}"
     )
     details = {"bytes_change": resident.grown_bytes, "bytes_per_hour": resident.bytes_per_hour}
-    report.find("resident-growth", severity, message, advice, **details)
+    problems.find("resident-growth", severity, message, advice, **details)
     return severity

@@ -2,7 +2,7 @@
 
 import contextlib
 import signal
-from typing import Any, Dict, Iterable, List, NamedTuple, Optional
+from typing import Dict, Iterable, List, NamedTuple, Optional
 
 from gdbext.base.errors import GdbextError
 from gdbext.cdata.memory import Memory
@@ -71,11 +71,3 @@ def check(run: Optional[Run]) -> Liveness:
     cut_short = _CUT_SHORT[:]
     _CUT_SHORT.clear()
     return Liveness(run.pid, run.ending(), cut_short) if run else Liveness(None, "", cut_short)
-
-
-def report_on(run: Optional[Run], report: Any) -> bool:  # TEMPORARY
-    from gdbext.views import liveness as view
-
-    found = check(run)
-    view.show(found, report)
-    return found.is_gone

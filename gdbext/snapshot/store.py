@@ -3,98 +3,32 @@
 import contextlib
 import os
 import stat
-from typing import BinaryIO, Iterator
+from typing import BinaryIO, Iterator, NamedTuple
 
-from gdbext.base import units
 from gdbext.base.errors import UsageError
-from gdbext.base.problems import NOTE
 from gdbext.elf import reader
-from gdbext.linux import liveness, processes, syscalls
+from gdbext.linux import liveness, syscalls
+from gdbext.linux.liveness import Liveness
 from gdbext.linux.pause import Terms
-from gdbext.report import Column, Report
 from gdbext.snapshot import capture
-from gdbext.views import target as target_view
-
-_CARRIED = (
-    Column("path", "FILE"),
-    Column("kind", "KIND"),
-    Column("size_bytes", "SIZE", "bytes"),
-)
 
 
-def store(pid: int, path: str, terms: Terms, stream: bool, report: Report) -> None:
-    target_view.show(processes.describe(pid), report)
+class Stored(NamedTuple):
+    path: str
+    taken: capture.Taken
+    file_bytes: int
+    disk_bytes: int
+    had_to_stream: bool  # though not asked to
+    liveness: Liveness
+
+
+def store(pid: int, path: str, terms: Terms, stream: bool) -> Stored:
     run = liveness.of_process(pid)
     with _whole_or_nothing(path) as file:
         taken = capture.take(pid, file, capture.Settings(path, terms, stream))
-    status, note = os.stat(path), taken.note
-    report.target.update(pause_seconds=note.pause_seconds)
-    report.summary.update(
-        path=path,
-        format=note.format,
-        pause_seconds=note.pause_seconds,
-        method=taken.method,
-        threads=taken.threads,
-        rss_bytes=note.process.rss_bytes,
-        copied_bytes=taken.copied_bytes,
-        withheld_bytes=taken.withheld_bytes,
-        file_bytes=status.st_size,
-        disk_bytes=status.st_blocks * 512,
-    )
-    liveness.note_cut_short(note.cut_short)
-    fate = "" if liveness.report_on(run, report) else " It runs on."
-    report.say(
-        f"Paused process {pid} for {units.duration(note.pause_seconds)} to copy "
-        f"{units.size(taken.copied_bytes)} and {units.plural(taken.threads, 'thread')}.{fate}"
-    )
-    report.say(
-        f"Wrote {path}: {units.size(status.st_blocks * 512)} on disk, {units.size(status.st_size)} with its holes."
-    )
-    report.say("It holds all that the daemon does, keys and job environments too.", "dim")
-    columns = _CARRIED if note.files else ()
-    rows = report.table(
-        "carried_files", columns, "Taken along, as this host does not have them at these paths"
-    )
-    rows += [{column.key: getattr(file, column.key) for column in _CARRIED} for file in note.files]
-    _add_notes(taken, stream, report)
-
-
-def _add_notes(taken: capture.Taken, asked_to_stream: bool, report: Report) -> None:
-    if taken.method == "stream" and not asked_to_stream:
-        report.find("streamed", NOTE, capture.STREAMED, "Free some memory for a shorter pause.")
-    if taken.withheld_bytes:
-        report.find(
-            "memory-withheld",
-            NOTE,
-            f"left out {units.size(taken.withheld_bytes)} that the daemon marks as not to be dumped",
-            "A command given -p reads that memory too.",
-        )
-    if taken.note.stuck_threads:
-        report.find(
-            "thread-in-kernel",
-            NOTE,
-            f"{units.plural(len(taken.note.stuck_threads), 'thread')} slept in the kernel and could not be "
-            "stopped, so some registers are missing",
-            "`gdbext hang-explain` says what they wait for.",
-            tids=taken.note.stuck_threads,
-        )
-    if taken.note.threads_left_asleep:
-        report.find(
-            "thread-left-asleep",
-            NOTE,
-            f"left {units.plural(len(taken.note.threads_left_asleep), 'thread')} asleep in a call that a stop "
-            "would disturb, so some registers are missing",
-            "--stop-all reads them, and lets the calls end early or start again.",
-            tids=taken.note.threads_left_asleep,
-        )
-    for file in taken.note.files:
-        if file.kind == "rebuilt":
-            report.find(
-                "library-rebuilt",
-                NOTE,
-                f"{file.path} was replaced, and is rebuilt from memory with only its exported names",
-                "Take the snapshot as root to keep the whole file.",
-            )
+    status, had_to_stream = os.stat(path), taken.method == "stream" and not stream
+    liveness.note_cut_short(taken.note.cut_short)
+    return Stored(path, taken, status.st_size, status.st_blocks * 512, had_to_stream, liveness.check(run))
 
 
 @contextlib.contextmanager

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from gdbext.base.errors import UsageError
 from gdbext.base.serialise import to_plain
+from gdbext.commands import leak_watch as watch
 from gdbext.growth import history
 from gdbext.render import charts, html_page, text
 from gdbext.render.style import Style
 from gdbext.report import Report
-from gdbext.views.growth import watch
 from tests.support.censuses import MB, history_of, hourly, made_up, write
 from tests.support.tools import ROOT
 

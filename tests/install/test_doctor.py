@@ -10,11 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.doctor import cores, tracing
-from gdbext.doctor.checkup import Checkup
+from gdbext.doctor import cores, ptrace
 from gdbext.doctor.host import Host
-from gdbext.doctor.tracing import Rights
-from gdbext.report import Report
+from gdbext.doctor.ptrace import Rights
 from tests.support.samples import Sample, allow_cores, built
 from tests.support.slurm_lab import STRIPPED, SlurmLab
 
@@ -98,9 +96,7 @@ def judged(tmp_path, files, check):
     for path, text in files.items():
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(text)
-    report = Report("doctor")
-    check(Checkup(report), Host(str(tmp_path)))
-    return {finding.code: finding for finding in report.problems.findings}
+    return {each.code: each for each in check(Host(str(tmp_path))) if each.severity}
 
 
 YAMA, PATTERN = "proc/sys/kernel/yama/ptrace_scope", "proc/sys/kernel/core_pattern"
@@ -126,9 +122,9 @@ YAMA, PATTERN = "proc/sys/kernel/yama/ptrace_scope", "proc/sys/kernel/core_patte
     ],
 )
 def test_the_cause_of_a_refusal_to_trace(tmp_path, files, rights, codes):
-    found = judged(tmp_path, files, lambda checkup, host: tracing.judge(checkup, host, rights, 4242))
+    found = judged(tmp_path, files, lambda host: [ptrace.judge(host, rights, 4242)])
     assert list(found) == codes
-    assert all(finding.details["fix"] for finding in found.values())
+    assert all(finding.fix for finding in found.values())
 
 
 @pytest.mark.parametrize(
@@ -149,17 +145,17 @@ def test_the_cause_of_a_refusal_to_trace(tmp_path, files, rights, codes):
 def test_where_cores_go(tmp_path, files, codes):
     with Sample(SAMPLE, preexec_fn=allow_cores, cwd=tmp_path) as sample:
         files = {path.replace("PID", str(sample.pid)): text for path, text in files.items()}
-        assert list(judged(tmp_path, files, lambda c, host: cores.check(c, host, sample.pid))) == codes
+        assert list(judged(tmp_path, files, lambda host: cores.check(host, sample.pid))) == codes
 
 
 def test_the_fix_for_a_core_limit_works(tmp_path):
     with Sample(SAMPLE, preexec_fn=allow_cores, cwd=tmp_path) as sample:
 
         def check():
-            return judged(tmp_path, {PATTERN: "core"}, lambda c, host: cores.check(c, host, sample.pid))
+            return judged(tmp_path, {PATTERN: "core"}, lambda host: cores.check(host, sample.pid))
 
         resource.prlimit(sample.pid, resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-        subprocess.run(check()["core-limit"].details["fix"].removeprefix("sudo "), shell=True, check=True)
+        subprocess.run(check()["core-limit"].fix.removeprefix("sudo "), shell=True, check=True)
         assert not check()
 
 
@@ -167,5 +163,5 @@ def test_the_fix_for_a_core_limit_works(tmp_path):
 def test_a_daemon_that_dropped_root_and_cannot_write_its_core(tmp_path):
     drop = "import os; os.setgid(65534); os.setuid(65534); print('ready', flush=True); input()"
     with Sample(Path(sys.executable), "-c", drop, preexec_fn=allow_cores, cwd="/") as sample:
-        found = judged(tmp_path, {PATTERN: "core"}, lambda c, host: cores.check(c, host, sample.pid))
+        found = judged(tmp_path, {PATTERN: "core"}, lambda host: cores.check(host, sample.pid))
     assert list(found) == ["core-undumpable", "core-folder"]

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
+from gdbext.commands.snapshot import store
 from gdbext.linux.pause import Terms
 from gdbext.report import Report
 from gdbext.snapshot import copying
-from gdbext.snapshot.store import store
 from tests.support.samples import Sample
 from tests.support.subject import memory_of, subject
 

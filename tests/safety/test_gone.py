@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
+from gdbext.commands.snapshot import store
 from gdbext.linux.pause import Terms
 from gdbext.report import Report
 from gdbext.snapshot import copying
-from gdbext.snapshot.store import store
 from tests.support.running import Running
 from tests.support.subject import subject
 from tests.support.tools import wait_for

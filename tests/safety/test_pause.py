@@ -15,12 +15,12 @@ import pytest
 from gdbext.arch.base import X86_64
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.cli.main import main
+from gdbext.commands.snapshot import store
 from gdbext.elf.core import CoreFile
 from gdbext.linux import memory_budget, open_files, pause, process_facts, procfs, scratch
 from gdbext.linux.pause import Terms
 from gdbext.report import Report
 from gdbext.snapshot import copying, core_writer, note, sampling
-from gdbext.snapshot.store import store
 from tests.support.subject import assert_runs_on, held_threads, memory_of, status_field, subject
 from tests.support.tools import wait_for
 

@@ -2,11 +2,11 @@
 
 import itertools
 
+from gdbext.commands import leak_watch
 from gdbext.growth import census, history
 from gdbext.growth.census import Census, Group, Room, View
 from gdbext.growth.history import History
 from gdbext.report import Report
-from gdbext.views.growth import watch
 
 MB = 1_000_000
 START = 1_800_000_000
@@ -70,7 +70,7 @@ def history_of(censuses):
 
 def report_on(censuses):
     report = Report("leak-watch")
-    watch.describe(history_of(censuses), report)
+    leak_watch.describe(history_of(censuses), report)
     return report
 
 

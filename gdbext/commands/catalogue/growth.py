@@ -35,9 +35,9 @@ def snapshot(options: Options, report: Report) -> None:
     The file is a sparse ELF core that gdb opens. It also keeps open files, limits, CPU time, and any
     program or library that an upgrade replaced. If gdbext is killed, the daemon runs on.
     """
+    from gdbext.commands.snapshot import store
     from gdbext.linux import processes
     from gdbext.linux.pause import Terms
-    from gdbext.snapshot.store import store
 
     pid = processes.find(options.pid)
     processes.require_traceable(pid)
@@ -73,8 +73,10 @@ def leak_diff(target: "Target", options: Options, report: Report) -> None:
     is called load. Both cores must be of one build of one program; take the first with `gdbext snapshot`.
     """
     from gdbext.growth import diff
+    from gdbext.views.growth import diff as view
 
-    diff.compare(target, options.old, options.interval, report)
+    given_core = getattr(options, "core", None)  # only the launcher has -c
+    view.show(diff.compare(target, options.old, given_core, options.interval, report.problems), report)
 
 
 @command(
@@ -102,9 +104,9 @@ def leak_watch(options: Options, report: Report) -> None:
     Each sample is one brief snapshot, of which only a small summary is kept. The report names the groups
     that grow steadily. It comes at Ctrl-C, after --count samples, or when the daemon exits or restarts.
     """
-    from gdbext.commands import leak_watch as watching
+    from gdbext.commands import leak_watch
 
-    watching.run(options, report)
+    leak_watch.run(options, report)
 
 
 @command("_census", "Growth", "_census")

@@ -4,8 +4,7 @@ from typing import Iterable
 
 from gdbext.base import console, locations
 from gdbext.base.errors import UsageError
-from gdbext.commands import catalogue
-from gdbext.commands.declaration import Needs, Options, argument, command
+from gdbext.commands.declaration import Needs, Options, argument, command, declared
 from gdbext.commands.parsing import GDB, PID
 from gdbext.report import Report
 
@@ -17,14 +16,15 @@ def doctor(options: Options, report: Report) -> None:
     It checks gdb and its Python, the heap kernel, the right to trace, and where cores go. With -p it adds
     the daemon's debug info and core limit. It changes nothing, and never stops the daemon.
     """
-    from gdbext.doctor import run
+    from gdbext.doctor.examination import Examination
+    from gdbext.views import doctor as view
 
-    run.examine(options.pid, options.gdb, report)
+    view.show(Examination(options.pid, options.gdb, report.problems), report)
 
 
 def _print(lines: Iterable[str], report: Report) -> None:
-    report.summary["text"] = "".join(f"{line}\n" for line in lines)
-    for line in report.summary["text"].splitlines():
+    report.summary["text"] = text = "".join(f"{line}\n" for line in lines)
+    for line in text.splitlines():
         report.say(line)
 
 
@@ -53,7 +53,7 @@ def completion(options: Options, report: Report) -> None:
     """Print a script that completes gdbext's commands and options."""
     from gdbext.commands.reference import completion
 
-    _print(completion.script(options.shell, list(catalogue.commands().values())), report)
+    _print(completion.script(options.shell, declared()), report)
 
 
 @command("man", "Set-up", "man | man -l -", needs=Needs.HOST)
@@ -61,4 +61,4 @@ def man(options: Options, report: Report) -> None:
     """Print the man page, which pip also installs."""
     from gdbext.commands.reference import man_page
 
-    _print(man_page.page(list(catalogue.commands().values())), report)
+    _print(man_page.page(declared()), report)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Optional
 
 from gdbext.base import locations
 from gdbext.base.errors import UsageError
-from gdbext.doctor.checkup import Checkup
+from gdbext.doctor.check import Check, error, note, passed, warning
 from gdbext.doctor.host import Host
 from gdbext.linux import procfs, syscalls
 from gdbext.linux.pause import AlreadyTraced, wait_until_untraced
@@ -25,7 +25,7 @@ class Rights(NamedTuple):
     owns_daemon: bool = True
 
 
-def check(checkup: Checkup, host: Host, pid: Optional[int]) -> None:
+def check(host: Host, pid: Optional[int]) -> Check:
     rights = Rights(
         os.geteuid() == 0,
         bool(int(procfs.status(os.getpid())["CapEff"], 16) & _CAP_SYS_PTRACE),
@@ -36,11 +36,10 @@ def check(checkup: Checkup, host: Host, pid: Optional[int]) -> None:
             if procfs.tracer_of(pid) != os.getpid():  # inside gdb, we may be the tracer
                 wait_until_untraced(pid)
         except AlreadyTraced as traced:
-            checkup.error(_CHECK, "already-traced", traced.message, traced.advice)
-            return
+            return error(_CHECK, "already-traced", traced.message, traced.advice)
         owners = {int(uid) for uid in procfs.status(pid)["Uid"].split()}
         rights = rights._replace(can_trace_daemon=_can_open_memory(pid), owns_daemon=owners == {os.geteuid()})
-    judge(checkup, host, rights, pid)
+    return judge(host, rights, pid)
 
 
 def _try_a_child() -> bool:
@@ -72,59 +71,54 @@ def _can_open_memory(pid: int) -> bool:
     return True
 
 
-def judge(checkup: Checkup, host: Host, rights: Rights, pid: Optional[int]) -> None:
+def judge(host: Host, rights: Rights, pid: Optional[int]) -> Check:
     scope = int(host.sysctl("kernel.yama.ptrace_scope") or 0)
     again = f"sudo {locations.launcher()} doctor" + (f" -p {pid}" if pid else "")
     if scope >= 3:
         advice = "Only a reboot lowers it. Cores can still be read. For the next boot, find where it is set."
         fix = "grep -r ptrace_scope /etc/sysctl.conf /etc/sysctl.d /usr/lib/sysctl.d"
-        checkup.error(_CHECK, "ptrace-yama", "Yama forbids all tracing (ptrace_scope is 3)", advice, fix)
-    elif host.text("/sys/fs/selinux/booleans/deny_ptrace").startswith("1") and not rights.can_trace_a_child:
+        return error(_CHECK, "ptrace-yama", "Yama forbids all tracing (ptrace_scope is 3)", advice, fix)
+    if host.text("/sys/fs/selinux/booleans/deny_ptrace").startswith("1") and not rights.can_trace_a_child:
         fix = host.as_root("setsebool deny_ptrace off")
-        checkup.error(
+        return error(
             _CHECK, "ptrace-selinux", "SELinux forbids tracing", "Allow it until the next boot.", fix
         )
-    elif not rights.can_trace_a_child and (scope < 2 or rights.has_capability):
+    if not rights.can_trace_a_child and (scope < 2 or rights.has_capability):
         message = "the ptrace call is blocked, by a seccomp filter or a security module"
         if host.is_container:
-            checkup.error(_CHECK, "ptrace-container", message, _IN_CONTAINER, _CONTAINER_FIX)
-        else:
-            checkup.error(_CHECK, "ptrace-blocked", message, "Run gdbext from a plain root login.", again)
-    elif rights.can_trace_daemon:
-        checkup.passed(_CHECK, f"process {pid} can be traced")
-    elif rights.has_capability and not pid:
-        checkup.passed(_CHECK, "any process can be traced")
-    else:
-        _judge_limited(checkup, host, rights, pid, scope, again)
+            return error(_CHECK, "ptrace-container", message, _IN_CONTAINER, _CONTAINER_FIX)
+        return error(_CHECK, "ptrace-blocked", message, "Run gdbext from a plain root login.", again)
+    if rights.can_trace_daemon:
+        return passed(_CHECK, f"process {pid} can be traced")
+    if rights.has_capability and not pid:
+        return passed(_CHECK, "any process can be traced")
+    return _judge_limited(host, rights, pid, scope, again)
 
 
-def _judge_limited(
-    checkup: Checkup, host: Host, rights: Rights, pid: Optional[int], scope: int, again: str
-) -> None:
-    tell = checkup.error if pid else checkup.warning
+def _judge_limited(host: Host, rights: Rights, pid: Optional[int], scope: int, again: str) -> Check:
+    failed = error if pid else warning
     whom = f"process {pid}" if pid else "a daemon"
     if rights.has_capability:
         message = f"a security module or a user namespace forbids tracing {whom}"
-        tell(
+        return failed(
             _CHECK,
             "ptrace-blocked",
             message,
             "Run gdbext on the host. The kernel's log may say why.",
             "dmesg | tail",
         )
-    elif rights.is_root:
+    if rights.is_root:
         message = f"root lacks CAP_SYS_PTRACE here, which tracing {whom} needs"
-        tell(_CHECK, "ptrace-container", message, _IN_CONTAINER, _CONTAINER_FIX)
-    elif scope and rights.owns_daemon:
+        return failed(_CHECK, "ptrace-container", message, _IN_CONTAINER, _CONTAINER_FIX)
+    if scope and rights.owns_daemon:
         message = f"Yama lets only root trace {whom} (ptrace_scope is {scope})"
         advice = (
             f"Run gdbext as root, or lower that with `{host.as_root('sysctl kernel.yama.ptrace_scope=0')}`."
         )
-        tell(_CHECK, "ptrace-yama", message, advice, again)
-    elif not pid:
-        checkup.note(
+        return failed(_CHECK, "ptrace-yama", message, advice, again)
+    if not pid:
+        return note(
             _CHECK, "ptrace-not-root", "only your own processes can be traced", "Run it as root.", again
         )
-    else:
-        why = "is marked undumpable" if rights.owns_daemon else "belongs to another user"
-        tell(_CHECK, "ptrace-not-root", f"{whom} {why}", "Run gdbext as root.", again)
+    why = "is marked undumpable" if rights.owns_daemon else "belongs to another user"
+    return failed(_CHECK, "ptrace-not-root", f"{whom} {why}", "Run gdbext as root.", again)
