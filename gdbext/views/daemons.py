@@ -18,5 +18,14 @@ def show_check(daemon: Daemon, report: Report) -> None:
         from gdbext.views.seg import check as seg_view
 
         seg_view.show(seg.check(daemon, report.problems), report)
-    elif isinstance(daemon, (Torque, Condor)):
-        daemon.check(report)
+    elif isinstance(daemon, Torque):
+        from gdbext.daemons.torque import check as torque
+        from gdbext.views.torque import check as torque_view
+
+        torque_view.show(torque.check(daemon, report.problems, brief=True), report, brief=True)
+    elif isinstance(daemon, Condor):
+        from gdbext.daemons.condor import check as condor
+        from gdbext.daemons.condor.budget import Budget
+        from gdbext.views.condor import check as condor_view
+
+        condor_view.show(condor.check(daemon, Budget(), report.problems), report)

@@ -37,9 +37,9 @@ def torque_check(target: "Target", options: Options, report: Report) -> None:
     from gdbext.daemons.registry import require
     from gdbext.daemons.torque import Torque
     from gdbext.daemons.torque.check import check
+    from gdbext.views.torque.check import show
 
-    require(target, Torque)
-    check(target, report, contents=True)
+    show(check(require(target, Torque), report.problems), report)
 
 
 @command(
@@ -67,9 +67,8 @@ def condor_check(target: "Target", options: Options, report: Report) -> None:
     from gdbext.daemons.condor.budget import Budget
     from gdbext.daemons.condor.check import check
     from gdbext.daemons.registry import require
+    from gdbext.views.condor.check import show
 
-    require(target, Condor)
     given = (options.base_budget, options.job_budget, options.cluster_budget)
-    check(
-        target, report, Budget(*(default if size is None else size for size, default in zip(given, Budget())))
-    )
+    budget = Budget(*(default if size is None else size for size, default in zip(given, Budget())))
+    show(check(require(target, Condor), budget, report.problems), report)

@@ -1,12 +1,17 @@
 """HTCondor's schedd, which is packaged stripped but exports its vtables."""
 
-from typing import Dict, Optional
+import contextlib
+from typing import TYPE_CHECKING, Dict, Optional
 
+from gdbext.base.errors import Incomplete
+from gdbext.base.lazy import lazy
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import HeapHints
-from gdbext.report import Report
 from gdbext.target.target import Target
+
+if TYPE_CHECKING:
+    from gdbext.daemons.condor.queue import Queue
 
 
 class Condor(Daemon):
@@ -17,11 +22,11 @@ class Condor(Daemon):
         program = target.modules.executable
         return target.program == cls.name or bool(program and program.symbol("TotalJobsCount"))
 
-    def check(self, report: Report) -> None:
-        from gdbext.daemons.condor.budget import Budget
-        from gdbext.daemons.condor.check import check
+    @lazy
+    def queue(self) -> "Queue":
+        from gdbext.daemons.condor.queue import Queue
 
-        check(self.target, report, Budget())
+        return Queue(self.target, self.heap.blocks)
 
     def version(self) -> Optional[str]:
         from gdbext.daemons.condor.queue import version
@@ -29,9 +34,12 @@ class Condor(Daemon):
         return version(self.target)
 
     def load(self) -> Dict[str, int]:
-        from gdbext.daemons.condor.queue import load
+        from gdbext.daemons.condor.queue import stated_jobs
 
-        return load(self.target)
+        counts = {"jobs": stated_jobs(self.target)}
+        with contextlib.suppress(Incomplete):
+            counts["clusters"] = None if self.queue.clusters is None else len(self.queue.clusters)
+        return {name: count for name, count in counts.items() if count is not None}
 
     def heap_knowledge(self) -> HeapHints:
         from gdbext.daemons.condor.heap_hints import CondorHeapHints
@@ -41,7 +49,7 @@ class Condor(Daemon):
     def insight(self) -> Insight:
         from gdbext.daemons.condor.insight import CondorInsight
 
-        return CondorInsight(self.target)
+        return CondorInsight(lambda: self.queue)
 
 
 DAEMONS = (Condor,)

@@ -1,24 +1,23 @@
 """What the crash and hang analyses should know about a schedd."""
 
-from typing import Dict, List, Sequence
+from typing import Callable, Dict, List, Sequence
 
 from gdbext.daemons.condor.queue import Queue
 from gdbext.daemons.insight import Insight, Subject
-from gdbext.target.target import Target
 
 # _EXCEPT_ is how HTCondor aborts.
 _HELPERS = ("_EXCEPT_", "dprintf", "_condor_dprintf", "formatstr", "vformatstr", "MyString::", "HashTable<")
 
 
 class CondorInsight(Insight):
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, find_queue: Callable[[], Queue]) -> None:
+        self._find_queue = find_queue
 
     def is_helper(self, function: str, file: str) -> bool:
         return function.startswith(_HELPERS)
 
     def subjects_at(self, addresses: Sequence[int]) -> Dict[int, List[Subject]]:
-        queue = self._target.derived(Queue)
+        queue = self._find_queue()
         if queue.id_offset is None:
             return {}
         found = {}

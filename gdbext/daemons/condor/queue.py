@@ -1,15 +1,16 @@
 """The job queue without debug info: an exported count, and the heap's objects by their vtables."""
 
 import collections
-import contextlib
 import re
 import struct
-from typing import Dict, List, Optional, Tuple
+from typing import TYPE_CHECKING, Dict, List, Optional, Tuple
 
-from gdbext.base.errors import Incomplete, UnknownLayout
+from gdbext.base.errors import UnknownLayout
 from gdbext.base.lazy import lazy
-from gdbext.daemons.registry import heap_of
 from gdbext.target.target import Target
+
+if TYPE_CHECKING:
+    from gdbext.heap.glibc.blocks import Blocks
 
 JOB_CLASS, CLUSTER_CLASS = "JobQueueJob", "JobQueueCluster"
 _VERSION = re.compile(rb"\$CondorVersion: (\d+\.\d+\.\d+) ")
@@ -39,9 +40,9 @@ def vtable(target: Target, name: str) -> Optional[int]:
 class Queue:
     """The addresses of the objects. Either list is None if its class's vtable is not exported."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, blocks: "Blocks") -> None:
         self._target = target
-        self._blocks = heap_of(target).blocks
+        self._blocks = blocks
         self.jobs, self.clusters = map(self._objects, (JOB_CLASS, CLUSTER_CLASS))
 
     def _objects(self, name: str) -> Optional[List[int]]:
@@ -82,11 +83,3 @@ class Queue:
             )
         counts = {self.ids(cluster, self.id_offset)[0]: 0 for cluster in self.clusters or ()}
         return {**counts, **collections.Counter(self.ids(job, self.id_offset)[0] for job in self.jobs or ())}
-
-
-def load(target: Target) -> Dict[str, int]:
-    counts = {"jobs": stated_jobs(target)}
-    with contextlib.suppress(Incomplete):
-        clusters = target.derived(Queue).clusters
-        counts["clusters"] = None if clusters is None else len(clusters)
-    return {name: count for name, count in counts.items() if count is not None}

@@ -5,7 +5,6 @@ from typing import Dict, Optional
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import HeapHints
-from gdbext.report import Report
 from gdbext.target.target import Target
 
 
@@ -18,11 +17,6 @@ class Torque(Daemon):
         return target.program == cls.name or bool(
             program and program.symbol("svr_attr_def") and program.symbol("server")
         )
-
-    def check(self, report: Report) -> None:
-        from gdbext.daemons.torque.check import check
-
-        check(self.target, report, contents=False)
 
     def version(self) -> Optional[str]:
         from gdbext.daemons.torque.server import version

@@ -1,12 +1,13 @@
 """Broken links and counts, told from an update that the stop interrupted."""
 
+import collections
 from typing import Callable, Dict, Optional
 
-from gdbext.base.problems import ERROR, NOTE, WARNING
+from gdbext.base.problems import ERROR, NOTE, WARNING, Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.torque.chains import Chain
 from gdbext.daemons.torque.server import state_name
-from gdbext.report import Report
+from gdbext.stacks import functions
 from gdbext.target.target import Target
 
 _RELINKS = {"insert_link", "append_link", "delete_link", "swap_link", "list_move"}
@@ -19,22 +20,21 @@ def _functions_at_work(target: Target) -> Dict[str, int]:
     """How many threads are inside each function. A crash is no interrupted update."""
     if target.core and any(thread.signal in _FATAL_SIGNALS for thread in target.core.threads):
         return {}
-    counts: Dict[str, int] = {}
-    for thread in target.debugger.threads():
-        for name in {frame.function.partition("(")[0] for frame in thread.frames(32)}:
-            counts[name] = counts.get(name, 0) + 1
-    return counts
+    stacks = functions.of_threads(target, depth=32)
+    return collections.Counter(
+        name for stack in stacks for name in {each.partition("(")[0] for each in stack}
+    )
 
 
-def report_damaged_job(job: int, message: str, report: Report) -> None:
+def report_damaged_job(job: int, message: str, problems: Problems) -> None:
     advice = f"The server may crash when it next touches this job. {_REBUILD}"
-    report.find("job-damaged", ERROR, message, advice, address=hex(job))
+    problems.find("job-damaged", ERROR, message, advice, address=hex(job))
 
 
 class Consistency:
-    def __init__(self, target: Target, report: Report) -> None:
+    def __init__(self, target: Target, problems: Problems) -> None:
         self._target = target
-        self._report = report
+        self._problems = problems
 
     def _is_interrupted(
         self, what: str, difference: int, locked: bool = False, relinking: bool = False
@@ -43,7 +43,7 @@ class Consistency:
         threads = sum(at_work.get(name, 0) for name in (_RELINKS if relinking else _RECOUNTS))
         if difference > threads + bool(locked and at_work):
             return False
-        self._report.gap(
+        self._problems.gap(
             "mid-update", f"{what} was being changed, so it could not be checked", "Run it again."
         )
         return True
@@ -53,7 +53,7 @@ class Consistency:
         if damage is None or self._is_interrupted(name, 1, chain.locked, relinking=True):
             return
         after = f", after {describe(damage.after)}" if describe and damage.after else ""
-        self._report.find(
+        self._problems.find(
             "list-broken",
             ERROR,
             f"{name} is broken at {damage.address:#x}{after}: {damage.problem}",
@@ -70,7 +70,7 @@ class Consistency:
             and not chain.damage
             and not self._is_interrupted(counter, abs(stated - found), chain.locked)
         ):
-            self._report.find(
+            self._problems.find(
                 "count-mismatch",
                 ERROR,
                 f"{counter} is {stated:,}, but {name} holds {found:,}",
@@ -90,7 +90,7 @@ class Consistency:
             return
         # With the right total, jobs are only in the wrong columns, which Torque does to itself with job arrays.
         shuffled = sum(stated) == sum(found.get(state, 0) for state in range(len(stated)))
-        self._report.find(
+        self._problems.find(
             "state-count-mismatch",
             NOTE if shuffled else WARNING,
             f"{counter} counts "

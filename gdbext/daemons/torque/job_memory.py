@@ -2,60 +2,77 @@
 
 import collections
 import contextlib
-from typing import Counter, Dict, List, NamedTuple, Tuple
+from typing import Counter, Dict, Iterable, Iterator, List, NamedTuple, Tuple, Union
 
-from gdbext.base import units
 from gdbext.base.errors import NotCaptured, Unreadable
-from gdbext.daemons.registry import heap_of
+from gdbext.base.problems import Problems
 from gdbext.daemons.torque.attributes import Attributes
 from gdbext.daemons.torque.consistency import report_damaged_job
-from gdbext.daemons.torque.server import Server, state_name
-from gdbext.heap.glibc.blocks import USED
-from gdbext.report import Column, Report, Row
+from gdbext.daemons.torque.server import Server
+from gdbext.heap.glibc.blocks import USED, Blocks
+
+STEP = "memory of jobs"
 
 _JOB_RECORD = "(job record)"
 _MOST_BAD_POINTERS = 100
 
-_JOB_COLUMNS = (
-    Column("job_id", "JOB"),
-    Column("state", "STATE"),
-    Column("queue", "QUEUE"),
-    Column("user", "USER"),
-    Column("bytes", "BYTES", "bytes"),
-    Column("largest_attribute", "LARGEST ATTRIBUTE"),
-)
-_ATTRIBUTE_COLUMNS = (
-    Column("attribute", "ATTRIBUTE"),
-    Column("jobs", "JOBS", "count"),
-    Column("bytes", "BYTES", "bytes"),
-)
+
+class AttributeUsage(NamedTuple):
+    name: str
+    jobs: int
+    bytes: int
 
 
-class _JobUsage(NamedTuple):
+class JobMemory(NamedTuple):
+    jobs: int
+    bytes: int
+    attributes: List[AttributeUsage]  # the largest first
+
+
+class Job(NamedTuple):
+    address: int
+    id: str
+    state: int
+    queue: str
+    user: str
+    bytes: int
+    largest_attribute: str
+
+
+class LargestJobs(NamedTuple):
+    jobs: Iterable[Job]  # all of them, each read when its turn comes
+
+
+class _JobSize(NamedTuple):
     bytes: int
     largest_attribute: str
     address: int
 
 
-def check_jobs(server: Server, states: Dict[int, int], each_job: bool, report: Report) -> None:
+def check(
+    server: Server, blocks: Blocks, states: Dict[int, int], each_job: bool, problems: Problems
+) -> Iterator[Union[JobMemory, LargestJobs]]:
     """`states` has the state of each job by its address."""
-    usage = _Usage(server)
-    jobs = sorted(map(usage.weigh, states), key=lambda job: -job.bytes)
-    total = sum(job.bytes for job in jobs)
-    report.summary.update(job_bytes=total, bytes_per_job=total // len(jobs) if jobs else None)
-    title = f"Memory of jobs: {units.size(total)}, {units.size(total / max(len(jobs), 1))} a job"
-    rows = report.table("attributes", _ATTRIBUTE_COLUMNS, title, first_rows=6)
-    for name, size in usage.bytes_by_name.most_common():
-        rows.append({"attribute": name, "jobs": usage.jobs_by_name[name], "bytes": size})
+    usage = _Usage(server, blocks)
+    jobs = sorted(map(usage.measure, states), key=lambda job: -job.bytes)
+    attributes = [
+        AttributeUsage(name, usage.jobs_by_name[name], size)
+        for name, size in usage.bytes_by_name.most_common()
+    ]
+    yield JobMemory(len(jobs), sum(job.bytes for job in jobs), attributes)
     for job, name, problem in usage.bad_pointers[:_MOST_BAD_POINTERS]:
         if _is_locked(server, job):
-            report.gap("mid-update", f"{server.describe_job(job)} was being changed", "Run it again.")
+            problems.gap("mid-update", f"{server.describe_job(job)} was being changed", "Run it again.")
         else:
             holder = server.all_jobs if name == _JOB_RECORD else f"{name} of {server.describe_job(job)}"
-            report_damaged_job(job, f"{holder} points at {problem}", report)
+            report_damaged_job(job, f"{holder} points at {problem}", problems)
+
+    def described() -> Iterator[Job]:
+        with problems.attempt(STEP):
+            yield from (usage.describe(job, states[job.address]) for job in jobs)
+
     if each_job:
-        rows = report.table("jobs", _JOB_COLUMNS, "Largest jobs", first_rows=5)
-        rows += (usage.row(job, states[job.address]) for job in jobs)
+        yield LargestJobs(described())
 
 
 def _is_locked(server: Server, job: int) -> bool:
@@ -67,18 +84,18 @@ def _is_locked(server: Server, job: int) -> bool:
 
 
 class _Usage:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, blocks: Blocks) -> None:
         self.bytes_by_name: Counter[str] = collections.Counter()
         self.jobs_by_name: Counter[str] = collections.Counter()
         self.bad_pointers: List[Tuple[int, str, str]] = []  # the job, the attribute and where it leads
         self._server = server
         self._memory = server.target.memory
-        self._block_at = heap_of(server.target).blocks.at
+        self._block_at = blocks.at
         self._array = server.job_type.field("ji_wattr")
         self._attributes = Attributes(server.target, "job_attr_def", self._array.type)
         self._owner = self._attributes.index("Job_Owner")
 
-    def weigh(self, job: int) -> _JobUsage:
+    def measure(self, job: int) -> _JobSize:
         sizes, array = [(self._bytes(job, _JOB_RECORD, [job]), _JOB_RECORD)], job + self._array.offset
         try:
             for name, addresses in self._attributes.blocks(array):
@@ -90,7 +107,7 @@ class _Usage:
         for size, name in sizes:
             self.bytes_by_name[name] += size
             self.jobs_by_name[name] += 1
-        return _JobUsage(sum(size for size, _ in sizes), max(sizes[1:] or sizes)[1], job)
+        return _JobSize(sum(size for size, _ in sizes), max(sizes[1:] or sizes)[1], job)
 
     def _bytes(self, job: int, name: str, addresses: List[int]) -> int:
         total = 0
@@ -104,11 +121,10 @@ class _Usage:
                 self.bad_pointers.append((job, name, f"{address:#x}, where nothing is mapped"))
         return total
 
-    def row(self, job: _JobUsage, state: int) -> Row:
-        row = {"job_id": "", "state": state_name(state), "queue": "", "user": "", "bytes": job.bytes}
-        with contextlib.suppress(Unreadable):  # `weigh` has noted it
-            row["job_id"] = self._server.job_text(job.address, "ji_qs.ji_jobid")
-            row["queue"] = self._server.job_text(job.address, "ji_qs.ji_queue")
-            owner = self._attributes.text(job.address + self._array.offset, self._owner)
-            row["user"] = owner.partition("@")[0]
-        return {**row, "largest_attribute": job.largest_attribute, "address": hex(job.address)}
+    def describe(self, job: _JobSize, state: int) -> Job:
+        job_id = queue = user = ""
+        with contextlib.suppress(Unreadable):  # `measure` has noted it
+            job_id = self._server.job_text(job.address, "ji_qs.ji_jobid")
+            queue = self._server.job_text(job.address, "ji_qs.ji_queue")
+            user = self._attributes.text(job.address + self._array.offset, self._owner).partition("@")[0]
+        return Job(job.address, job_id, state, queue, user, job.bytes, job.largest_attribute)
