@@ -1,18 +1,25 @@
 """The interface that every daemon's folder implements."""
 
 import abc
-from typing import TYPE_CHECKING, Dict, Optional, Sequence
+from typing import TYPE_CHECKING, Dict, List, Optional, Sequence
 
 from gdbext.base.lazy import lazy
 from gdbext.base.problems import Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import Knowledge
-from gdbext.report import Report
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
     from gdbext.heap.analysis import Heap
+
+
+class LeakWalk(abc.ABC):
+    """A daemon's own count of the blocks that none of its records owns. It reads nothing until asked."""
+
+    @abc.abstractmethod
+    def samples(self) -> List[int]:
+        """The addresses of a few blocks that it proves lost."""
 
 
 class Daemon(abc.ABC):
@@ -42,9 +49,9 @@ class Daemon(abc.ABC):
         """The user's C expression."""
         return self.target.evaluate(expression)
 
-    def leak_walk(self, what: str, count: Optional[int], report: Report) -> bool:
-        """Walk `what` if the daemon has a better method for it than the general one, and say whether it did."""
-        return False
+    def leak_walk(self, what: str, count: Optional[int], problems: Problems) -> Optional[LeakWalk]:
+        """If the daemon has a better method for `what` than the general one."""
+        return None
 
     def explain_leaks(self, problems: Problems) -> None:
         """The heap has lost blocks: add a note if the daemon's own records tell why."""

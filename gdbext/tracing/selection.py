@@ -5,11 +5,11 @@ import re
 from typing import Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.problems import Problems
 from gdbext.cdata import ranges
 from gdbext.daemons import registry
 from gdbext.heap.analysis import Counted, Heap
 from gdbext.heap.naming.paths import Node
-from gdbext.report import Report
 
 LEAK, NAME, OWNER, SIZE = "leak", "name", "owner", "size"
 _EXACT_BELOW = 16384  # the heap rounds larger sizes
@@ -101,10 +101,11 @@ def _group_named(heap: Heap, what: str) -> Optional[Group]:
             return group
     if any(Group(OWNER, what).includes(cell.node) for cell, _ in heap.counted()):
         return Group(OWNER, what)
-    walked, daemon = Report("leak-walk"), registry.recognise(heap.target)
+    problems, daemon = Problems(), registry.recognise(heap.target)
     with contextlib.suppress(UsageError):  # it is no expression either
-        if daemon and daemon.leak_walk(what, None, walked):
-            return _group_walked(heap, walked)
+        walk = daemon.leak_walk(what, None, problems) if daemon else None
+        if walk:
+            return _group_walked(heap, walk.samples(), problems)
     return _group_resembling(what, leaks, names)
 
 
@@ -116,15 +117,12 @@ def _group_at(heap: Heap, address: int) -> Group:
     return Group(LEAK, node.path.root.step) if node.is_lost else Group(NAME, node.kind.name)
 
 
-def _group_walked(heap: Heap, walked: Report) -> Optional[Group]:
-    orphans = [
-        int(text, 16) for finding in walked.problems.findings for text in finding.details.get("samples", ())
-    ]
+def _group_walked(heap: Heap, orphans: List[int], problems: Problems) -> Optional[Group]:
     if orphans:
         # A stale word on a stack can make one of them look held.
         return _group_at(heap, next(filter(heap.is_leaked, orphans), orphans[0]))
-    if walked.problems.gaps:
-        raise Incomplete(walked.problems.gaps[0].message, walked.problems.gaps[0].advice)
+    if problems.gaps:
+        raise Incomplete(problems.gaps[0].message, problems.gaps[0].advice)
     return None
 
 

@@ -1,3 +1,4 @@
+import contextlib
 from typing import TYPE_CHECKING
 
 from gdbext.commands.declaration import Needs, Options, argument, command, seconds
@@ -32,6 +33,30 @@ def slurm_guard(control: "Control", options: Options, report: Report) -> None:
     It uses breakpoints, and --repair writes to the daemon. Ctrl-C ends the guard and leaves the daemon
     running. Do not kill -9 gdb meanwhile: that can end the daemon.
     """
-    from gdbext.daemons.slurm.ctld.guard.run import guard
+    from gdbext.daemons import registry
+    from gdbext.daemons.slurm import Slurm
+    from gdbext.daemons.slurm.ctld.guard import sites
+    from gdbext.daemons.slurm.ctld.guard.run import Guard
+    from gdbext.views import target as target_view
+    from gdbext.views.slurm import guard as guard_view
+    from gdbext.views.slurm.controller import show_version
 
-    guard(control, report, options.start, options.repair, options.duration, options.force)
+    starts_it = bool(options.start)
+    guard = Guard(control, report.problems, options.repair, starts_it)
+    guard_view.show_counts(guard.progress, starts_it, report)
+    with contextlib.ExitStack() as starting:
+        target = starting.enter_context(control.start(options.start)) if starts_it else control.hold()
+        target_view.show(target.description, report)
+        controller = registry.require(target, Slurm).controller
+        show_version(controller.version, report)
+        is_wanted = options.force or sites.is_affected(controller)
+        if is_wanted:
+            sites.Sites(target).require_types()
+    try:
+        if is_wanted:
+            guard.run(controller, options.duration)
+        else:
+            guard.decline(controller)
+    finally:
+        guard_view.show_counts(guard.progress, starts_it, report)
+        guard_view.show(guard.progress, target.pid, options.repair, report)

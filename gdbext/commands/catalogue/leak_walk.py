@@ -33,10 +33,15 @@ def leak_walk(target: "Target", options: Options, report: Report) -> None:
     steps. Any other array, list or struct shows what each element retains.
     """
     from gdbext.daemons import registry
-    from gdbext.daemons.registry import heap_of
-    from gdbext.views.heap import walk
 
     what, daemon = " ".join(options.what), registry.recognise(target)
-    if daemon is None or not daemon.leak_walk(what, options.count, report):
+    own_walk = daemon.leak_walk(what, options.count, report.problems) if daemon else None
+    if own_walk:
+        from gdbext.views.slurm import gres_leaks
+
+        gres_leaks.show(own_walk, report)
+    else:
+        from gdbext.views.heap import walk
+
         record = daemon.evaluate(what) if daemon else target.evaluate(what)
-        walk.show(heap_of(target), report, record, what, options.count)
+        walk.show(registry.heap_of(target), report, record, what, options.count)

@@ -6,6 +6,7 @@ from gdbext.commands.declaration import Options, argument, command
 from gdbext.report import Report
 
 if TYPE_CHECKING:
+    from gdbext.daemons.slurm.ctld.cluster import Cluster
     from gdbext.target.target import Target
 
 _NODE = argument("--node", metavar="HOSTLIST", help="only these nodes, as in n1,n[4-7]")
@@ -13,6 +14,17 @@ _PARTITION = argument("--partition", metavar="NAMES", help="only these partition
 _JOB = argument(
     "job", nargs="?", metavar="ID", help="jobs, with commas between: 12, a task 12_3, or a component 12+1"
 )
+
+
+def _cluster(target: "Target", report: Report) -> "Cluster":
+    from gdbext.daemons import registry
+    from gdbext.daemons.slurm import Slurm
+    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.views.slurm import controller
+
+    daemon = registry.require(target, Slurm)
+    controller.show(daemon.controller, report)
+    return Cluster(daemon.controller, report.problems)
 
 
 @command(
@@ -35,10 +47,12 @@ def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
 
     Each node's state and flags, and its CPUs, memory and gres in use.
     """
-    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.daemons.slurm.ctld import node_listing
     from gdbext.views.slurm import nodes
 
-    nodes.show(Cluster(target, report), options.state, options.node, options.partition)
+    cluster = _cluster(target, report)
+    chosen = node_listing.chosen(cluster, options.state, options.node, options.partition)
+    nodes.show(chosen, cluster.controller.version, report)
 
 
 @command(
@@ -65,11 +79,17 @@ def slurm_jobs(target: "Target", options: Options, report: Report) -> None:
     It lists every job in memory, finished ones too, with those that hold nodes first. With an ID it adds
     the cores, memory and gres on each node, and the steps, as scontrol -d show job would.
     """
-    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.daemons.slurm.ctld.job_listing import Filters, JobListing
     from gdbext.views.slurm import jobs
 
-    filters = jobs.Filters(options.job, options.state, options.node, options.partition, options.user)
-    jobs.show(Cluster(target, report), filters, options.steps)
+    cluster = _cluster(target, report)
+    filters = Filters(options.job, options.state, options.node, options.partition, options.user)
+    listing = JobListing(cluster, filters)
+    jobs.show(listing.jobs, cluster.controller.version, report)
+    if options.job:
+        jobs.show_on_nodes(listing.on_nodes(), report)
+    if options.job or options.steps:
+        jobs.show_steps(listing.steps(), report)
 
 
 @command("slurm-gres", "Slurm", "slurm-gres --node n1", [_JOB, _NODE, _PARTITION])
@@ -79,10 +99,12 @@ def slurm_gres(target: "Target", options: Options, report: Report) -> None:
     It gives device indices, and shows every NULL step array: an error on a release that would dereference
     it, a warning if the release is unknown, and otherwise a note.
     """
-    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.daemons.slurm.ctld import gres_listing
     from gdbext.views.slurm import gres
 
-    gres.show(Cluster(target, report), options.job, options.node, options.partition)
+    cluster = _cluster(target, report)
+    chosen = gres_listing.chosen(cluster, options.job, options.node, options.partition)
+    gres.show(chosen, cluster.controller.version, report)
 
 
 @command(
@@ -103,10 +125,13 @@ def slurm_allocs(target: "Target", options: Options, report: Report) -> None:
 
     A suspended job holds its memory and gres, but no CPUs.
     """
-    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.daemons.slurm.ctld.allocations import Allocations
     from gdbext.views.slurm import allocs
 
-    allocs.show(Cluster(target, report), options.by)
+    cluster = _cluster(target, report)
+    allocations = Allocations(cluster)
+    allocs.show_total(allocations.total, cluster.controller.version, report)
+    allocs.show_groups(allocations.by(options.by), options.by, report)
 
 
 @command(
@@ -126,10 +151,12 @@ def slurm_allocs(target: "Target", options: Options, report: Report) -> None:
 )
 def slurm_bitmap(target: "Target", options: Options, report: Report) -> None:
     """Show any bitmap as ranges, or as hosts."""
-    from gdbext.daemons.slurm.ctld.cluster import Cluster
+    from gdbext.daemons.slurm.ctld import bitmap_lookup
     from gdbext.views.slurm import bitmap
 
-    bitmap.show(Cluster(target, report), " ".join(options.expression), options.hosts)
+    expression = " ".join(options.expression)
+    found = bitmap_lookup.find(_cluster(target, report), expression, options.hosts)
+    bitmap.show(found, expression, options.hosts, report)
 
 
 @command("slurm-check", "Slurm", "slurm-check")
@@ -141,5 +168,8 @@ def slurm_check(target: "Target", options: Options, report: Report) -> None:
     """
     from gdbext.daemons import registry
     from gdbext.daemons.slurm import Slurm
+    from gdbext.views.slurm import check, controller
 
-    registry.require(target, Slurm).check(report)
+    daemon = registry.require(target, Slurm)
+    controller.show(daemon.controller, report)
+    check.show(daemon.check(report.problems), daemon.controller.version, report)

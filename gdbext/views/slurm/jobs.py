@@ -1,16 +1,16 @@
 """slurm-jobs"""
 
 import collections
-from typing import Callable, List, NamedTuple, Optional, Tuple
+from typing import Iterable, List, Optional
 
 from gdbext.base import units
-from gdbext.daemons.slurm.common import bitmaps, states
-from gdbext.daemons.slurm.common.gres import GresReader
-from gdbext.daemons.slurm.ctld import jobs
-from gdbext.daemons.slurm.ctld.cluster import Cluster, chosen_states
-from gdbext.report import Column, Row
-from gdbext.views.slurm import gres as gres_view
-from gdbext.views.slurm.job_rows import JobRows
+from gdbext.daemons.slurm.common import bitmaps
+from gdbext.daemons.slurm.common.version import Version
+from gdbext.daemons.slurm.ctld.gres_listing import Holding
+from gdbext.daemons.slurm.ctld.job_info import JobInfo
+from gdbext.daemons.slurm.ctld.job_listing import JobOnNode, StepInfo
+from gdbext.report import Column, LazyRows, Report, Row, Table
+from gdbext.views.slurm.controller import by_state, say_heading
 
 _COLUMNS = (
     Column("shown_id", "JOB"),
@@ -43,120 +43,89 @@ _STEP_COLUMNS = (
     Column("nodes", "NODELIST"),
     Column("started_at", "STARTED", "time"),
 )
-_Listed = List[Tuple[jobs.Job, Row]]
 
 
-class Filters(NamedTuple):
-    job: Optional[str]
-    state: Optional[str]
-    node: Optional[str]
-    partition: Optional[str]
-    user: Optional[str]
-
-
-def show(cluster: Cluster, filters: Filters, with_steps: bool) -> None:
-    report, rows = cluster.report, JobRows(cluster)
-    tests = _tests(cluster, filters)
-    chosen = cluster.chosen_jobs(filters.job)
-    listed = [(job, rows.row(job)) for job in sorted(chosen, key=_busiest_first)]
-    for test in tests:
-        listed = [(job, row) for job, row in listed if test(job, row)]
-    table = [row for _, row in listed]
+def show(jobs: List[JobInfo], version: Optional[Version], report: Report) -> None:
     counts = collections.Counter(
-        "COMPLETING" if "COMPLETING" in row["flags"] else row["state"] for row in table
+        "COMPLETING" if "COMPLETING" in job.kind.flags else job.kind.state for job in jobs
     )
-    report.summary.update(jobs=len(table), states=dict(counts))
-    breakdown = ", ".join(f"{count:,} {name.lower()}" for name, count in counts.most_common())
-    report.say(
-        f"{cluster.title}: {units.plural(len(table), 'job')}" + (f" ({breakdown})" if table else ""),
-        "heading",
+    report.summary.update(jobs=len(jobs), states=dict(counts))
+    say_heading(by_state(counts, "job"), version, report)
+    # Text needs only the first of 100,000 rows, and JSON a batch at a time.
+    rows = LazyRows(range(len(jobs)), lambda place: _row(jobs[place]))
+    report.tables["jobs"] = Table("", _COLUMNS, rows, "", None)
+    report.blocks.append(report.tables["jobs"])
+
+
+def _shown_id(job: JobInfo) -> str:
+    if job.array_tasks:
+        return f"{job.array_id}_[{job.array_tasks}" + (
+            f"%{job.array_throttle}]" if job.array_throttle else "]"
+        )
+    if job.array_task is not None:
+        return f"{job.array_id}_{job.array_task}"
+    return f"{job.het_leader}+{job.het_offset}" if job.het_leader else str(job.id)
+
+
+def _row(job: JobInfo) -> Row:
+    kind = job.kind
+    return {
+        "job_id": job.id,
+        "shown_id": _shown_id(job),
+        "state": kind.state,
+        "flags": kind.flags,
+        "shown_state": kind.squeue_state,
+        "partition": job.partition,
+        "name": job.name,
+        "user": kind.user,
+        "user_id": kind.user_id,
+        "account": job.account,
+        "node_count": job.node_count,
+        "cpus": job.cpus,
+        "nodes": job.nodes,
+        "completing_nodes": job.completing_nodes,
+        "reason": job.reason,
+        "started_at": job.started_at or None,
+        "array_job_id": job.array_id or None,
+        "array_task_id": job.array_task,
+        "array_tasks": job.array_tasks,
+        "het_job_id": job.het_leader or None,
+        "het_job_offset": job.het_offset if job.het_leader else None,
+        "address": hex(job.address),
+    }
+
+
+def show_on_nodes(shares: Iterable[JobOnNode], report: Report) -> None:
+    report.table("job_nodes", _SHARE_COLUMNS, "On each node").extend(
+        {
+            "job_id": share.job_id,
+            "node": share.node,
+            "cpus": share.cpus,
+            "cores": units.ranges(share.cores),
+            "cpu_ids": units.ranges(share.cpu_ids),
+            "memory_mb": share.memory_mb,
+            "gres": [_as_scontrol(held) for held in share.gres],
+        }
+        for share in shares
     )
-    report.table("jobs", _COLUMNS).extend(table)
-    if filters.job:
-        _show_shares(cluster, listed)
-    if filters.job or with_steps:
-        _show_steps(cluster, listed)
 
 
-def _busiest_first(job: jobs.Job) -> int:
-    base = job.state & states.JOB_BASE
-    rank = (
-        0 if job.state & states.JOB_COMPLETING else 3 if base == states.PENDING else base if base < 3 else 4
+def _as_scontrol(held: Holding) -> str:
+    return f"{held.gres}:{held.amount}" + (f"(IDX:{bitmaps.ranges(held.devices)})" if held.devices else "")
+
+
+def show_steps(steps: Iterable[StepInfo], report: Report) -> None:
+    report.table("steps", _STEP_COLUMNS, "Steps").extend(
+        {
+            "step_id": f"{step.job.id}.{step.step}",
+            "shown_id": f"{step.job.id if step.job.array_task is None else _shown_id(step.job)}.{step.step}",
+            "job_id": step.job.id,
+            "name": step.name,
+            "state": step.state,
+            "cpus": step.cpus,
+            "nodes": step.nodes,
+            "started_at": step.started_at or None,
+            "address": hex(step.address),
+        }
+        for step in steps
     )
-    return rank << 32 | job.id
-
-
-def _tests(cluster: Cluster, filters: Filters) -> List[Callable[[jobs.Job, Row], object]]:
-    tests: List[Callable[[jobs.Job, Row], object]] = []
-    wanted_states = chosen_states(filters.state, states.JOB_WORDS, states.JOB_ABBREVIATIONS)
-    if wanted_states:
-        tests.append(lambda _, row: wanted_states.intersection([row["state"], *row["flags"]]))
-    partitions = cluster.chosen_partitions(filters.partition)
-    if partitions:
-        tests.append(lambda _, row: partitions.intersection(row["partition"].split(",")))
-    if filters.user is not None:
-        users = filters.user.split(",")
-        tests.append(lambda _, row: row["user"] in users or str(row["user_id"]) in users)
-    if filters.node is not None:
-        nodes = cluster.chosen_nodes(filters.node)
-        tests.append(lambda job, _: cluster.nodes_held_by(job) & nodes)
-    return tests
-
-
-def _show_shares(cluster: Cluster, listed: _Listed) -> None:
-    rows = cluster.report.table("job_nodes", _SHARE_COLUMNS, "On each node")
-    reader = GresReader(cluster.controller)
-    for job in (job for job, _ in listed if job.is_active or job.is_completing):
-        with job.reading(cluster.report):
-            held = [
-                row for gres in reader.of_job(job.record) for row in gres_view.job_rows(cluster, job, gres)
-            ]
-            gres_on = collections.defaultdict(list)
-            for row in (row for row in held if row["count"]):
-                devices = f"(IDX:{row['devices']})" if row["devices"] else ""
-                gres_on[row["node"]].append(f"{row['gres']}:{row['count']}{devices}")
-            for share in job.shares():
-                node, name = cluster.nodes.at(share.node_index), cluster.nodes.name(share.node_index)
-                cores = bitmaps.indices(share.cores)
-                threads = min(max(node.cpus_in(1), 1), 64) if node else 1
-                rows.append(
-                    {
-                        "job_id": job.id,
-                        "node": name,
-                        "cpus": share.cpus,
-                        "cores": units.ranges(cores),
-                        "cpu_ids": units.ranges(core * threads + t for core in cores for t in range(threads)),
-                        "memory_mb": share.memory_mb,
-                        "gres": gres_on[name],
-                    }
-                )
-
-
-def _show_steps(cluster: Cluster, listed: _Listed) -> None:
-    rows = cluster.report.table("steps", _STEP_COLUMNS, "Steps")
-    controller = cluster.controller
-    for job, row in listed:
-        owner = job.id if row["array_task_id"] is None else row["shown_id"]
-        with cluster.report.problems.surviving(f"the steps of job {job.id}", job_id=job.id):
-            for step in job.steps():
-                record = step.record
-                state = (
-                    states.job_state(record.number("state"), controller.series)[2]
-                    if record.has("state")
-                    else ""
-                )
-                rows.append(
-                    {
-                        "step_id": step.id,
-                        "shown_id": f"{owner}.{step.name}",
-                        "job_id": job.id,
-                        "name": record.text("name"),
-                        "state": state,
-                        "cpus": record.number("cpu_count"),
-                        "nodes": cluster.nodes.hostlist(
-                            controller.bitmaps.bits(record.number("step_node_bitmap"))
-                        ),
-                        "started_at": record.number("start_time") or None,
-                        "address": hex(record.address),
-                    }
-                )

@@ -1,22 +1,14 @@
 """slurm-nodes"""
 
 import collections
-from typing import Dict, List, Optional
+from typing import List, Optional
 
-from gdbext.base import units
-from gdbext.daemons.slurm.common import bitmaps, states
-from gdbext.daemons.slurm.ctld import usage
-from gdbext.daemons.slurm.ctld.cluster import Cluster, chosen_states
-from gdbext.daemons.slurm.ctld.nodes import Node
-from gdbext.report import Column, Row
+from gdbext.daemons.slurm.common.version import Version
+from gdbext.daemons.slurm.ctld.node_listing import NodeInfo
+from gdbext.daemons.slurm.ctld.usage import Allocation
+from gdbext.report import Column, Report, Row
+from gdbext.views.slurm.controller import by_state, say_heading
 
-_SHORT = {
-    "ALLOC": "ALLOCATED",
-    "MIX": "MIXED",
-    "COMP": "COMPLETING",
-    "MAINT": "MAINTENANCE",
-    "RESV": "RESERVED",
-}
 ALLOCATION_COLUMNS = (
     Column("jobs", "JOBS", "count"),
     Column("cpus_allocated", "CPUS", "count"),
@@ -36,59 +28,35 @@ _COLUMNS = (
 )
 
 
-def show(cluster: Cluster, state: Optional[str], node: Optional[str], partition: Optional[str]) -> None:
-    wanted_states = chosen_states(state, states.NODE_WORDS, _SHORT)
-    wanted_nodes = cluster.chosen_nodes(node, partition)
-    rows = [
-        row
-        for row in rows_of(cluster)
-        if wanted_nodes >> row["index"] & 1
-        and (
-            wanted_states is None
-            or wanted_states.intersection([row["state"], *row["flags"], _plain(row["shown_state"]).upper()])
-        )
-    ]
-    counts = collections.Counter(_plain(row["shown_state"]) for row in rows)
-    report = cluster.report
-    report.summary.update(nodes=len(rows), states=dict(counts))
-    breakdown = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-    report.say(
-        f"{cluster.title}: {units.plural(len(rows), 'node')}" + (f" ({breakdown})" if rows else ""), "heading"
-    )
-    report.table("nodes", _COLUMNS).extend(rows)
+def show(nodes: List[NodeInfo], version: Optional[Version], report: Report) -> None:
+    counts = collections.Counter(node.unmarked_state for node in nodes)
+    report.summary.update(nodes=len(nodes), states=dict(counts))
+    say_heading(by_state(counts, "node"), version, report)
+    report.table("nodes", _COLUMNS).extend(map(_row, nodes))
 
 
-def _plain(shown_state: str) -> str:
-    return shown_state.rstrip(states.SINFO_MARKS)
+def allocation_row(used: Allocation) -> Row:
+    return {
+        "jobs": used.jobs,
+        "cpus_allocated": used.cpus_allocated,
+        "cpus": used.cpus,
+        "memory_allocated_mb": used.memory_allocated_mb,
+        "memory_mb": used.memory_mb,
+        "gres_allocated": dict(used.gres_allocated),
+        "gres": dict(used.gres),
+    }
 
 
-def rows_of(cluster: Cluster) -> List[Row]:
-    allocations = usage.by_node(cluster, usage.active_jobs(cluster))
-    partitions: Dict[int, List[str]] = collections.defaultdict(list)
-    for name, bits in cluster.partitions.items():
-        for index in bitmaps.indices(bits):
-            partitions[index].append(name)
-    rows = []
-    for node in cluster.nodes:
-        row = _row(node, allocations[node.index], partitions[node.index])
-        rows.append(row)
-        with node.reading(cluster.report):
-            row["reason"] = node.record.text("reason")
-    return rows
-
-
-def _row(node: Node, allocation: usage.Allocation, partitions: List[str]) -> Row:
-    # The controller stores ALLOCATED for a partly used node too; its clients work out MIXED.
-    state = "MIXED" if 0 < allocation.cpus_allocated < allocation.cpus else node.state
+def _row(node: NodeInfo) -> Row:
     return {
         "node": node.name,
-        "index": node.index,
-        "partitions": partitions,
-        "state": state,
+        "index": node.slot,
+        "partitions": node.partitions,
+        "state": node.state,
         "flags": node.flags,
-        "shown_state": states.sinfo_state(state, node.flags),
-        **allocation.row(),
-        "completing_jobs": node.record.number("comp_job_cnt"),
-        "reason": "",
-        "address": hex(node.record.address),
+        "shown_state": node.sinfo_state,
+        **allocation_row(node.allocation),
+        "completing_jobs": node.completing_jobs,
+        "reason": node.reason,
+        "address": hex(node.address),
     }

@@ -1,64 +1,33 @@
-"""What every view starts with: the controller, its nodes, and the user's filters."""
+"""What every command starts with: the controller, its nodes, and the user's filters."""
 
-import contextlib
 import re
 from typing import Dict, List, Optional, Sequence, Set, Tuple
 
-from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.errors import UsageError
 from gdbext.base.lazy import lazy
-from gdbext.base.problems import NOTE
-from gdbext.daemons import registry
-from gdbext.daemons.slurm import Slurm
-from gdbext.daemons.slurm.ctld import jobs, locks, nodes
-from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.report import Report
-from gdbext.target.target import Target
-
-
-class NotInControl(Incomplete):
-    code = "not-in-control"
+from gdbext.base.problems import NOTE, Problems
+from gdbext.daemons.slurm.ctld import jobs, nodes
+from gdbext.daemons.slurm.ctld.controller import ASK_THE_PRIMARY, Controller, NotInControl
 
 
 class Cluster:
-    def __init__(self, target: Target, report: Report) -> None:
-        self.controller: Controller = registry.require(target, Slurm).controller
-        self.report = report
-        version = self.controller.version
-        report.summary["version"] = str(version) if version else None
-        self.controller.require_types()
-        self._require_control()
-        self.writers = ""
-        with contextlib.suppress(Incomplete):
-            self.writers = locks.writers(self.controller)
-        report.summary["provisional"] = bool(self.writers)
-        if self.writers:
+    def __init__(self, controller: Controller, problems: Problems, notes_writers: bool = True) -> None:
+        self.controller = controller
+        self.problems = problems
+        self.writers = controller.writers()
+        if controller.is_standing_by:
+            message = (
+                "this is a backup controller in standby, so its records are from when it last had control"
+            )
+            problems.gap(NotInControl.code, message, ASK_THE_PRIMARY)
+        if self.writers and notes_writers:
             message = f"these results are provisional: {self.writers}, so records may be half changed"
-            report.find("provisional", NOTE, message, "On a running controller, look again.")
-        self.nodes = nodes.NodeTable(self.controller, report)
-
-    def _require_control(self) -> None:
-        """The tables of any other slurmctld process are empty or stale, which says nothing of the cluster."""
-        advice = "Look at the controller that is in control: `scontrol ping` names its host."
-        if self.controller.is_standing_by:
-            what = "this is a backup controller in standby"
-            if not self.controller.job_list:
-                raise NotInControl(f"{what}, which holds no jobs or nodes", advice)
-            self.report.gap(
-                NotInControl.code, f"{what}, so its records are from when it last had control", advice
-            )
-        elif not self.controller.job_list:
-            raise NotInControl(
-                "this process has no job list: it is slurmscriptd, or a controller that is starting or ending",
-                "`-p slurmctld` chooses the controller. If it was starting, look again.",
-            )
-
-    @property
-    def title(self) -> str:
-        return f"slurmctld {self.controller.version or '(unknown release)'}"
+            problems.find("provisional", NOTE, message, "On a running controller, look again.")
+        self.nodes = nodes.NodeTable(controller, problems)
 
     @lazy
     def partitions(self) -> Dict[str, int]:
-        return nodes.partitions(self.controller, self.report)
+        return nodes.partitions(self.controller, self.problems)
 
     def chosen_partitions(self, names: Optional[str]) -> Optional[Set[str]]:
         if names is None:
@@ -81,11 +50,12 @@ class Cluster:
     def chosen_jobs(self, typed: Optional[str]) -> List[jobs.Job]:
         """All jobs, or those that a list of ids names. A step stands for its job."""
         ids = {word: _job_id(word) for word in typed.split(",")} if typed else {}
-        everything = list(jobs.walk(self.controller, self.report))
+        everything = list(jobs.walk(self.controller, self.problems))
         chosen: Dict[int, jobs.Job] = {}
+        is_complete = not (self.problems.gaps or self.problems.has_unread_records)
         for word, parts in ids.items():
             named = {job.record.address: job for job in everything if job.is_named_by(*parts)}
-            if not named and self.report.status == "clean":
+            if not named and is_complete:
                 raise UsageError(
                     f"the controller holds no job {word}", "Finished jobs leave it after MinJobAge."
                 )
@@ -94,7 +64,7 @@ class Cluster:
 
     def nodes_held_by(self, job: jobs.Job) -> int:
         if job.is_active or job.is_completing:
-            with job.reading(self.report):
+            with job.reading(self.problems):
                 return self.controller.bitmaps.bits(
                     job.record.number("node_bitmap" if job.is_active else "node_bitmap_cg")
                 )

@@ -9,10 +9,16 @@ from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.common.process import SlurmProcess
 from gdbext.daemons.slurm.common.states import in_series
+from gdbext.daemons.slurm.ctld import locks
 from gdbext.elf.modules import Module
 from gdbext.stacks import functions
 
 _LIST_COUNT_OFFSETS = {(0, 0): 32, (20, 11): 48, (22, 5): 40, (24, 11): 4}
+ASK_THE_PRIMARY = "Look at the controller that is in control: `scontrol ping` names its host."
+
+
+class NotInControl(Incomplete):
+    code = "not-in-control"
 
 
 class Controller(SlurmProcess):
@@ -69,6 +75,26 @@ class Controller(SlurmProcess):
         self.variable("job_list")
         self.target.type("struct job_record")
         self.lists.count(0)  # their type is libslurmfull's, which may be absent or stripped by itself
+
+    def require_records(self) -> None:
+        """The tables of any other slurmctld process are empty, which says nothing of the cluster."""
+        self.require_types()
+        if self.is_standing_by and not self.job_list:
+            raise NotInControl(
+                "this is a backup controller in standby, which holds no jobs or nodes", ASK_THE_PRIMARY
+            )
+        if not self.job_list:
+            raise NotInControl(
+                "this process has no job list: it is slurmscriptd, or a controller that is starting or ending",
+                "`-p slurmctld` chooses the controller. If it was starting, look again.",
+            )
+
+    def writers(self) -> str:
+        """Who is changing jobs or nodes, or "". Raises Incomplete if it has none that can be read."""
+        self.require_records()
+        with contextlib.suppress(Incomplete):
+            return locks.writers(self)
+        return ""
 
     def load(self) -> Dict[str, int]:
         """It works on a stripped daemon too."""

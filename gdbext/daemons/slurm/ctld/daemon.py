@@ -1,16 +1,18 @@
 """slurmctld's answers to the hooks of `Daemon`."""
 
+import contextlib
 from typing import TYPE_CHECKING, Dict, Optional
 
+from gdbext.base.errors import Incomplete
 from gdbext.base.problems import NOTE, Problems
 from gdbext.cdata.records import Record
-from gdbext.daemons.base import Daemon
+from gdbext.daemons.base import Daemon, LeakWalk
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import Knowledge
-from gdbext.report import Report
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
+    from gdbext.daemons.slurm.ctld.checks.run import Check
     from gdbext.daemons.slurm.ctld.controller import Controller
 
 
@@ -45,11 +47,10 @@ class Slurm(Daemon):
     def load(self) -> Dict[str, int]:
         return self.controller.load()
 
-    def check(self, report: Report) -> None:
+    def check(self, problems: Problems) -> "Check":
         from gdbext.daemons.slurm.ctld.checks import run
-        from gdbext.daemons.slurm.ctld.cluster import Cluster
 
-        run.check(Cluster(self.target, report))
+        return run.check(self.controller, problems)
 
     def describe_pointer(self, printer: str, address: int) -> str:
         from gdbext.daemons.slurm.ctld import printers
@@ -59,27 +60,22 @@ class Slurm(Daemon):
     def evaluate(self, expression: str) -> Record:
         return self.controller.evaluate(expression)
 
-    def leak_walk(self, what: str, count: Optional[int], report: Report) -> bool:
-        from gdbext.daemons.slurm.ctld.cluster import Cluster
+    def leak_walk(self, what: str, count: Optional[int], problems: Problems) -> Optional[LeakWalk]:
         from gdbext.daemons.slurm.ctld.gres_leaks import job_gres, node_usage
 
         if what == "gres":
-            job_gres.walk(Cluster(self.target, report))
-        elif node_usage.is_meant(self.controller, what):
-            node_usage.walk(Cluster(self.target, report), what, count)
-        else:
-            return False
-        return True
+            return job_gres.JobGresWalk(self.controller, problems)
+        if node_usage.is_meant(self.controller, what):
+            return node_usage.NodeUsageWalk(self.controller, problems, what, count)
+        return None
 
     def explain_leaks(self, problems: Problems) -> None:
-        walked = Report("leak-walk")
-        with walked.problems.attempt():
-            self.leak_walk("node_usage", None, walked)
-        if walked.summary.get("discarded_copies"):
-            lost = (
-                finding for finding in walked.problems.findings if finding.code == "node-gres-lists-leaked"
-            )
-            problems.findings += (finding._replace(severity=NOTE) for finding in lost)
+        from gdbext.daemons.slurm.ctld.gres_leaks import node_usage
+
+        with contextlib.suppress(Incomplete):
+            leaks = node_usage.NodeUsageWalk(self.controller, Problems(), "node_usage").leaks
+            if leaks.discarded_copies:
+                node_usage.record(leaks, self.controller, problems, NOTE)
 
     def heap_knowledge(self) -> Knowledge:
         from gdbext.daemons.slurm.common.heap.hints import SlurmKnowledge

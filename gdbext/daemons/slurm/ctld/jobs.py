@@ -5,13 +5,12 @@ from typing import ContextManager, Iterator, List, NamedTuple, Optional
 from gdbext.base import units
 from gdbext.base.errors import Unreadable
 from gdbext.base.lazy import lazy
-from gdbext.base.problems import Damaged
+from gdbext.base.problems import Damaged, Problems
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Unpacker
 from gdbext.daemons.slurm.common import bitmaps, states
 from gdbext.daemons.slurm.common.constants import JOB_MAGIC, NO_VAL
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.report import Report
 
 HET_ID, HET_OFFSET = "het_job_id|pack_job_id", "het_job_offset|pack_job_offset"
 _STEP_NAMES_TO_20_02 = {0xFFFFFFFE: "batch", 0xFFFFFFFF: "extern", 0xFFFFFFFD: "pending"}
@@ -60,9 +59,9 @@ class Job:
     def resources(self) -> Optional[Record]:
         return self.record.follow("job_resrcs")
 
-    def reading(self, report: Report) -> ContextManager[None]:
+    def reading(self, problems: Problems) -> ContextManager[None]:
         """Damage within it is reported as this job's, and ends only the block."""
-        return report.problems.surviving(f"job {self.id}", job_id=self.id)
+        return problems.surviving(f"job {self.id}", job_id=self.id)
 
     def node_indices(self) -> List[int]:
         """The nodes by which the job's per-node arrays are indexed."""
@@ -181,11 +180,11 @@ def _not_a_job(address: int) -> Damaged:
     return Damaged("job-dangling", address, f"the job record at {address:#x} was freed, or is no job")
 
 
-def walk(controller: Controller, report: Report) -> Iterator[Job]:
+def walk(controller: Controller, problems: Problems) -> Iterator[Job]:
     """Every job of job_list, but for the rejected records that wait there to be purged."""
     type_ = controller.target.type("struct job_record")
     unpack, memory, size = Unpacker(type_, ("magic", "job_id", "job_state")), controller.memory, type_.size
-    with report.problems.surviving("job_list"):
+    with problems.surviving("job_list"):
         for address in controller.lists.items(controller.job_list):
             try:
                 # Not kept: reading a record again costs less than the memory for all of them.
@@ -193,7 +192,7 @@ def walk(controller: Controller, report: Report) -> Iterator[Job]:
                 if magic != JOB_MAGIC:
                     raise _not_a_job(address)
             except (Damaged, Unreadable) as failure:
-                report.problems.record(failure, "job_list")
+                problems.record(failure, "job_list")
                 continue
             if job_id and job_id != NO_VAL:
                 yield Job(controller, Record(memory, type_, address), job_id, state)

@@ -3,12 +3,11 @@
 from typing import ContextManager, Dict, Iterable, Iterator, List, Optional
 
 from gdbext.base.errors import UsageError
-from gdbext.base.problems import Damaged
+from gdbext.base.problems import Damaged, Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, hostlist, states
 from gdbext.daemons.slurm.common.constants import MOST_NODES
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.report import Report
 
 
 class Node:
@@ -20,9 +19,9 @@ class Node:
         configured = record.follow("config_ptr") if controller.schedules_by_configuration else None
         self._hardware = configured or record
 
-    def reading(self, report: Report) -> ContextManager[None]:
+    def reading(self, problems: Problems) -> ContextManager[None]:
         """Damage within it is reported as this node's, and ends only the block."""
-        return report.problems.surviving(f"node {self.name}", node=self.name)
+        return problems.surviving(f"node {self.name}", node=self.name)
 
     @property
     def cpus(self) -> int:
@@ -46,19 +45,19 @@ class Node:
 
 
 class NodeTable:
-    def __init__(self, controller: Controller, report: Report) -> None:
+    def __init__(self, controller: Controller, problems: Problems) -> None:
         self._controller = controller
         self.slots: List[Optional[Node]] = []  # None for a hole, or a record that cannot be read
         self._hostlists: Dict[int, str] = {}
-        with report.problems.surviving("node_record_table_ptr"):
-            for index, record in enumerate(self._records(report)):
+        with problems.surviving("node_record_table_ptr"):
+            for index, record in enumerate(self._records(problems)):
                 self.slots.append(None)
-                with report.problems.surviving(f"node slot {index}"):
+                with problems.surviving(f"node slot {index}"):
                     if record and record.number("name"):
                         node = Node(controller, index, record)
                         self.slots[index] = node if node.name else None
 
-    def _records(self, report: Report) -> Iterable[Optional[Record]]:
+    def _records(self, problems: Problems) -> Iterable[Optional[Record]]:
         table = self._controller.variable("node_record_table_ptr")
         if not table.number():
             return []
@@ -67,7 +66,7 @@ class NodeTable:
         fitting = min(room // max(table.type.target.size, 1), MOST_NODES) if room else MOST_NODES
         if not 0 <= count <= fitting:
             message = f"it is {count:,}, but the node table has room for {fitting:,} at most"
-            report.problems.record(Damaged("absurd-count", claimed.address, message), "node_record_count")
+            problems.record(Damaged("absurd-count", claimed.address, message), "node_record_count")
             count = fitting if room else 0
         elements = table.elements("", count)
         # From 22.05 it is an array of pointers, with holes.
@@ -98,13 +97,13 @@ class NodeTable:
         return bitmaps.from_indices(known[name] for name in wanted if name in known)
 
 
-def partitions(controller: Controller, report: Report) -> Dict[str, int]:
+def partitions(controller: Controller, problems: Problems) -> Dict[str, int]:
     """The nodes of each partition, as bits."""
     found = {}
     type_ = controller.target.type("struct part_record", "part_record_t")
-    with report.problems.surviving("part_list"):
+    with problems.surviving("part_list"):
         for address in controller.lists.items(controller.variable("part_list").number()):
-            with report.problems.surviving(f"the partition at {address:#x}"):
+            with problems.surviving(f"the partition at {address:#x}"):
                 record = controller.target.record(type_, address)
                 found[record.text("name")] = controller.bitmaps.bits(record.number("node_bitmap"))
     return found

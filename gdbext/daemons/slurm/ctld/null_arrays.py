@@ -3,13 +3,12 @@
 from typing import Dict, Iterator, NamedTuple, Optional
 
 from gdbext.base import units
-from gdbext.base.problems import ERROR, NOTE, WARNING
+from gdbext.base.problems import ERROR, NOTE, WARNING, Problems
 from gdbext.daemons.slurm.common.gres import Gres
 from gdbext.daemons.slurm.common.states import PENDING
 from gdbext.daemons.slurm.common.version import Version
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.jobs import Job
-from gdbext.report import Report
 
 STEP_ARRAY, DEVICE_ARRAY = "gres_bit_step_alloc", "gres_bit_alloc"
 CRASHING_RELEASES = ((14, 3, 5), (14, 3, 6))
@@ -80,9 +79,9 @@ def _no_device_array(version: Optional[Version], job: Job) -> NullArray:
 class Tally:
     """Reports each dangerous NULL array, and the harmless ones in one note."""
 
-    def __init__(self, controller: Controller, report: Report) -> None:
+    def __init__(self, controller: Controller, problems: Problems) -> None:
         self._controller = controller
-        self._report = report
+        self._problems = problems
         self._normal: Dict[int, NullArray] = {}
         self.step_arrays = 0
 
@@ -96,11 +95,11 @@ class Tally:
                 continue
             message = f"job {job.id} has {gres.name} gres with a NULL {null.array}: {null.consequence}"
             details = {"gres": gres.label, "array": null.array, "address": hex(gres.state.address)}
-            self._report.find(null.code, null.severity, message, null.advice, job_id=job.id, **details)
+            self._problems.find(null.code, null.severity, message, null.advice, job_id=job.id, **details)
         return bool(nulls)
 
     def note_the_normal(self) -> None:
         if self._normal:
             null, count = next(iter(self._normal.values())), len(self._normal)
             message = f"{units.plural(count, 'job has', 'jobs have')} a NULL {null.array}: {null.consequence}"
-            self._report.find(null.code, NOTE, message, job_ids=sorted(self._normal), array=null.array)
+            self._problems.find(null.code, NOTE, message, job_ids=sorted(self._normal), array=null.array)

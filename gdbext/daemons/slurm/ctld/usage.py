@@ -1,35 +1,25 @@
 """What is allocated on each node."""
 
 import collections
-from typing import Counter, Dict, Iterable, List, Optional
+from typing import Counter, Dict, Iterable, List, NamedTuple, Optional
 
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, states
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import jobs
 from gdbext.daemons.slurm.ctld.cluster import Cluster
-from gdbext.daemons.slurm.ctld.nodes import Node
-from gdbext.report import Row
 
 
-class Allocation:
+class Allocation(NamedTuple):
     """Used against total, for one node or any group."""
 
-    def __init__(self) -> None:
-        self.jobs = self.cpus_allocated = self.cpus = self.memory_allocated_mb = self.memory_mb = 0
-        self.gres_allocated: Counter[str] = collections.Counter()
-        self.gres: Counter[str] = collections.Counter()
-
-    def add(self, other: "Allocation") -> None:
-        self.cpus_allocated += other.cpus_allocated
-        self.cpus += other.cpus
-        self.memory_allocated_mb += other.memory_allocated_mb
-        self.memory_mb += other.memory_mb
-        self.gres_allocated.update(other.gres_allocated)
-        self.gres.update(other.gres)
-
-    def row(self) -> Row:
-        return {**vars(self), "gres_allocated": dict(self.gres_allocated), "gres": dict(self.gres)}
+    jobs: int
+    cpus_allocated: int
+    cpus: int
+    memory_allocated_mb: int
+    memory_mb: int
+    gres_allocated: Counter[str]
+    gres: Counter[str]
 
 
 def exclusive_state(cluster: Cluster) -> int:
@@ -59,36 +49,39 @@ def held_cores(job: jobs.Job, share: jobs.Share) -> int:
 
 def by_node(cluster: Cluster, active: Iterable[jobs.Job]) -> Dict[int, Allocation]:
     """As Slurm counts: a suspended job keeps its memory and gres, but not its CPUs."""
-    found = {node.index: Allocation() for node in cluster.nodes}
+    job_counts: Counter[int] = collections.Counter()
+    memory_mb: Counter[int] = collections.Counter()
     cores: Dict[int, int] = collections.defaultdict(int)
     for job in active:
-        with job.reading(cluster.report):
+        with job.reading(cluster.problems):
             for share in job.shares():
-                if share.cpus and share.node_index in found:
-                    found[share.node_index].jobs += 1
-                    found[share.node_index].memory_allocated_mb += share.memory_mb
+                if share.cpus and cluster.nodes.at(share.node_index):
+                    job_counts[share.node_index] += 1
+                    memory_mb[share.node_index] += share.memory_mb
                     if job.base_state == states.RUNNING:
                         cores[share.node_index] |= held_cores(job, share)
-    with cluster.report.problems.attempt(), cluster.report.problems.surviving("select_node_usage"):
+    with cluster.problems.attempt(), cluster.problems.surviving("select_node_usage"):
         for index, element in enumerate(live_array(cluster)):
-            if index in found:
-                found[index].memory_allocated_mb = element.number("alloc_memory")
-    reader = GresReader(cluster.controller)
+            memory_mb[index] = element.number("alloc_memory")
+    reader, found = GresReader(cluster.controller), {}
     for node in cluster.nodes:
-        _add_node(cluster, reader, node, cores[node.index], found[node.index])
+        cpus = node.cpus_in(bitmaps.ones(cores[node.index]))
+        used = found[node.index] = Allocation(
+            job_counts[node.index],
+            cpus,
+            node.cpus,
+            memory_mb[node.index],
+            node.memory_mb,
+            collections.Counter(),
+            collections.Counter(),
+        )
+        with node.reading(cluster.problems):
+            for gres in reader.of_node(node.record):
+                if gres.is_present:
+                    used.gres[gres.name] += gres.state.number("gres_cnt_avail")
+                    used.gres_allocated[gres.name] += gres.state.number("gres_cnt_alloc")
     return found
 
 
-def _add_node(cluster: Cluster, reader: GresReader, node: Node, cores: int, allocation: Allocation) -> None:
-    allocation.cpus = node.cpus
-    allocation.cpus_allocated = node.cpus_in(bitmaps.ones(cores))
-    allocation.memory_mb = node.memory_mb
-    with node.reading(cluster.report):
-        for gres in reader.of_node(node.record):
-            if gres.is_present:
-                allocation.gres[gres.name] += gres.state.number("gres_cnt_avail")
-                allocation.gres_allocated[gres.name] += gres.state.number("gres_cnt_alloc")
-
-
 def active_jobs(cluster: Cluster) -> List[jobs.Job]:
-    return [job for job in jobs.walk(cluster.controller, cluster.report) if job.is_active]
+    return [job for job in jobs.walk(cluster.controller, cluster.problems) if job.is_active]

@@ -1,27 +1,16 @@
 """The records that the rules compare, read once."""
 
 import collections
-from typing import Any, Callable, ContextManager, Dict, Iterable, Iterator, List, NamedTuple, Optional
+from typing import ContextManager, Dict, Iterable, List, NamedTuple, Optional, Union
 
 from gdbext.base.lazy import lazy
-from gdbext.base.problems import ERROR, WARNING
+from gdbext.base.problems import Problems
 from gdbext.daemons.slurm.common import bitmaps
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import jobs
 from gdbext.daemons.slurm.ctld.cluster import Cluster
 from gdbext.daemons.slurm.ctld.jobs import Job, Share
-from gdbext.report import Row
-
-
-class Breach(NamedTuple):
-    message: str
-    records: Row
-    is_doubtful: bool  # a legal exception may apply, so an error is only a warning
-    excuse: str = ""  # how a sound Slurm gets here too, which makes it a note
-
-
-def breach(message: str, is_doubtful: bool = False, excuse: str = "", **records: Any) -> Breach:
-    return Breach(message, records, is_doubtful, excuse)
+from gdbext.daemons.slurm.ctld.nodes import Node
 
 
 class Placed(NamedTuple):
@@ -31,17 +20,18 @@ class Placed(NamedTuple):
     share: Share
 
 
-class Scene:
-    def __init__(self, cluster: Cluster) -> None:
+class Records:
+    def __init__(self, cluster: Cluster, problems: Problems) -> None:
         self.cluster = cluster
+        self.problems = problems
         self.controller = cluster.controller
         self.nodes = cluster.nodes
         self.gres = GresReader(cluster.controller)
-        self.jobs = list(jobs.walk(cluster.controller, cluster.report))
+        self.jobs = list(jobs.walk(cluster.controller, problems))
         self.active = [job for job in self.jobs if job.is_active]
 
-    def reading(self, job: Job) -> ContextManager[None]:
-        return job.reading(self.cluster.report)
+    def reading(self, owner: Union[Job, Node]) -> ContextManager[None]:
+        return owner.reading(self.problems)
 
     def is_older_than(self, major: int, minor: int) -> bool:
         """An unknown release may be."""
@@ -83,27 +73,3 @@ class Scene:
 
 def ids(some: Iterable[Job]) -> List[int]:
     return sorted(job.id for job in some)
-
-
-class Rule(NamedTuple):
-    code: str
-    severity: str
-    holds: str  # what is true of a healthy controller
-    advice: str
-    test: Callable[[Scene], Iterator[Breach]]
-    adds_up: bool  # it compares totals, which mean nothing if a record could not be read
-
-
-Test = Callable[[Scene], Iterator[Breach]]
-RESTART = "Keep a core for Slurm's developers. A restart rebuilds this from the saved jobs."
-RESTART_SOON = "The controller may crash. Keep a core for Slurm's developers, and restart it soon."
-
-
-def error(code: str, advice: str, adds_up: bool = False) -> Callable[[Test], Rule]:
-    """Declare a rule; the function's docstring says what holds."""
-    return lambda test: Rule(code, ERROR, test.__doc__ or "", advice, test, adds_up)
-
-
-def warning(code: str, advice: str, adds_up: bool = False) -> Callable[[Test], Rule]:
-    """Declare a rule whose legal exceptions may not all be known."""
-    return lambda test: Rule(code, WARNING, test.__doc__ or "", advice, test, adds_up)

@@ -4,12 +4,13 @@ import collections
 from typing import Dict, Iterator, List, Set, Tuple
 
 from gdbext.base.errors import Unreadable
+from gdbext.base.problems import Details
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.common import bitmaps, states
 from gdbext.daemons.slurm.common.constants import MOST_NODES
-from gdbext.daemons.slurm.ctld.checks.records import RESTART_SOON, Breach, Scene, breach, error
-from gdbext.report import Row
+from gdbext.daemons.slurm.ctld.checks.records import Records
+from gdbext.daemons.slurm.ctld.checks.rule import RESTART_SOON, Breach, breach, error
 
 _GRES_LISTS = ("gres_list", "gres_list_req", "gres_list_alloc", "gres_list_req_accum")
 # Named one by one: records also hold borrowed pointers of the same types.
@@ -33,8 +34,8 @@ _MOST_BUCKETS = 64 * MOST_NODES
 class _Owners:
     """Visits the pointers that records own."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._controller = scene.controller
+    def __init__(self, records: Records) -> None:
+        self._controller = records.controller
         self._seen: Dict[int, Tuple[str, str]] = {}
         self._fields: Dict[Type, List[Tuple[str, int, str]]] = {}
 
@@ -44,7 +45,7 @@ class _Owners:
             self._fields[type_] = [(f.name, f.offset, _kind(f.type.target)) for f in pointers]
         return self._fields[type_]
 
-    def visit(self, record: Record, owner: str, records: Row) -> Iterator[Breach]:
+    def visit(self, record: Record, owner: str, details: Details) -> Iterator[Breach]:
         data, word = record.data, record.memory.arch.word
         for field, offset, kind in self._owned_fields(record.type):
             address = int.from_bytes(data[offset : offset + word], "little")
@@ -57,7 +58,7 @@ class _Owners:
                 self._seen[address] = (owner, field)
                 problem = self._problem(address, kind)
             if problem:
-                yield breach(f"{field} of {owner} ({address:#x}) {problem}", address=hex(address), **records)
+                yield breach(f"{field} of {owner} ({address:#x}) {problem}", address=hex(address), **details)
 
     def _problem(self, address: int, kind: str) -> str:
         controller = self._controller
@@ -80,34 +81,34 @@ def _kind(target: Type) -> str:
 
 
 @error("pointer-not-owned", RESTART_SOON)
-def owned_pointers(scene: Scene) -> Iterator[Breach]:
+def owned_pointers(records: Records) -> Iterator[Breach]:
     """Each owned pointer is live, and has one owner."""
-    owners = _Owners(scene)
-    for node in scene.nodes:
-        with node.reading(scene.cluster.report):
+    owners = _Owners(records)
+    for node in records.nodes:
+        with records.reading(node):
             yield from owners.visit(node.record, f"node {node.name}", {"node": node.name})
-            for gres in scene.gres.of_node(node.record):
+            for gres in records.gres.of_node(node.record):
                 yield from owners.visit(gres.state, f"node {node.name}'s {gres.name}", {"node": node.name})
-    for job in scene.jobs:
-        name, records = f"job {job.id}", {"job_id": job.id}
-        with scene.reading(job):
-            breaches = list(owners.visit(job.record, name, records))
+    for job in records.jobs:
+        name, details = f"job {job.id}", {"job_id": job.id}
+        with records.reading(job):
+            breaches = list(owners.visit(job.record, name, details))
             yield from breaches
             if breaches:
                 continue
             if job.resources:
-                yield from owners.visit(job.resources, f"{name}'s resources", records)
-            for gres in scene.gres.of_job(job.record):
-                yield from owners.visit(gres.state, f"{name}'s {gres.name}", records)
+                yield from owners.visit(job.resources, f"{name}'s resources", details)
+            for gres in records.gres.of_job(job.record):
+                yield from owners.visit(gres.state, f"{name}'s {gres.name}", details)
             for step in job.steps():
-                yield from owners.visit(step.record, f"step {step.id}", records)
+                yield from owners.visit(step.record, f"step {step.id}", details)
 
 
 @error("job-partition-freed", RESTART_SOON, adds_up=True)
-def partitions(scene: Scene) -> Iterator[Breach]:
+def partitions(records: Records) -> Iterator[Breach]:
     """The partition of a waiting or active job is in part_list."""
-    known = {0, *scene.controller.lists.items(scene.controller.variable("part_list").number())}
-    for job in scene.jobs:
+    known = {0, *records.controller.lists.items(records.controller.variable("part_list").number())}
+    for job in records.jobs:
         address = job.record.number("part_ptr")
         if address not in known and job.base_state <= states.SUSPENDED:
             yield breach(
@@ -118,19 +119,19 @@ def partitions(scene: Scene) -> Iterator[Breach]:
 
 
 @error("job-id-duplicate", RESTART_SOON)
-def unique_ids(scene: Scene) -> Iterator[Breach]:
+def unique_ids(records: Records) -> Iterator[Breach]:
     """Job ids are unique."""
-    for job_id, count in collections.Counter(job.id for job in scene.jobs).items():
+    for job_id, count in collections.Counter(job.id for job in records.jobs).items():
         if count > 1:
             yield breach(f"{count} records in job_list have the id {job_id}", job_id=job_id)
 
 
 @error("job-hash", "Requests for these jobs fail or hang. Keep a core for Slurm's developers, then restart.")
-def job_hash(scene: Scene) -> Iterator[Breach]:
+def job_hash(records: Records) -> Iterator[Breach]:
     """Each job is on its hash chain, and the chains end."""
-    controller = scene.controller
+    controller = records.controller
     size = controller.variable("hash_table_size").number()
-    if not size and not scene.jobs:  # a starting controller makes the list first
+    if not size and not records.jobs:  # a starting controller makes the list first
         return
     if not 0 < size <= _MOST_BUCKETS:
         yield breach(f"hash_table_size is {size:,}")
@@ -138,9 +139,9 @@ def job_hash(scene: Scene) -> Iterator[Breach]:
     heads = controller.variable("job_hash").numbers("", size) or [0] * size
     link = controller.target.type("struct job_record").field("job_next").offset
     chains: Dict[int, Set[int]] = {}
-    for job in scene.jobs:
+    for job in records.jobs:
         bucket = job.id % size
-        with scene.reading(job):
+        with records.reading(job):
             if bucket not in chains:
                 chain = chains[bucket] = set()
                 address = heads[bucket]
@@ -154,18 +155,18 @@ def job_hash(scene: Scene) -> Iterator[Breach]:
 
 
 @error("node-index", RESTART_SOON)
-def node_indices(scene: Scene) -> Iterator[Breach]:
+def node_indices(records: Records) -> Iterator[Breach]:
     """Nodes know their slot, and active jobs' bitmaps fit the node table."""
-    existing = bitmaps.from_indices(node.index for node in scene.nodes)
-    for node in scene.nodes:
+    existing = bitmaps.from_indices(node.index for node in records.nodes)
+    for node in records.nodes:
         claimed = node.record.number("index", node.index)
         if claimed != node.index:
             yield breach(f"node {node.name} is in slot {node.index} but has index {claimed}", node=node.name)
-    for job in scene.active:
-        with scene.reading(job):
+    for job in records.active:
+        with records.reading(job):
             bitmap, slots = (
-                scene.controller.bitmaps.read(job.record.number("node_bitmap")),
-                len(scene.nodes.slots),
+                records.controller.bitmaps.read(job.record.number("node_bitmap")),
+                len(records.nodes.slots),
             )
             if bitmap and bitmap.size != slots:
                 yield breach(

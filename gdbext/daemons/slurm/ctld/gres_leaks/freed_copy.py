@@ -5,29 +5,29 @@ import contextlib
 from typing import List, NamedTuple, Optional, Set
 
 from gdbext.base.errors import Unreadable
+from gdbext.base.problems import Problems
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import Census, heap_pieces
-from gdbext.report import Report
+from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import ListScan, heap_pieces
 
 # The evidence is a bonus, and not worth more than about a second.
 _MOST_BYTES = 1 << 27
 _MOST_TRIES = 2000
 
 
-class Remains(NamedTuple):
+class FreedCopy(NamedTuple):
     address: int
     destroyed: int  # the element's index
 
 
 def find(
-    controller: Controller, census: Census, element: Type, indices: List[int], orphans: Set[int]
-) -> Optional[Remains]:
+    controller: Controller, scan: ListScan, element: Type, indices: List[int], orphans: Set[int]
+) -> Optional[FreedCopy]:
     """`indices` are the elements that have a list in a copy."""
     memory, word = controller.memory, controller.memory.arch.word
     offsets = [index * element.size + element.field("gres_list").offset for index in indices]
     searched = tries = 0
-    for start, data in heap_pieces(memory, Report("")):
+    for start, data in heap_pieces(memory, Problems()):
         words = array.array(memory.arch.word_format, data[: len(data) - len(data) % word])
         for value in sorted(orphans.intersection(words))[: _MOST_TRIES - tries]:
             tries += 1
@@ -42,9 +42,9 @@ def find(
                     if (
                         missing is not None
                         and next(others, None) is None
-                        and census.was_destroyed(memory.word(base + offsets[missing]))
+                        and scan.was_destroyed(memory.word(base + offsets[missing]))
                     ):
-                        return Remains(base, indices[missing])
+                        return FreedCopy(base, indices[missing])
         searched += len(data)
         if searched > _MOST_BYTES or tries >= _MOST_TRIES:
             break

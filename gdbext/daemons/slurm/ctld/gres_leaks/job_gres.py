@@ -1,58 +1,66 @@
-"""leak-walk gres"""
+"""leak-walk gres: the gres lists of jobs and steps."""
 
 import functools
-from typing import Dict, Iterable, Iterator, Set
+from typing import Dict, Iterable, Iterator, List, Set
 
+from gdbext.base.lazy import lazy
+from gdbext.base.problems import WARNING, Problems
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
+from gdbext.daemons.base import LeakWalk
 from gdbext.daemons.slurm.ctld.cluster import Cluster
+from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.gres_leaks import ownership
-from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import Census
+from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import ListScan
+from gdbext.daemons.slurm.ctld.gres_leaks.ownership import GresLeaks
 from gdbext.stacks import held_pointers
 
 _ADVICE = "`leak-trace` shows who allocates them, and `leak-diff` how fast they grow. A restart gives the memory back."
 
 
-def walk(cluster: Cluster) -> None:
-    controller, report = cluster.controller, cluster.report
+class JobGresWalk(LeakWalk):
+    def __init__(self, controller: Controller, problems: Problems) -> None:
+        self.controller = controller
+        self._problems = problems
+
+    @lazy
+    def leaks(self) -> List[GresLeaks]:
+        """Of jobs, and then of steps."""
+        found = []
+        for counted in _count(Cluster(self.controller, self._problems)):
+            found.append(ownership.judged(counted, self.controller.target, self._problems))
+            ownership.record(found[-1], self._problems, WARNING, _ADVICE)
+        return found
+
+    def samples(self) -> List[int]:
+        return [address for leaks in self.leaks for address in leaks.samples]
+
+
+def _count(cluster: Cluster) -> List[GresLeaks]:
+    controller, problems = cluster.controller, cluster.problems
     owners = {"job": _new_owners("jobs", "reservations"), "step": _new_owners("steps")}
     job_type = controller.target.type("struct job_record")
     # Rejected jobs, and from 24.05 those that wait to be purged, still own their lists.
     for job in _records(cluster, ("job_list", "purge_jobs_list"), job_type):
-        with report.problems.surviving(f"the job at {job.address:#x}"):
+        with problems.surviving(f"the job at {job.address:#x}"):
             _add_job(cluster, job, owners["job"]["jobs"], owners["step"]["steps"])
     reservation_type = controller.target.types.find_type("struct slurmctld_resv")
     for reservation in _records(cluster, ("resv_list",), reservation_type) if reservation_type else ():
-        with report.problems.surviving(f"the reservation at {reservation.address:#x}"):
+        with problems.surviving(f"the reservation at {reservation.address:#x}"):
             owners["job"]["reservations"].update(_gres_lists(reservation))
 
     destructors = {kind: ownership.destructors(controller, kind, owners[kind][f"{kind}s"]) for kind in owners}
-    census = Census(controller, report, set().union(*destructors.values()))
-    lists = {kind: census.live(destructors[kind]) for kind in owners}
+    scan = ListScan(controller, problems, set().union(*destructors.values()))
+    lists = {kind: scan.live(destructors[kind]) for kind in owners}
     in_use = (
         _held_by_threads(cluster)
         if any(lists[kind].difference(*owners[kind].values()) for kind in owners)
         else set()
     )
-    found = [
-        ownership.Account(controller, census, kind, lists[kind], {**owners[kind], "threads at work": in_use})
+    return [
+        ownership.share_out(controller, scan, kind, lists[kind], {**owners[kind], "threads at work": in_use})
         for kind in owners
     ]
-
-    report.summary.update(
-        lists=sum(account.total for account in found),
-        orphans=sum(len(account.orphans) for account in found),
-        orphan_bytes=sum(account.orphan_bytes for account in found),
-    )
-    report.say(
-        f"{cluster.title}: {found[0].total:,} job and {found[1].total:,} step gres lists in the process",
-        "heading",
-    )
-    report.table("owners", ownership.COLUMNS).extend(row for account in found for row in account.rows())
-    for account in found:
-        ownership.report_loss(report, account, f"{account.kind}-gres-lists-leaked", "", _ADVICE)
-    if report.status == "clean":
-        report.say("No leak: every job and step gres list has an owner.", "clean")
 
 
 def _new_owners(*names: str) -> Dict[str, Set[int]]:
@@ -62,7 +70,7 @@ def _new_owners(*names: str) -> Dict[str, Set[int]]:
 def _records(cluster: Cluster, lists: Iterable[str], type_: Type) -> Iterator[Record]:
     controller = cluster.controller
     for name in filter(controller.has_variable, lists):
-        with cluster.report.problems.surviving(name):
+        with cluster.problems.surviving(name):
             for address in controller.lists.items(controller.variable(name).number()):
                 yield controller.target.record(type_, address)
 

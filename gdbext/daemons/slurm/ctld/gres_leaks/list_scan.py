@@ -6,19 +6,19 @@ A reachability scan cannot do this up to 19.05: lists are slots in pools, and on
 from typing import Dict, Iterable, Iterator, List, Set, Tuple
 
 from gdbext.base.errors import NotCaptured, Unreadable
+from gdbext.base.problems import Problems
 from gdbext.cdata.memory import Memory
 from gdbext.daemons.slurm.common import list_pools
 from gdbext.daemons.slurm.common.lists import MAGIC
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.elf.core import CoreMemory
-from gdbext.report import Report
 
 _PIECE = 1 << 22
 _OVERLAP = 16
 _ZEROS = bytes(_PIECE + _OVERLAP)
 
 
-def heap_pieces(memory: Memory, report: Report) -> Iterator[Tuple[int, bytes]]:
+def heap_pieces(memory: Memory, problems: Problems) -> Iterator[Tuple[int, bytes]]:
     """The writable anonymous memory that is not all zeros, in slightly overlapping pieces."""
     for region in memory.regions:
         if "w" not in region.permissions or region.path:
@@ -29,7 +29,7 @@ def heap_pieces(memory: Memory, report: Report) -> Iterator[Tuple[int, bytes]]:
             except NotCaptured as missing:
                 # The kernel leaves out a mapping that was never touched, but a cut core hides lists.
                 if isinstance(memory, CoreMemory) and memory.core.missing_bytes:
-                    report.gap(
+                    problems.gap(
                         missing.code,
                         "part of the heap is not in the core, so lists may be missed",
                         missing.advice,
@@ -48,17 +48,17 @@ def _positions(data: bytes, needle: bytes) -> Iterator[int]:
         position = data.find(needle, position + 1)
 
 
-class Census:
-    def __init__(self, controller: Controller, report: Report, destructors: Iterable[int]) -> None:
+class ListScan:
+    def __init__(self, controller: Controller, problems: Problems, destructors: Iterable[int]) -> None:
         self._controller = controller
-        self._report = report
+        self._problems = problems
         self._size = controller.lists.type.size
         self._pools: List[int] = []
         memory, word = controller.memory, controller.memory.arch.word
         offset = controller.lists.type.field("fDel").offset
         pool_header = list_pools.block_header(controller.xmalloc, self._size)
         self._candidates: Dict[int, Set[int]] = {destructor: set() for destructor in destructors}
-        for start, data in heap_pieces(memory, report):
+        for start, data in heap_pieces(memory, problems):
             for destructor, found in self._candidates.items():
                 found.update(
                     start + at - offset for at in _positions(data, destructor.to_bytes(word, "little"))
@@ -93,7 +93,9 @@ class Census:
         missed = [address for address in owned if self.was_destroyed(address)]
         if missed:
             message = f"the list at {min(missed):#x} has an owner, but was freed or has an unknown layout"
-            self._report.gap("lists-not-recognised", message, "`slurm-check` looks for freed memory in use.")
+            self._problems.gap(
+                "lists-not-recognised", message, "`slurm-check` looks for freed memory in use."
+            )
 
     def was_destroyed(self, address: int) -> bool:
         return any(address in found for found in self._candidates.values()) and not self._is_live(address)

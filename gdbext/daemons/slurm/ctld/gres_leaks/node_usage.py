@@ -1,34 +1,56 @@
-"""leak-walk node_usage"""
+"""leak-walk node_usage: the select plugin's array, and the gres lists of nodes and of its copies."""
 
 import contextlib
-from typing import List, Optional, Set, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from gdbext.base import units
 from gdbext.base.errors import Incomplete, Unreadable, UsageError
+from gdbext.base.lazy import lazy
+from gdbext.base.problems import WARNING, Problems
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
+from gdbext.daemons.base import LeakWalk
 from gdbext.daemons.slurm.common.constants import MOST_NODES
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import usage
 from gdbext.daemons.slurm.ctld.cluster import Cluster
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.gres_leaks import freed_copy, ownership
-from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import Census
-from gdbext.report import Column, Row
+from gdbext.daemons.slurm.ctld.gres_leaks.freed_copy import FreedCopy
+from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import ListScan
+from gdbext.daemons.slurm.ctld.gres_leaks.ownership import GresLeaks
 from gdbext.stacks import held_pointers
 
 NAMES = ("node_usage", "select_node_usage")
-_COLUMNS = (
-    Column("index", "INDEX", "id"),
-    Column("node", "NODE"),
-    Column("memory_allocated_mb", "MEMORY MB", "count"),
-    Column("sharing", "SHARING"),
-    Column("gres_allocated", "GRES", optional=True),
-    Column("gres", "OF", optional=True),
-    Column("gres_list", "OWN GRES LIST", optional=True),
-)
+AS_ASKED, LOCAL, UNREADABLE_LOCAL, NO_SUCH_NAME = "as asked", "local", "unreadable local", "no such name"
 _COPIERS = ("_dup_node_usage", "node_data_dup_use")
 _DESTROYERS = ("_destroy_node_data", "cr_destroy_node_data", "node_data_destroy")
+
+
+class Array(NamedTuple):
+    name: str
+    origin: str  # AS_ASKED, LOCAL, or why select_node_usage stands in: UNREADABLE_LOCAL or NO_SUCH_NAME
+    element_type: Type
+    elements: List[Record]
+    own_lists: Set[int]
+
+
+class Element(NamedTuple):
+    slot: int
+    node: str
+    memory_allocated_mb: int
+    node_state: int
+    is_exclusive: bool
+    gres_allocated: Dict[str, int]
+    gres: Dict[str, int]
+    own_list: int
+
+
+class NodeLeaks(NamedTuple):
+    gres: GresLeaks
+    lists_per_copy: int
+    discarded_copies: int = 0  # if the orphans fit copies of the array that each freed one list
+    freed_copy: Optional[FreedCopy] = None
 
 
 def is_element(type_: Type) -> bool:
@@ -47,80 +69,95 @@ def is_meant(controller: Controller, expression: str) -> bool:
     return type_.kind in ("pointer", "array") and is_element(type_.target)
 
 
-def walk(cluster: Cluster, expression: str, count: Optional[int]) -> None:
-    controller, report = cluster.controller, cluster.report
-    name, array, why = _resolve(controller, expression)
-    elements = _elements(cluster, name, array, count)
-    own_lists = {element.number("gres_list") for element in elements} - {0}
-    shape = f"{len(elements):,} x {array.type.target.name}, {units.plural(len(own_lists), 'gres list')} of its own"
-    report.say(f"{why}{name}: {shape}", "heading")
-    report.summary.update(array=name, elements=len(elements))
-    _show_elements(cluster, elements, _first_index(cluster, elements))
+class NodeUsageWalk(LeakWalk):
+    """Each part is read when it is first asked for, so those before a failure can be shown."""
 
+    def __init__(
+        self, controller: Controller, problems: Problems, expression: str, count: Optional[int] = None
+    ) -> None:
+        self.controller = controller
+        self._problems, self._expression, self._count = problems, expression, count
+
+    @lazy
+    def _cluster(self) -> Cluster:
+        return Cluster(self.controller, self._problems)
+
+    @lazy
+    def array(self) -> Array:
+        cluster = self._cluster
+        name, array, origin = _resolve(self.controller, self._expression)
+        elements = _elements(cluster, name, array, self._count)
+        own_lists = {element.number("gres_list") for element in elements} - {0}
+        return Array(name, origin, array.type.target, elements, own_lists)
+
+    @lazy
+    def elements(self) -> Iterator[Element]:
+        return _beside_nodes(self._cluster, self.array.elements)
+
+    @lazy
+    def leaks(self) -> NodeLeaks:
+        list(self.elements)  # damage in those not yet read must count against a proof
+        leaks = _count(self._cluster, self.array)
+        record(leaks, self.controller, self._problems, WARNING)
+        return leaks
+
+    def samples(self) -> List[int]:
+        return self.leaks.gres.samples
+
+
+def _count(cluster: Cluster, array: Array) -> NodeLeaks:
+    controller = cluster.controller
     of_nodes = {node.record.number("gres_list") for node in cluster.nodes} - {0}
     destructors = ownership.destructors(controller, "node", of_nodes)
-    census = Census(controller, report, destructors)
-    lists = census.live(destructors)
+    scan = ListScan(controller, cluster.problems, destructors)
+    lists = scan.live(destructors)
     live = {element.number("gres_list") for element in usage.live_array(cluster)}
     owners = {"node table": of_nodes, "select_node_usage": live}
-    owners["copies in use"] = own_lists | _in_copies(cluster, array.type.target, lists - of_nodes - live)
-    account = ownership.Account(controller, census, "node", lists, owners)
-    report.table(
-        "owners", ownership.COLUMNS[1:], f"{units.plural(account.total, 'node gres list')} in the process"
-    ).extend(account.rows())
+    owners["copies in use"] = array.own_lists | _in_copies(
+        cluster, array.element_type, lists - of_nodes - live
+    )
+    leaks, per_copy = ownership.share_out(controller, scan, "node", lists, owners), len(of_nodes)
+    leaks = ownership.judged(leaks, controller.target, cluster.problems, per_copy)
+    if not leaks.orphans or per_copy < 2 or len(leaks.orphans) % (per_copy - 1):
+        return NodeLeaks(leaks, per_copy)
+    holding = [node.index for node in cluster.nodes if node.record.number("gres_list")]
+    freed = freed_copy.find(controller, scan, array.element_type, holding, leaks.orphans)
+    return NodeLeaks(leaks, per_copy, len(leaks.orphans) // (per_copy - 1), freed)
 
-    per_copy = len(of_nodes)
-    copies = (
-        len(account.orphans) // (per_copy - 1)
-        if per_copy > 1 and len(account.orphans) % (per_copy - 1) == 0
-        else 0
-    )
-    report.summary.update(
-        lists=account.total,
-        orphans=len(account.orphans),
-        orphan_bytes=account.orphan_bytes,
-        lists_per_copy=per_copy,
-        discarded_copies=copies or None,
-    )
+
+def record(leaks: NodeLeaks, controller: Controller, problems: Problems, severity: str) -> None:
+    """A finding, if the loss is proven."""
+    gres, per_copy, copies, freed = leaks
     explanation = ""
     if copies:
         explanation = (
-            f". {len(account.orphans):,} = {copies:,} x ({per_copy:,} - 1), which fits "
+            f". {len(gres.orphans):,} = {copies:,} x ({per_copy:,} - 1), which fits "
             f"{units.plural(copies, 'discarded copy', 'discarded copies')} of the array "
             f"that each freed 1 list of {per_copy:,}"
         )
-        holding = [node.index for node in cluster.nodes if node.record.number("gres_list")]
-        remains = freed_copy.find(controller, census, array.type.target, holding, account.orphans)
-        if remains:
-            report.summary["freed_copy"] = {
-                "address": hex(remains.address),
-                "destroyed_index": remains.destroyed,
-            }
-            explanation += f". In a freed copy at {remains.address:#x}, "
-            explanation += f"only [{remains.destroyed}].gres_list was destroyed"
-    ownership.report_loss(
-        report, account, "node-gres-lists-leaked", explanation, _advice(controller), per_copy
-    )
-    if not account.orphans and report.status == "clean":
-        report.say("No leak: every node gres list has an owner.", "clean")
+    if freed:
+        explanation += (
+            f". In a freed copy at {freed.address:#x}, only [{freed.destroyed}].gres_list was destroyed"
+        )
+    ownership.record(gres, problems, severity, _advice(controller), explanation)
 
 
 def _resolve(controller: Controller, expression: str) -> Tuple[str, Record, str]:
-    """The name used, the array or the pointer to it, and a preface if that is not what was typed."""
+    """The name used, the array or the pointer to it, and its origin."""
     if expression not in NAMES:
-        return expression, controller.evaluate(expression), ""
+        return expression, controller.evaluate(expression), AS_ASKED
     local = controller.frame_variable(expression)
-    record = controller.target.record_of(local.value) if local else None
-    if record and record.type.kind == "pointer" and record.number():
-        return expression, record, "this frame's "
+    pointer = controller.target.record_of(local.value) if local else None
+    if pointer and pointer.type.kind == "pointer" and pointer.number():
+        return expression, pointer, LOCAL
     if controller.select_plugin is None:
         raise Incomplete(
             "no select plugin has a node_usage array: the controller uses select/linear, or is still starting",
             "`leak-scan` finds leaks under any plugin.",
         )
     array = controller.target.variable("select_node_usage", [controller.select_plugin])
-    why = f"{expression} is {'not readable in this frame' if local else 'no global'}; using "
-    return "select_node_usage", array, "" if expression == "select_node_usage" else why
+    why = UNREADABLE_LOCAL if local else NO_SUCH_NAME
+    return "select_node_usage", array, AS_ASKED if expression == "select_node_usage" else why
 
 
 def _elements(cluster: Cluster, name: str, array: Record, count: Optional[int]) -> List[Record]:
@@ -153,32 +190,23 @@ def _first_index(cluster: Cluster, elements: List[Record]) -> int:
     return 0
 
 
-def _show_elements(cluster: Cluster, elements: List[Record], first_index: int) -> None:
-    rows = cluster.report.table("elements", _COLUMNS, first_rows=8)
-    reader = GresReader(cluster.controller)
-    exclusive = usage.exclusive_state(cluster)
-    for index, element in enumerate(elements, first_index):
-        node = cluster.nodes.at(index)
+def _beside_nodes(cluster: Cluster, elements: List[Record]) -> Iterator[Element]:
+    reader, exclusive = GresReader(cluster.controller), usage.exclusive_state(cluster)
+    for index, element in enumerate(elements, _first_index(cluster, elements)):
+        node, name = cluster.nodes.at(index), cluster.nodes.name(index)
         state, own = element.number("node_state"), element.number("gres_list")
         if node is None and not own:
             continue
-        row: Row = {
-            "index": index,
-            "node": cluster.nodes.name(index),
-            "memory_allocated_mb": element.number("alloc_memory"),
-            "node_state": state,
-            "sharing": "exclusive" if state >= exclusive else "one row" if state else "available",
-            "gres_allocated": {},
-            "gres": {},
-            "gres_list": hex(own) if own else None,
-        }
-        rows.append(row)
-        with cluster.report.problems.surviving(f"the gres of node {row['node']}", node=row["node"]):
-            # Slurm too falls back to the node's list.
-            for gres in reader.in_list(own or (node.record.number("gres_list") if node else 0), "node"):
-                if gres.is_present:
-                    row["gres_allocated"][gres.name] = gres.state.number("gres_cnt_alloc")
-                    row["gres"][gres.name] = gres.state.number("gres_cnt_avail")
+        found = Element(index, name, element.number("alloc_memory"), state, state >= exclusive, {}, {}, own)
+        try:
+            with cluster.problems.surviving(f"the gres of node {name}", node=name):
+                # Slurm too falls back to the node's list.
+                for gres in reader.in_list(own or (node.record.number("gres_list") if node else 0), "node"):
+                    if gres.is_present:
+                        found.gres_allocated[gres.name] = gres.state.number("gres_cnt_alloc")
+                        found.gres[gres.name] = gres.state.number("gres_cnt_avail")
+        finally:
+            yield found  # even if the types of gres are missing, which ends the walk
 
 
 def _in_copies(cluster: Cluster, element: Type, unowned: Set[int]) -> Set[int]:

@@ -2,19 +2,35 @@
 
 import contextlib
 import itertools
-from typing import Dict, Iterable, List, Set
+from typing import Dict, Iterable, List, NamedTuple, Set
 
 from gdbext.base import units
 from gdbext.base.errors import Unreadable
-from gdbext.base.problems import WARNING
+from gdbext.base.problems import Problems
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import Census
-from gdbext.daemons.slurm.ctld.gres_leaks.sizes import Scales
-from gdbext.report import Column, Report, Row
-from gdbext.target.target import unread_registers
+from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import ListScan
+from gdbext.daemons.slurm.ctld.gres_leaks.sizes import ListSizes
+from gdbext.target.target import Target, unread_registers
 
-NOBODY = "nobody"
 _SAMPLES = 5
+
+
+class GresLeaks(NamedTuple):
+    kind: str  # "node", "job" or "step"
+    owned: Dict[str, int]  # how many lists each owner has
+    orphans: Set[int]
+    orphan_bytes: int
+    is_exact: bool = True  # otherwise the bytes are from a sample
+    is_proven: bool = False  # there are orphans, and every owner could be read
+
+    @property
+    def lists(self) -> int:
+        return sum(self.owned.values()) + len(self.orphans)
+
+    @property
+    def samples(self) -> List[int]:
+        """Of the lists that are proven lost."""
+        return sorted(self.orphans)[:_SAMPLES] if self.is_proven else []
 
 
 def destructors(controller: Controller, kind: str, owned: Iterable[int]) -> Set[int]:
@@ -35,61 +51,42 @@ def destructors(controller: Controller, kind: str, owned: Iterable[int]) -> Set[
     return found
 
 
-class Account:
-    def __init__(
-        self, controller: Controller, census: Census, kind: str, lists: Set[int], owners: Dict[str, Set[int]]
-    ) -> None:
-        """A list with several owners counts for the first."""
-        self.target, self.kind = controller.target, kind
-        self.total = len(lists)
-        self.orphans = set(lists)
-        self.owned: Dict[str, int] = {}
-        census.check_against(next(iter(owners.values())))
-        for owner, addresses in owners.items():
-            self.owned[owner] = len(self.orphans & addresses)
-            self.orphans -= addresses
-        self.orphan_bytes, self.is_exact = Scales(controller, census, kind).total(self.orphans)
-
-    def rows(self) -> List[Row]:
-        rows = [
-            {"kind": self.kind, "owner": owner, "lists": count, "bytes": None}
-            for owner, count in self.owned.items()
-        ]
-        return [
-            *rows,
-            {"kind": self.kind, "owner": NOBODY, "lists": len(self.orphans), "bytes": self.orphan_bytes},
-        ]
-
-    def loss(self) -> str:
-        lists = units.plural(len(self.orphans), f"{self.kind} gres list has", f"{self.kind} gres lists have")
-        return f"{lists} no owner ({'' if self.is_exact else 'about '}{units.size(self.orphan_bytes)})"
-
-    def details(self) -> Row:
-        samples = [hex(address) for address in sorted(self.orphans)[:_SAMPLES]]
-        return {"kind": self.kind, "lists": len(self.orphans), "bytes": self.orphan_bytes, "samples": samples}
+def share_out(
+    controller: Controller, scan: ListScan, kind: str, lists: Set[int], owners: Dict[str, Set[int]]
+) -> GresLeaks:
+    """A list with several owners counts for the first."""
+    orphans, owned = set(lists), {}
+    scan.check_against(next(iter(owners.values())))
+    for owner, addresses in owners.items():
+        owned[owner] = len(orphans & addresses)
+        orphans -= addresses
+    return GresLeaks(kind, owned, orphans, *ListSizes(controller, scan, kind).total(orphans))
 
 
-COLUMNS = (
-    Column("kind", "GRES OF"),
-    Column("owner", "OWNER"),
-    Column("lists", "LISTS", "count"),
-    Column("bytes", "BYTES", "bytes", optional=True),
-)
-
-
-def report_loss(
-    report: Report, account: Account, code: str, explanation: str, advice: str, per_pointer: int = 1
-) -> None:
+def judged(leaks: GresLeaks, target: Target, problems: Problems, per_pointer: int = 1) -> GresLeaks:
     """Lists seem lost when their owners could not be read, and then nothing is claimed.
 
     `per_pointer` is how many lists one pointer may hold.
     """
-    if not account.orphans:
-        return
-    target = account.target
-    if len(account.orphans) <= len(target.unread_threads) * len(target.arch.preserved) * per_pointer:
-        report.gap(*unread_registers(target, f"it proves no leak that {account.loss()}"))
-    elif report.problems.gaps or report.problems.has_unread_records:
-        report.gap("owners-unreadable", f"{account.loss()} that could be read, which does not prove a leak")
+    if not leaks.orphans:
+        return leaks
+    if len(leaks.orphans) <= len(target.unread_threads) * len(target.arch.preserved) * per_pointer:
+        problems.gap(*unread_registers(target, f"it proves no leak that {_loss(leaks)}"))
+    elif problems.gaps or problems.has_unread_records:
+        problems.gap("owners-unreadable", f"{_loss(leaks)} that could be read, which does not prove a leak")
     else:
-        report.find(code, WARNING, account.loss() + explanation, advice, **account.details())
+        return leaks._replace(is_proven=True)
+    return leaks
+
+
+def record(leaks: GresLeaks, problems: Problems, severity: str, advice: str, explanation: str = "") -> None:
+    """A finding, if the loss is proven."""
+    if leaks.is_proven:
+        details = {"kind": leaks.kind, "lists": len(leaks.orphans), "bytes": leaks.orphan_bytes}
+        code, samples = f"{leaks.kind}-gres-lists-leaked", list(map(hex, leaks.samples))
+        problems.find(code, severity, _loss(leaks) + explanation, advice, **details, samples=samples)
+
+
+def _loss(leaks: GresLeaks) -> str:
+    lists = units.plural(len(leaks.orphans), f"{leaks.kind} gres list has", f"{leaks.kind} gres lists have")
+    return f"{lists} no owner ({'' if leaks.is_exact else 'about '}{units.size(leaks.orphan_bytes)})"

@@ -8,16 +8,20 @@ from gdbext.base.errors import Unreadable
 from gdbext.base.problems import Damaged
 from gdbext.cdata.types import Type, Unpacker
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import Census
+from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import ListScan
 
-_MOST_WEIGHED = 100_000
+_MOST_MEASURED = 100_000
 _LONGEST_ARRAY = 1 << 20
 
 
-class Scales:
-    def __init__(self, controller: Controller, census: Census, kind: str) -> None:
+def chunk_size(requested: int, word: int) -> int:
+    return max(4 * word, requested + word + 15 & ~15)
+
+
+class ListSizes:
+    def __init__(self, controller: Controller, scan: ListScan, kind: str) -> None:
         self._controller = controller
-        self._census = census
+        self._scan = scan
         self._word = controller.memory.arch.word
         self._data_offset = controller.target.type("gres_state_t").field("gres_data").offset
         self._name = controller.target.type("gres_state_t").find("gres_name")
@@ -28,14 +32,16 @@ class Scales:
         self._unpack = Unpacker(state, [field.name for field in owning])
 
     def total(self, lists: Set[int]) -> Tuple[int, bool]:
-        """The bytes, and whether every list was weighed rather than a sample."""
-        weighed = (
-            sorted(lists) if len(lists) <= _MOST_WEIGHED else random.Random(0).sample(sorted(lists), 10_000)
+        """The bytes, and whether every list was measured rather than a sample."""
+        measured = (
+            sorted(lists) if len(lists) <= _MOST_MEASURED else random.Random(0).sample(sorted(lists), 10_000)
         )
-        return sum(map(self._list, weighed)) * len(lists) // max(len(weighed), 1), len(weighed) == len(lists)
+        return sum(map(self._list, measured)) * len(lists) // max(len(measured), 1), len(measured) == len(
+            lists
+        )
 
     def _chunk(self, requested: int) -> int:
-        return max(4 * self._word, requested + self._word + 15 & ~15)
+        return chunk_size(requested, self._word)
 
     def _block(self, address: int) -> int:
         xmalloc = self._controller.xmalloc
@@ -45,7 +51,7 @@ class Scales:
     def _list(self, address: int) -> int:
         controller, memory = self._controller, self._controller.memory
         header = controller.lists.type
-        is_pooled = self._census.is_pooled(address)
+        is_pooled = self._scan.is_pooled(address)
         total = header.size if is_pooled else self._block(address)
         if header.has("free_nodes"):  # from 24.11 the nodes lie inside the header
             node = 0

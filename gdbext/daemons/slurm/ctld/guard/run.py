@@ -2,69 +2,154 @@
 
 import contextlib
 import time
-from typing import List, Optional, Sequence
+from typing import List, NamedTuple, Optional
 
 from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
-from gdbext.base.problems import ERROR, NOTE, WARNING
+from gdbext.base.problems import ERROR, NOTE, WARNING, Problems
 from gdbext.control import interface as stops
 from gdbext.control.interface import Breakpoints, Control, Hit, Stop
-from gdbext.daemons import registry
-from gdbext.daemons.slurm import Slurm
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.ctld import jobs, null_arrays
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.daemons.slurm.ctld.guard.sites import Hazard, Sites, is_affected
-from gdbext.report import Column, Report, Row
-from gdbext.target.target import Target
+from gdbext.daemons.slurm.ctld.guard.sites import Hazard, Sites
 
-_MOST_ROWS = 10_000
+_MOST_REPAIRS_KEPT = 10_000
 _UPGRADE = "Upgrade to 14.03.7 or later, which starts on the same state."
-_COLUMNS = (
-    Column("time", "TIME"),
-    Column("job_id", "JOB", "id"),
-    Column("gres", "GRES"),
-    Column("array", "NULL ARRAY"),
-    Column("function", "FUNCTION"),
-    Column("change", "CHANGE"),
+# What became of the daemon.
+HALTED, LEFT_TO_CRASH, AT_PROMPT, RUNNING, EXITED = (
+    "halted",
+    "left to crash",
+    "at prompt",
+    "running",
+    "exited",
 )
 
 
-def guard(
-    control: Control,
-    report: Report,
-    start: Sequence[str],
-    repair: bool,
-    seconds: Optional[float],
-    force: bool,
-) -> None:
-    report.summary.update(
-        repairs=0, watched_functions=[], ended_by=None, guarded_seconds=0.0, started=bool(start)
-    )
-    with contextlib.ExitStack() as starting:
-        target = starting.enter_context(control.start(start)) if start else control.hold()
-        report.target.update(target.describe())
-        controller = registry.require(target, Slurm).controller
-        report.summary["version"] = str(controller.version) if controller.version else None
-        is_wanted = force or is_affected(controller)
-        if is_wanted:
-            Sites(target).require_types()
-    if not is_wanted:
+class Repair(NamedTuple):
+    time: str
+    hazard: Hazard
+    node_count: int  # before it was set to 0
+
+
+class Progress:
+    """What the guard has done so far, which holds however it ends."""
+
+    def __init__(self) -> None:
+        self.watched: List[str] = []
+        self.repair_count = 0
+        self.repairs: List[Repair] = []  # the first of them
+        self.seconds: Optional[float] = None  # None if it never began to watch
+        self.ended_by: Optional[str] = None  # a stop's reason
+        self.daemon_state = ""  # "" if a finding or a gap tells it
+
+
+class Guard:
+    def __init__(self, control: Control, problems: Problems, repairs: bool, has_started_it: bool) -> None:
+        self._control, self._problems = control, problems
+        self._repairs, self._has_started_it = repairs, has_started_it
+        self.progress = Progress()
+
+    def run(self, controller: Controller, seconds: Optional[float]) -> None:
+        _announce_terms(self._control, controller, self._repairs)
+        began = time.monotonic()
+        try:
+            stop = self._watch(None if seconds is None else began + seconds)
+            self.progress.ended_by = stop.reason
+        finally:
+            self.progress.seconds = round(time.monotonic() - began, 3)
+            self._record_repairs()
+        if stop.daemon_is_gone:
+            self._record_departure(stop)
+        elif stop.reason != stops.HIT:
+            self._leave()
+            _record_jobs_at_risk(self._control.hold().derived(Controller), self._problems)
+
+    def decline(self, controller: Controller) -> None:
         message = (
             f"Slurm {controller.version} has no known crash on a NULL step array, so nothing was watched"
         )
-        report.find(
-            "nothing-to-guard", NOTE, message, "`slurm-check` checks the controller; --force watches anyway."
-        )
-        _say_where_it_is(control, report)
-        return
-    _announce_terms(control, controller, repair)
-    stop = _Watch(control, report, repair).until_it_ends(seconds)
-    if stop.daemon_is_gone:
-        _report_departure(report, stop)
-    elif stop.reason != stops.HIT:
-        _say_where_it_is(control, report)
-        _report_jobs_at_risk(control.hold(), report)
+        advice = "`slurm-check` checks the controller; --force watches anyway."
+        self._problems.find("nothing-to-guard", NOTE, message, advice)
+        self._leave()
+
+    def _leave(self) -> None:
+        self.progress.daemon_state = AT_PROMPT if self._control.keeps_daemon else RUNNING
+
+    def _watch(self, deadline: Optional[float]) -> Stop:
+        with self._control.breakpoints() as breakpoints:
+            sites = Sites(breakpoints.target)
+            watched = self.progress.watched = sites.watch(breakpoints, self._problems, self._repairs)
+            if self._has_started_it:
+                self._watch_for_backgrounding(breakpoints)
+            _log(
+                f"watching {' and '.join(watched)} in process {breakpoints.target.pid}; Ctrl-C ends the guard, "
+                f"not the daemon. {stops.KILL_RISK}"
+            )
+            while True:
+                stop = breakpoints.run(None if deadline is None else deadline - time.monotonic())
+                if breakpoints.hit is None:
+                    return stop
+                hazards = sites.found_at(breakpoints.hit)
+                if not self._repairs:
+                    self._halt(hazards)
+                    return stop
+                for hazard in hazards:
+                    self._repair(breakpoints, hazard)
+
+    def _watch_for_backgrounding(self, breakpoints: Breakpoints) -> None:
+        def note(_hit: Hit) -> bool:
+            self._problems.gap(
+                "daemon-forked",
+                "the daemon went into the background, where it is not guarded",
+                "Start it with -D, which keeps it in the foreground.",
+            )
+            return False
+
+        # Slurm brings its own: `daemon` in old releases, and `xdaemon` later.
+        for symbol in map(breakpoints.target.symbol, ("daemon", "xdaemon")):
+            if symbol and symbol.kind == "function":
+                breakpoints.handlers[symbol.address] = note
+
+    def _repair(self, breakpoints: Breakpoints, hazard: Hazard) -> None:
+        count = hazard.gres.state.member("node_cnt")
+        before = count.number()
+        breakpoints.write(count.address, bytes(count.type.size))
+        now = time.strftime("%Y-%m-%dT%H:%M:%S")
+        _log(f"{now} repaired: {hazard}; node_cnt {before} -> 0")
+        self.progress.repair_count += 1
+        if len(self.progress.repairs) < _MOST_REPAIRS_KEPT:
+            self.progress.repairs.append(Repair(now, hazard, before))
+
+    def _halt(self, hazards: List[Hazard]) -> None:
+        if self._control.has_prompt:
+            self._control.leave_at_prompt()
+            self.progress.daemon_state = HALTED
+            advice = (
+                "`slurm-guard --repair` repairs it and goes on; `bt` shows the way here. "
+                "`continue`, `detach` and `quit` let it crash."
+            )
+        else:
+            self.progress.daemon_state = LEFT_TO_CRASH
+            advice = f"{_UPGRADE} Until then, start it with `gdbext slurm-guard --repair -- slurmctld -D`."
+        for hazard in hazards:
+            self._problems.find(hazard.code, ERROR, str(hazard), advice, **hazard.details())
+
+    def _record_repairs(self) -> None:
+        if self.progress.repair_count:
+            ids = sorted({repair.hazard.job_id for repair in self.progress.repairs if repair.hazard.job_id})
+            message = (
+                f"{units.plural(self.progress.repair_count, 'gres record')} would have crashed the controller"
+            )
+            advice = f"The next such job crashes it unguarded. {_UPGRADE}"
+            self._problems.find("gres-repaired", WARNING, message, advice, job_ids=ids)
+
+    def _record_departure(self, stop: Stop) -> None:
+        stop.report_failure(self._problems)
+        if stop.reason == stops.REPLACED:
+            self._problems.gap("daemon-replaced", f"{stop}, which is not guarded", "Run the guard again.")
+        elif stop == Stop(stops.EXITED, "0") and not self._problems.gaps:
+            self.progress.daemon_state = EXITED
 
 
 def _log(message: str) -> None:
@@ -92,115 +177,9 @@ def _state_folder(controller: Controller) -> str:
     return folder or "StateSaveLocation in slurm.conf"
 
 
-class _Watch:
-    def __init__(self, control: Control, report: Report, repair: bool) -> None:
-        self._control, self._report, self._repair = control, report, repair
-        self._rows: List[Row] = []
-
-    def until_it_ends(self, seconds: Optional[float]) -> Stop:
-        report, began = self._report, time.monotonic()
-        try:
-            with self._control.breakpoints() as breakpoints:
-                sites = Sites(breakpoints.target)
-                watched = report.summary["watched_functions"] = sites.watch(breakpoints, report, self._repair)
-                if report.summary["started"]:
-                    self._watch_for_backgrounding(breakpoints)
-                _log(
-                    f"watching {' and '.join(watched)} in process {breakpoints.target.pid}; Ctrl-C ends the guard, "
-                    f"not the daemon. {stops.KILL_RISK}"
-                )
-                while True:
-                    stop = breakpoints.run(None if seconds is None else began + seconds - time.monotonic())
-                    if breakpoints.hit is None:
-                        break
-                    hazards = sites.found_at(breakpoints.hit)
-                    if not self._repair:
-                        self._halt(hazards)
-                        break
-                    self._put_right(breakpoints, hazards)
-            report.summary["ended_by"] = stop.reason
-            return stop
-        finally:
-            elapsed = report.summary["guarded_seconds"] = round(time.monotonic() - began, 3)
-            self._summarise(elapsed)
-
-    def _watch_for_backgrounding(self, breakpoints: Breakpoints) -> None:
-        def note(_hit: Hit) -> bool:
-            self._report.gap(
-                "daemon-forked",
-                "the daemon went into the background, where it is not guarded",
-                "Start it with -D, which keeps it in the foreground.",
-            )
-            return False
-
-        # Slurm brings its own: `daemon` in old releases, and `xdaemon` later.
-        for symbol in map(breakpoints.target.symbol, ("daemon", "xdaemon")):
-            if symbol and symbol.kind == "function":
-                breakpoints.handlers[symbol.address] = note
-
-    def _put_right(self, breakpoints: Breakpoints, hazards: List[Hazard]) -> None:
-        for hazard in hazards:
-            count = hazard.gres.state.member("node_cnt")
-            change = f"node_cnt {count.number()} -> 0"
-            breakpoints.write(count.address, bytes(count.type.size))
-            now = time.strftime("%Y-%m-%dT%H:%M:%S")
-            _log(f"{now} repaired: {hazard}; {change}")
-            self._report.summary["repairs"] += 1
-            if len(self._rows) < _MOST_ROWS:
-                self._rows.append({"time": now, **hazard.details(), "change": change})
-
-    def _halt(self, hazards: List[Hazard]) -> None:
-        if self._control.has_prompt:
-            self._control.leave_at_prompt()
-            self._report.say(
-                "The controller is stopped before the crash, and answers no client meanwhile.", ERROR
-            )
-            advice = (
-                "`slurm-guard --repair` repairs it and goes on; `bt` shows the way here. "
-                "`continue`, `detach` and `quit` let it crash."
-            )
-        else:
-            self._report.say("The controller was let go unrepaired, so it crashes as it would have.", ERROR)
-            advice = f"{_UPGRADE} Until then, start it with `gdbext slurm-guard --repair -- slurmctld -D`."
-        for hazard in hazards:
-            self._report.find(hazard.code, ERROR, str(hazard), advice, **hazard.details())
-
-    def _summarise(self, elapsed: float) -> None:
-        report, repairs = self._report, self._report.summary["repairs"]
-        if self._repair:
-            report.say(f"Guarded for {units.duration(elapsed)}, with {units.plural(repairs, 'repair')}.")
-        elif report.summary["ended_by"] != stops.HIT:
-            report.say(f"Guarded for {units.duration(elapsed)}; no job came to the crash.")
-        report.table("repairs", _COLUMNS if repairs else ()).extend(self._rows)
-        if repairs:
-            ids = sorted({row["job_id"] for row in self._rows if row["job_id"]})
-            message = f"{units.plural(repairs, 'gres record')} would have crashed the controller"
-            report.find(
-                "gres-repaired",
-                WARNING,
-                message,
-                f"The next such job crashes it unguarded. {_UPGRADE}",
-                job_ids=ids,
-            )
-
-
-def _say_where_it_is(control: Control, report: Report) -> None:
-    where = "is stopped at the prompt" if control.keeps_daemon else "runs on"
-    report.say(f"Process {report.target['pid']} {where}, unguarded and with no breakpoint in it.")
-
-
-def _report_departure(report: Report, stop: Stop) -> None:
-    stop.report_failure(report)
-    if stop.reason == stops.REPLACED:
-        report.gap("daemon-replaced", f"{stop}, which is not guarded", "Run the guard again.")
-    elif stop == Stop(stops.EXITED, "0") and not report.problems.gaps:
-        report.say("The daemon exited normally.")
-
-
-def _report_jobs_at_risk(target: Target, report: Report) -> None:
-    controller = target.derived(Controller)
-    reader, tally = GresReader(controller), null_arrays.Tally(controller, report)
-    for job in jobs.walk(controller, report):
-        with report.problems.attempt(f"job {job.id}"):
+def _record_jobs_at_risk(controller: Controller, problems: Problems) -> None:
+    reader, tally = GresReader(controller), null_arrays.Tally(controller, problems)
+    for job in jobs.walk(controller, problems):
+        with problems.attempt(f"job {job.id}"):
             for gres in reader.of_job(job.record):
                 tally.judge(job, gres)

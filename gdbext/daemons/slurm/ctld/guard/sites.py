@@ -9,13 +9,13 @@ import functools
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext.base.errors import Incomplete
+from gdbext.base.problems import Details, Problems
 from gdbext.control.interface import Breakpoints, Hit
 from gdbext.daemons.slurm.common.gres import Gres, GresReader
 from gdbext.daemons.slurm.ctld import jobs, null_arrays
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.jobs import Job
 from gdbext.daemons.slurm.ctld.null_arrays import DEVICE_ARRAY, STEP_ARRAY
-from gdbext.report import Report, Row
 from gdbext.target.target import Target
 
 CLEAR, ALLOCATE = "gres_plugin_job_clear", "gres_plugin_job_alloc"
@@ -46,7 +46,7 @@ class Hazard(NamedTuple):
             return f"{whose} has {what}, which {self.function} is about to index"
         return f"{whose} would be left with {what}, which {self.function} indexes on a requeue"
 
-    def details(self) -> Row:
+    def details(self) -> Details:
         return {
             "job_id": self.job_id,
             "gres": self.gres.name,
@@ -72,23 +72,23 @@ class Sites:
         if not self._controller.symbol(CLEAR):
             raise Incomplete(f"this build has no function {CLEAR} to watch")
 
-    def watch(self, breakpoints: Breakpoints, report: Report, looks_ahead: bool) -> List[str]:
+    def watch(self, breakpoints: Breakpoints, problems: Problems, looks_ahead: bool) -> List[str]:
         """Returns the functions. `looks_ahead` also stops for records that only a later call would crash on."""
         self._looks_ahead, watched = looks_ahead, []
         for name, judge in ((CLEAR, self._before_clearing), (ALLOCATE, self._before_allocating)):
             symbol = self._controller.symbol(name)
             if symbol:
-                breakpoints.handlers[symbol.address] = functools.partial(self._on_call, judge, report)
+                breakpoints.handlers[symbol.address] = functools.partial(self._on_call, judge, problems)
                 watched.append(name)
             else:
-                report.gap(
+                problems.gap(
                     "function-missing", f"this build has no function {name}, so a requeue is not guarded"
                 )
         return watched
 
-    def _on_call(self, judge: Callable[[List[Gres]], Iterator[Hazard]], report: Report, hit: Hit) -> bool:
+    def _on_call(self, judge: Callable[[List[Gres]], Iterator[Hazard]], problems: Problems, hit: Hit) -> bool:
         gres_list, hazards = hit.argument(0), []
-        with report.problems.surviving("a job's gres list"):
+        with problems.surviving("a job's gres list"):
             hazards = list(judge(list(self._reader.in_list(gres_list, "job"))))
         if hazards:
             self._found[hit.tid] = (gres_list, hazards)
@@ -129,4 +129,4 @@ class Sites:
             for word in self._target.memory.words(hit.stack_pointer(), _STACK_WORDS):
                 with contextlib.suppress(Incomplete):
                     yield Job.at(controller, word)
-        yield from jobs.walk(controller, Report(""))
+        yield from jobs.walk(controller, Problems())

@@ -6,17 +6,16 @@ from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from gdbext.base.errors import Incomplete, MissingDebugInfo
 from gdbext.base.lazy import lazy
+from gdbext.base.problems import Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight, NodeState, Subject
 from gdbext.daemons.slurm.common.known_bugs import KNOWN_BUGS
-from gdbext.daemons.slurm.ctld import jobs, locks
+from gdbext.daemons.slurm.ctld import jobs, locks, node_listing
 from gdbext.daemons.slurm.ctld.cluster import Cluster
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.insight import stripped
 from gdbext.daemons.slurm.ctld.insight.subjects import Subjects, node_state
-from gdbext.report import Report
 from gdbext.target.debugger import Frame
-from gdbext.views.slurm.nodes import rows_of
 from gdbext.waits.hints import NamedLock
 
 _HELPER_FILES = re.compile(
@@ -108,16 +107,16 @@ class SlurmInsight(Insight):
     def node_states(self) -> List[NodeState]:
         tiles = []
         # slurm-check reports any damage.
-        for node in rows_of(Cluster(self.controller.target, Report(""))):
-            state = node_state(node["state"], node["flags"])
+        for node in node_listing.every_node(Cluster(self.controller, Problems())):
+            state = node_state(node.state, node.flags)
             word = state.partition(",")[0]
             mood = _MOODS.get(word, "error" if word == "down" else "warning")
-            tiles.append(NodeState(node["node"], state, "off" if state == "idle, powered down" else mood))
+            tiles.append(NodeState(node.name, state, "off" if state == "idle, powered down" else mood))
         return tiles
 
     def people(self) -> Iterator[Tuple[str, str]]:
         seen = set()
-        for job in jobs.walk(self.controller, Report("")):
+        for job in jobs.walk(self.controller, Problems()):
             owner = (job.record.number("user_id"), job.record.number("account"))
             if owner not in seen:
                 seen.add(owner)

@@ -6,6 +6,7 @@ from typing import Callable, Dict, Iterator, List, Optional, Sequence, Set
 
 from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
+from gdbext.base.problems import Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Subject
 from gdbext.daemons.slurm.common import states
@@ -13,7 +14,6 @@ from gdbext.daemons.slurm.common.constants import JOB_MAGIC, NO_VAL
 from gdbext.daemons.slurm.ctld import jobs, nodes
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.jobs import Job, Step
-from gdbext.report import Report
 
 _GRES_LISTS = ("gres_list", "gres_list_req", "gres_list_alloc")
 _JOB_PARTS = ("details", "job_resrcs", "step_list", "array_recs", *_GRES_LISTS)
@@ -58,11 +58,11 @@ class Subjects:
 
     @lazy
     def _jobs(self) -> List[Job]:
-        return list(jobs.walk(self._controller, Report("")))  # slurm-check reports any damage
+        return list(jobs.walk(self._controller, Problems()))  # slurm-check reports any damage
 
     @lazy
     def _nodes(self) -> Dict[int, Record]:
-        return {node.record.address: node.record for node in nodes.NodeTable(self._controller, Report(""))}
+        return {node.record.address: node.record for node in nodes.NodeTable(self._controller, Problems())}
 
     @lazy
     def _partitions(self) -> Set[int]:
