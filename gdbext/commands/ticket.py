@@ -6,13 +6,15 @@ from gdbext.daemons import registry
 from gdbext.linux import liveness
 from gdbext.report import Report
 from gdbext.target.target import Target
+from gdbext.triage.crash import analysis as crash
 from gdbext.triage.crash import diagnosis, fault
 from gdbext.triage.hang import analysis as hang
-from gdbext.triage.ticket import identity, memory, verdict
+from gdbext.triage.ticket import heap, identity, verdict
+from gdbext.views import crash as crash_view
 from gdbext.views import daemons as daemons_view
 from gdbext.views import liveness as liveness_view
-from gdbext.views.crash.explain import report_crash
 from gdbext.views.hang import threads as threads_view
+from gdbext.views.ticket import heap as heap_view
 from gdbext.views.ticket import identity as identity_view
 from gdbext.views.ticket import redaction
 from gdbext.views.ticket import sections as sections_view
@@ -72,7 +74,7 @@ class Ticket:
         if found:
             self._evidence.has_signal = True
             self._evidence.has_faulted = not diagnosis.is_from_outside(found)
-            report_crash(found, section)
+            crash_view.show(crash.explain(found, section.problems), section)
 
     def _threads(self, section: Report) -> None:
         if self._evidence.has_faulted:
@@ -88,4 +90,6 @@ class Ticket:
             daemons_view.show_check(daemon, section)
 
     def _heap(self, section: Report) -> None:
-        memory.report_on(self._target, section)
+        brief = heap.HeapBrief(self._target, section.problems)
+        heap_view.show(brief, section)
+        brief.explain_leaks()

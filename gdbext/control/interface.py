@@ -1,7 +1,7 @@
 """Letting a daemon run under breakpoints. `gdbapi` answers."""
 
 import abc
-from typing import Any, Callable, ContextManager, Dict, List, NamedTuple, Optional, Sequence, Union
+from typing import Callable, ContextManager, Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext.base.problems import ERROR, Problems
 from gdbext.linux.liveness import Run
@@ -41,7 +41,7 @@ class Stop(NamedTuple):
             REPLACED: "the daemon started another program in its place",
         }[self.reason]
 
-    def report_failure(self, problems: Union[Problems, Any]) -> None:  # TEMPORARY: Any is a Report
+    def note_failure(self, problems: Problems) -> None:
         """If the daemon ended badly."""
         if self.reason == DIED:
             advice = "If it left a core, `gdbext crash-explain -c CORE` says why."

@@ -7,7 +7,7 @@ from gdbext.base.lazy import lazy
 from gdbext.base.problems import Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.insight import Insight
-from gdbext.heap.naming.hints import Knowledge
+from gdbext.heap.naming.hints import HeapHints
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
@@ -57,15 +57,15 @@ class Daemon(abc.ABC):
         """The heap has lost blocks: add a note if the daemon's own records tell why."""
         return
 
-    def heap_knowledge(self) -> Knowledge:
-        return Knowledge()
+    def heap_hints(self) -> HeapHints:
+        return HeapHints()
 
     @lazy
     def heap(self) -> "Heap":
         """Raises Incomplete if there is no glibc heap."""
         from gdbext.heap.analysis import Heap
 
-        return Heap(self.target, self.heap_knowledge())
+        return Heap(self.target, self.heap_hints())
 
     def insight(self) -> Insight:
         return Insight()

@@ -6,7 +6,7 @@ from gdbext.base.errors import UsageError
 from gdbext.daemons import condor, seg, slurm, torque
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
-from gdbext.heap.naming.hints import Knowledge
+from gdbext.heap.naming.hints import HeapHints
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def analyse(target: Target) -> "Heap":
     from gdbext.heap.analysis import Heap
 
     daemon = recognise(target)
-    return Heap(target, daemon.heap_knowledge() if daemon else Knowledge())
+    return Heap(target, daemon.heap_hints() if daemon else HeapHints())
 
 
 def heap_of(target: Target) -> "Heap":

@@ -1,8 +1,11 @@
 """How one value is named in each frame that it passed through."""
 
-from typing import List, NamedTuple, Optional
+import re
+from typing import Dict, List, NamedTuple, Optional
 
 from gdbext.cdata.cxx_names import tidy
+from gdbext.dataflow.backward_slice import Tracer
+from gdbext.dataflow.control_flow import signed
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.origins import CONSTANT, LOAD, RESULT, SUM, Origin
 from gdbext.stacks.frames import Stack
@@ -66,3 +69,13 @@ class Trail:
     @property
     def source(self) -> Optional[Step]:
         return self.steps[-1] if self.steps else None
+
+    def subscripts(self, tracer: Tracer) -> Dict[str, int]:
+        """The variables that index the value's array, with what they hold."""
+        found = {}
+        for step in reversed(self.steps):
+            used = re.findall(r"\[(\w+)\b", step.expression)
+            for name, _, value in tracer.variables(tracer.stack.physical_level(step.level)) if used else ():
+                if name.level == step.level and name.text in used and value is not None:
+                    found[name.text] = signed(value, name.type.size) if name.type.signed else value
+        return found

@@ -40,7 +40,7 @@ class Group(NamedTuple):
         return self.name, self.held_by == NOTHING
 
 
-class View(NamedTuple):
+class Breakdown(NamedTuple):
     groups: List[Group]
     omitted_bytes: int = 0  # no reachable group that was left out is larger
     omitted_leaked_bytes: int = 0
@@ -69,8 +69,8 @@ class Census(NamedTuple):
     free_bytes: int
     leaked_bytes: Optional[int]  # None if part of the memory is missing, so that nothing can be called lost
     load: Dict[str, int]
-    owners: View
-    types: View
+    owners: Breakdown
+    types: Breakdown
     damage: List[str]
     unchecked: List[Gap]
     room: Optional[Room] = None
@@ -116,8 +116,8 @@ def take(target: Target, core_path: Optional[str] = None) -> Census:
         free_bytes=heap.totals.free_bytes,
         leaked_bytes=leaked_bytes,
         load=load,
-        owners=View([*_leaks(heap), *_owners(heap)]),
-        types=View(list(_types(heap))),
+        owners=Breakdown([*_leaks(heap), *_owners(heap)]),
+        types=Breakdown(list(_types(heap))),
         damage=[finding.message for finding in problems.findings],
         unchecked=problems.gaps,
     )
@@ -199,13 +199,13 @@ def _holder(cell: Cell) -> str:
     return NOTHING if cell.node.is_lost else FREE_LIST if _is_spare(cell) else GLOBAL
 
 
-def _trimmed(view: View) -> View:
+def _trimmed(breakdown: Breakdown) -> Breakdown:
     """The largest groups. An owner is at least as large as any below it, and so is kept with them."""
-    ranked = sorted(view.groups, key=lambda group: -group.bytes)
+    ranked = sorted(breakdown.groups, key=lambda group: -group.bytes)
     leaked = [group for group in ranked if group.held_by == NOTHING]
     reachable = [group for group in ranked if group.held_by != NOTHING]
     count = sum(group.bytes >= _SMALLEST_KEPT for group in reachable[:_MOST_KEPT])
-    return View(
+    return Breakdown(
         leaked[:_MOST_KEPT] + reachable[:count],
         max((group.bytes for group in reachable[count:]), default=0),
         max((group.bytes for group in leaked[_MOST_KEPT:]), default=0),

@@ -3,7 +3,7 @@
 import collections
 from typing import Callable, Dict, List, NamedTuple, Sequence, Tuple
 
-from gdbext.growth.census import NOTHING, Group, View
+from gdbext.growth.census import NOTHING, Breakdown, Group
 
 _OWN_ROW_SHARE = 0.2  # of its root's growth, from which a path gets a row of its own
 
@@ -29,24 +29,26 @@ class Series(NamedTuple):
         )
 
 
-def aligned(views: Sequence[View]) -> List[Series]:
+def aligned(breakdowns: Sequence[Breakdown]) -> List[Series]:
     sightings: Dict[Tuple[str, bool], Dict[int, Group]] = collections.defaultdict(dict)
-    for index, view in enumerate(views):
-        for group in view.groups:
+    for index, breakdown in enumerate(breakdowns):
+        for group in breakdown.groups:
             sightings[group.key].setdefault(index, group)
-    return [_filled(seen, views) for seen in sightings.values()]
+    return [_filled(seen, breakdowns) for seen in sightings.values()]
 
 
-def _filled(seen: Dict[int, Group], views: Sequence[View]) -> Series:
+def _filled(seen: Dict[int, Group], breakdowns: Sequence[Breakdown]) -> Series:
     """Where a group was too small to be kept, it is taken to have changed as little as it can have."""
     last = seen[min(seen)]
     blocks, sizes = [], []
-    for index, view in enumerate(views):
+    for index, breakdown in enumerate(breakdowns):
         size = last.bytes
         if index in seen:
             last, size = seen[index], seen[index].bytes
         else:
-            size = min(size, view.omitted_leaked_bytes if last.held_by == NOTHING else view.omitted_bytes)
+            size = min(
+                size, breakdown.omitted_leaked_bytes if last.held_by == NOTHING else breakdown.omitted_bytes
+            )
         sizes.append(size)
         blocks.append(last.blocks * size // max(last.bytes, 1))
     return Series(last.name, last.held_by, last.parent, blocks, sizes)

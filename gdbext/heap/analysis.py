@@ -15,8 +15,8 @@ from gdbext.heap.glibc.blocks import Block, Blocks
 from gdbext.heap.glibc.chunks import Damage
 from gdbext.heap.naming.hints import Anchor, HeapHints
 from gdbext.heap.naming.paths import Cell, Path
-from gdbext.heap.reach import threads
 from gdbext.heap.reach.marking import Marking, Tally
+from gdbext.libc import threads
 from gdbext.target.target import Target, unread_registers
 
 _MOST_SAMPLES = 5
@@ -57,6 +57,11 @@ class Owner(NamedTuple):
     own_bytes: int
     name: str  # of most of its own bytes
     children: List["Owner"]  # largest first
+
+    def subtree(self) -> Iterator["Owner"]:
+        yield self
+        for child in self.children:
+            yield from child.subtree()
 
 
 class Description(NamedTuple):
@@ -246,6 +251,16 @@ class Heap:
         locked = any(arena.is_locked for arena in self.blocks.arenas)
         return locked or any(thread.is_in_libc for thread in self.threads)
 
+    @lazy
+    def _damage(self) -> List[Damage]:
+        return [each for each in self.blocks.damage if not (self.is_busy and self._is_top_being_cut(each))]
+
+    @property
+    def is_corrupt(self) -> bool:
+        """It has damage that neither a cut core nor a thread inside malloc explains."""
+        in_flux = _MOST_IN_FLUX * len(self.blocks.arenas) if self.is_busy else 0
+        return not self.blocks.image.missing and len(self._damage) > in_flux
+
     def note_problems(self, problems: Problems) -> None:
         """Damage as findings, and what could not be read as gaps."""
         blocks = self.blocks
@@ -253,14 +268,15 @@ class Heap:
             problems.gap(*gap)
         if blocks.damage and blocks.image.missing:
             return  # links into the missing part look broken
-        found = [each for each in blocks.damage if not (self.is_busy and self._is_top_being_cut(each))]
-        if self.is_busy and 0 < len(found) <= _MOST_IN_FLUX * len(blocks.arenas):
-            message = f"the chunk at {found[0].address:#x} is inconsistent, but a thread may be changing it"
+        if self._damage and not self.is_corrupt:
+            message = (
+                f"the chunk at {self._damage[0].address:#x} is inconsistent, but a thread may be changing it"
+            )
             problems.gap(
                 "heap-busy", message, "Run the command again. If the address is the same, it is corrupt."
             )
             return
-        for each in found:
+        for each in self._damage:
             self._note_damage(each, problems)
         if blocks.unread:
             message = f"damage hides {units.size(ranges.total(blocks.unread))} of the heap"
@@ -274,21 +290,28 @@ class Heap:
         )
 
     def _note_damage(self, found: Damage, problems: Problems) -> None:
-        before, after = map(self._neighbour, self.blocks.neighbours(found.address))
+        before, after = self.blocks.neighbours(found.address)
         message = f"the chunk at {found.address:#x} is corrupt: {found.problem}"
         if before:
-            what = f"{before['name']}, " if before["name"] else ""
-            message += f"; the block before it is {before['address']} ({what}{before['size_bytes']:,} bytes)"
-        resumed = hex(found.resumed_at) if found.resumed_at else None
-        details = {"address": hex(found.address), "before": before, "after": after, "resumed_at": resumed}
-        problems.damage("heap-corrupt", message, **details)
+            name = self._name_of(before)
+            what = f"{name}, " if name else ""
+            message += f"; the block before it is {before.address:#x} ({what}{before.size:,} bytes)"
+        problems.damage(
+            "heap-corrupt",
+            message,
+            address=hex(found.address),
+            before=before and self._details(before),
+            after=after and self._details(after),
+            resumed_at=hex(found.resumed_at) if found.resumed_at else None,
+        )
 
-    def _neighbour(self, block: Optional[Block]) -> Optional[Details]:
-        if block is None:
-            return None
+    def _name_of(self, block: Block) -> Optional[str]:
         description = self.describe(block.address)
-        name = description.name if description else None
-        return {"address": hex(block.address), "size_bytes": block.size, "state": block.state, "name": name}
+        return description.name if description else None
+
+    def _details(self, block: Block) -> Details:
+        address, size, state = block
+        return {"address": hex(address), "size_bytes": size, "state": state, "name": self._name_of(block)}
 
 
 def _largest_first(row: Union[Group, Leak, Owner]) -> Tuple[int, str]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional
+from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from gdbext.arch import x86_decoder
 from gdbext.base.errors import Unreadable
@@ -61,10 +61,6 @@ def descriptor_of(target: Target, tid: int, innermost: Frame) -> Optional[int]:
     notes = (note for thread in (core.threads if core else ()) if thread.tid == tid for note in thread.notes)
     segments = next((note.data for note in notes if note.type == _NT_386_TLS), b"")
     return int(struct.unpack_from("<I", segments, 4)[0]) if len(segments) >= 8 else None
-
-
-def descriptor(stack: Any) -> Any:  # TEMPORARY: for waits/survey
-    return stack.thread_descriptor
 
 
 def descriptors_near_top(target: Target, start: int, end: int) -> Iterator[int]:

@@ -1,9 +1,8 @@
 """A thread's stack, with each frame named and told apart: the daemon's own, a helper's, or the C library's."""
 
-import importlib
 import os
 import re
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext.arch import x86_decoder
 from gdbext.base.errors import MissingDebugInfo
@@ -56,13 +55,6 @@ class Place(NamedTuple):
     @property
     def is_named(self) -> bool:
         return self.function != "??" and not self.function.startswith(f"{self.module}+")
-
-    def row(self) -> Any:  # TEMPORARY: for views/hang
-        return importlib.import_module("gdbext.views.stacks").frame_row(self)
-
-
-def listing(places: Sequence[Place]) -> Any:  # TEMPORARY: for views/hang
-    return importlib.import_module("gdbext.views.stacks").listing(places)
 
 
 def _believable(target: Target, frames: List[Frame]) -> List[Frame]:

@@ -137,11 +137,6 @@ class Target:
             pause_seconds=self.snapshot.pause_seconds if self.snapshot else None,
         )
 
-    def describe(self) -> Dict[str, Any]:  # TEMPORARY
-        found = self.description
-        first = {"kind": "core" if found.core else "process", "pid": self.pid, "core": found.core}
-        return {**first, **found._asdict()}
-
     def symbol(self, name: str, modules: Optional[Iterable[Module]] = None) -> Optional[Symbol]:
         """From the first of `modules` to define it; by default the executable, then every library."""
         found = (module.symbol(name) for module in (self.modules if modules is None else modules))

@@ -1,47 +1,40 @@
-"""What became of the sampled blocks, and how to say it."""
+"""What became of the sampled blocks."""
 
 import collections
-import itertools
-import os
-import re
-from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterable, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.base import units
-from gdbext.base.problems import NOTE, WARNING
-from gdbext.control.interface import Caller
-from gdbext.daemons import registry
-from gdbext.daemons.insight import Insight
+from gdbext.base.problems import NOTE, WARNING, Problems
 from gdbext.heap.analysis import Heap
 from gdbext.heap.glibc.blocks import USED
 from gdbext.heap.naming.paths import Node
-from gdbext.report import Column, Listing, Report, Row
-from gdbext.target.target import Target
 from gdbext.tracing.breakpoints import Sample
 from gdbext.tracing.call_stacks import Stack
 from gdbext.tracing.selection import LEAK, SIZE, Group
-
-_RUNTIME = re.compile(r"lib(c|stdc\+\+|pthread)[.-]|ld-")
-_WRAPPER = re.compile(r"alloc(ate)?(_n?z)?$|strn?dup$|^operator new|^(std|__gnu_cxx)::")
-_BRACKETED = re.compile(r"(?<!operator)(?<!operator<)(<[^<>()]*>|\([^<>()]*\))| \[clone [^]]*]")
-_CHAIN_LENGTH = 3
-_OPEN_STACKS = 3
-_WIDEST_NAME = 48
-_COLUMNS = (
-    Column("number", "#", "id"),
-    Column("lost", "LOST", "count", optional=True),
-    Column("held", "HELD", "count", optional=True),
-    Column("freed", "FREED", "count", optional=True),
-    Column("calls", "CALLS", "count"),
-    Column("block", "BLOCK", optional=True),
-    Column("source", "AT", optional=True),
-    Column("site", "ALLOCATED IN"),
-)
+from gdbext.tracing.sites import Site
 
 
 class Survivor(NamedTuple):
     sample: Sample
     node: Node
     leads_leak: bool
+
+
+class Outcome(NamedTuple):
+    """Of the samples of one site."""
+
+    site: Site
+    lost: int
+    held: int
+    freed: int
+    in_group: bool
+    block: Optional[str]  # the commonest name, and owner, of the survivors that matter most
+    owner: Optional[str]
+    addresses: List[int]  # a few of those
+
+    @property
+    def is_telling(self) -> bool:
+        return bool(self.lost or self.in_group)
 
 
 def survivors(heap: Heap, samples: Iterable[Sample]) -> List[Survivor]:
@@ -65,152 +58,69 @@ def survivors(heap: Heap, samples: Iterable[Sample]) -> List[Survivor]:
     return found
 
 
-def describe_stacks(target: Target, stacks: Sequence[Stack]) -> Dict[Stack, Row]:
-    """All that is known before their fates are."""
-    daemon = registry.recognise(target)
-    insight = daemon.insight() if daemon else Insight()
-    rows = {}
-    for stack in stacks:
-        frames = [_frame(target, caller) for caller in stack.callers]
-        own = [frame for frame in frames if not _is_plumbing(frame, insight)] or frames
-        rows[stack] = {
-            **dict.fromkeys(("number", "lost", "held", "freed", "block", "owner")),
-            "in_group": False,
-            "calls": stack.calls,
-            "sampled": stack.samples,
-            "addresses": [],
-            "site": " < ".join(map(_function, own[:_CHAIN_LENGTH])),
-            "function": own[0]["function"],
-            "source": _source(own[0]),
-            "frames": frames,
-        }
-    return rows
-
-
-def _frame(target: Target, caller: Caller) -> Row:
-    module = target.modules.at(caller.pc)
-    return {
-        "function": plain_name(caller.function) or None,
-        "file": os.path.basename(caller.source.file) if caller.source else None,
-        "line": caller.source.line if caller.source else None,
-        "module": module.name if module else None,
-        "offset": hex(caller.pc - (module.bias if module else 0)),
-    }
-
-
-def plain_name(function: str) -> str:
-    """Without the template arguments, parameters and return type that a C++ symbol has."""
-    name, count = function.replace("(anonymous namespace)::", ""), 1
-    while count:
-        name, count = _BRACKETED.subn("", name)
-    return name if "operator" in name else name.replace(" const", "").rpartition(" ")[2]
-
-
-def _is_plumbing(frame: Row, insight: Insight) -> bool:
-    function = frame["function"] or ""
-    is_generic = _RUNTIME.match(frame["module"] or "") or _WRAPPER.search(function)
-    return bool(is_generic) or insight.is_helper(function, frame["file"] or "")
-
-
-def _function(frame: Row) -> str:
-    return str(frame["function"] or f"{frame['module'] or '?'}+{frame['offset']}")
-
-
-def _source(frame: Row) -> Optional[str]:
-    return f"{frame['file']}:{frame['line']}" if frame["file"] else None
-
-
-def add_fates(rows: Dict[Stack, Row], found: Sequence[Survivor], group: Group) -> List[Row]:
-    """The rows, the most telling first."""
-    by_stack: Dict[Stack, List[Survivor]] = {stack: [] for stack in rows}
+def judge(stacks: Mapping[Stack, Site], found: Sequence[Survivor], group: Group) -> List[Outcome]:
+    """The most telling first."""
+    by_stack: Dict[Stack, List[Survivor]] = {stack: [] for stack in stacks}
     for survivor in found:
         by_stack[survivor.sample.stack].append(survivor)
-    ranks = {}
+    ranked = []
     for stack, alive in by_stack.items():
         lost = [survivor for survivor in alive if survivor.node.is_lost]
         members = [survivor for survivor in alive if group.includes(survivor.node)]
         shown = lost or members or alive
-        rows[stack].update(
+        outcome = Outcome(
+            site=stacks[stack],
             lost=len(lost),
             held=len(alive) - len(lost),
             freed=stack.samples - len(alive),
             in_group=bool(members),
             block=_commonest(survivor.node.kind.name for survivor in shown),
             owner=_commonest(survivor.node.path.text for survivor in shown if not survivor.node.is_lost),
-            addresses=[hex(survivor.sample.address) for survivor in shown[:5]],
+            addresses=[survivor.sample.address for survivor in shown[:5]],
         )
         leads = any(survivor.leads_leak for survivor in lost)
         # Thinning hides how common a stack is, so its share of samples is scaled back up to its calls.
         weight = len(shown) * stack.calls / max(stack.samples, 1)
-        ranks[stack] = bool(members), bool(lost), leads, weight, stack.calls
-    return [rows[stack] for stack in sorted(rows, key=ranks.__getitem__, reverse=True)]
+        ranked.append(((bool(members), bool(lost), leads, weight, stack.calls), outcome))
+    return [outcome for _, outcome in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
 def _commonest(names: Iterable[str]) -> Optional[str]:
     return next((name for name, _ in collections.Counter(names).most_common(1)), None)
 
 
-def show(report: Report, rows: List[Row], are_judged: bool) -> None:
-    for number, row in enumerate(rows, 1):
-        row["number"] = number
-    telling = [row for row in rows if row["lost"] or row["in_group"]] if are_judged else rows
-    first_rows = min(max(len(telling), 3), 10)
-    report.table("stacks", _COLUMNS if rows else (), first_rows=first_rows).extend(rows)
-    for row in rows:
-        is_open = row["number"] <= min(len(telling), _OPEN_STACKS)
-        report.blocks.append(Listing(f"Stack {row['number']}", _stack_lines(row, rows[0]), is_open))
-
-
-def _stack_lines(row: Row, first: Row) -> List[str]:
-    frames = row["frames"]
-    pairs = zip(reversed(frames), reversed(first["frames"]))
-    shared = (
-        0 if row is first else sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+def conclude(outcomes: Sequence[Outcome], group: Group, problems: Problems) -> None:
+    # Stacks that differ only far from the allocation, or in a line, make one finding.
+    alike: Dict[Tuple[str, bool], Dict[int, Outcome]] = {}
+    for number, outcome in enumerate(outcomes, 1):
+        if outcome.is_telling:
+            alike.setdefault((outcome.site.name, bool(outcome.lost)), {})[number] = outcome
+    for numbered in alike.values():
+        _record_site(list(numbered.values()), list(numbered), problems)
+    sampled = sum(outcome.site.sampled for outcome in outcomes)
+    if (sampled and group.kind == SIZE) or any(outcome.in_group for outcome in outcomes):
+        return
+    could_be_early = group.kind == LEAK and any(outcome.held for outcome in outcomes)
+    problems.gap(
+        "group-not-caught",
+        f"none of the {units.plural(sampled, 'sampled block')} joined the group"
+        if sampled
+        else "no matching block was allocated while the daemon was watched",
+        ("Some are still held; a longer --wait shows whether they get lost. " if could_be_early else "")
+        + "Trace for longer with --for, while the daemon does the work that makes the group grow.",
     )
-    shown = frames[: len(frames) - shared + 1] if shared > _CHAIN_LENGTH else frames
-    width = min(max(len(_function(frame)) for frame in shown), _WIDEST_NAME)
-    lines = [f"{_function(frame):{width}}  {_source(frame) or frame['module'] or ''}" for frame in shown]
-    return lines if shown is frames else [*lines, "... and on as in stack 1"]
 
 
-def _find_site(report: Report, alike: List[Row], fate: str) -> None:
-    """Stacks that differ only far from the allocation, or in a line, make one finding."""
-    first, count = alike[0], sum(row[fate] for row in alike)
-    sampled = units.plural(sum(row["sampled"] for row in alike), "sampled block")
-    blocks = f"{count:,} of {sampled} from {first['site']}"
-    details = {
-        "stacks": [row["number"] for row in alike],
-        **{key: first[key] for key in ("function", "source")},
-    }
-    if fate == "lost":
+def _record_site(alike: Sequence[Outcome], numbers: List[int], problems: Problems) -> None:
+    first, count = alike[0], sum(outcome.lost or outcome.held for outcome in alike)
+    sampled = units.plural(sum(outcome.site.sampled for outcome in alike), "sampled block")
+    blocks, frame = f"{count:,} of {sampled} from {first.site.name}", first.site.own_frames[0]
+    details = {"stacks": numbers, "function": frame.function, "source": frame.source}
+    if first.lost:
+        message = f"{blocks} {'was' if count == 1 else 'were'} lost"
         advice = "The stacks show where the blocks are made. The fault is where they should be freed."
-        report.find(
-            "leak-site", WARNING, f"{blocks} {'was' if count == 1 else 'were'} lost", advice, **details
-        )
+        problems.find("leak-site", WARNING, message, advice, **details)
     else:
-        message = f"{blocks} {'is' if count == 1 else 'are'} still held, by {first['owner']}"
+        message = f"{blocks} {'is' if count == 1 else 'are'} still held, by {first.owner}"
         advice = "If they should have gone by now, that owner is the fault. --wait gives them longer."
-        report.find("holding-site", NOTE, message, advice, owner=first["owner"], **details)
-
-
-def conclude(report: Report, rows: List[Row], group: Group) -> None:
-    report.summary.update({fate: sum(row[fate] for row in rows) for fate in ("lost", "held", "freed")})
-    sites: Dict[Tuple[str, str], List[Row]] = {}
-    for row in rows:
-        if row["lost"] or row["in_group"]:
-            sites.setdefault((row["site"], "lost" if row["lost"] else "held"), []).append(row)
-    for (_, fate), alike in sites.items():
-        _find_site(report, alike, fate)
-    if report.summary["sampled"] and group.kind == SIZE:
-        if not report.problems.findings:
-            report.say("Every sampled block was freed.", "clean")
-    elif not any(row["in_group"] for row in rows):
-        could_be_early = group.kind == LEAK and report.summary["held"]
-        report.gap(
-            "group-not-caught",
-            f"none of the {units.plural(report.summary['sampled'], 'sampled block')} joined the group"
-            if report.summary["sampled"]
-            else "no matching block was allocated while the daemon was watched",
-            ("Some are still held; a longer --wait shows whether they get lost. " if could_be_early else "")
-            + "Trace for longer with --for, while the daemon does the work that makes the group grow.",
-        )
+        problems.find("holding-site", NOTE, message, advice, owner=first.owner, **details)

@@ -1,21 +1,24 @@
 """One trace: look at the heap, sample, let the daemon run, and look again."""
 
 import time
-from typing import Dict, NamedTuple, Optional
+from typing import Callable, Dict, NamedTuple, Optional, Sequence
 
-from gdbext.base import console, units
+from gdbext.base import console
 from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.problems import Problems
 from gdbext.control import interface as stops
 from gdbext.control.interface import Breakpoints, Control, Stop
-from gdbext.daemons.registry import analyse, heap_of
+from gdbext.daemons.registry import analyse, heap_of, insight_of
 from gdbext.libc.allocators import Allocators
-from gdbext.report import Report, Row
+from gdbext.linux.processes import Description
 from gdbext.target.target import Target
 from gdbext.tracing import outcomes, selection
-from gdbext.tracing.breakpoints import PADDINGS, Sampler
+from gdbext.tracing.breakpoints import Sampler
 from gdbext.tracing.call_stacks import Stack
+from gdbext.tracing.outcomes import Outcome
 from gdbext.tracing.pacing import Pacer
 from gdbext.tracing.selection import Choice
+from gdbext.tracing.sites import Site, site_of
 
 ENOUGH = "count"
 _RETURN_SECONDS = 2.0  # for calls under way to come back at the end
@@ -30,85 +33,86 @@ class Limits(NamedTuple):
     pause: float
 
 
-def trace(control: Control, report: Report, what: str, size: Optional[int], limits: Limits) -> None:
-    if what and size:
-        raise UsageError("give a group or --size, not both")
-    _Trace(control, report, limits).run(what, size)
+class Timing(NamedTuple):
+    traced_seconds: float = 0.0
+    watched_seconds: float = 0.0  # with the breakpoints in
+    overhead: float = 0.0
 
 
-class _Trace:
-    def __init__(self, control: Control, report: Report, limits: Limits) -> None:
-        self._control, self._report, self._limits = control, report, limits
-        report.summary.update(
-            dict.fromkeys(("group", "group_blocks", "group_bytes", "ended_by", "lost", "held", "freed")),
-            **dict.fromkeys(("calls", "matching_calls", "sampled"), 0),
-            **dict.fromkeys(("traced_seconds", "watched_seconds", "overhead", "pause_seconds"), 0.0),
-        )
-        report.table("stacks", ())
+class Trace(NamedTuple):
+    """The parts come in this order, and one that failed leaves the later ones as they start."""
 
-    def run(self, what: str, size: Optional[int]) -> None:
-        report = self._report
+    target: Optional[Description] = None
+    pause_seconds: float = 0.0  # the longest
+    has_no_leak: bool = False  # so that there is nothing to trace
+    choice: Optional[Choice] = None
+    timing: Timing = Timing()
+    ended_by: Optional[str] = None
+    calls: int = 0
+    sites: Sequence[Site] = ()  # the most called first
+    is_over: bool = False  # sampling, and the wait after it
+    outcomes: Optional[Sequence[Outcome]] = None  # None if what became of the samples is unknown
+    are_all_freed: bool = False
+
+    @property
+    def matching_calls(self) -> int:
+        return sum(site.calls for site in self.sites)
+
+    @property
+    def sampled(self) -> int:
+        return sum(site.sampled for site in self.sites)
+
+
+class Tracer:
+    def __init__(self, control: Control, limits: Limits, problems: Problems) -> None:
+        self._control, self._limits, self._problems = control, limits, problems
+        self.trace = Trace()  # so far
+
+    def run(self, what: str, size: Optional[int], before_sampling: Callable[[Choice], None]) -> None:
+        if what and size:
+            raise UsageError("give a group or --size, not both")
         with self._control.look(self._limits.pause) as target:
-            report.target.update(target.describe())
+            self.trace = self.trace._replace(target=target.description)
             self._note_snapshot(target)
             heap = heap_of(target)
-            problems = Report(report.command)  # what only blurs this look has no bearing on the result
-            heap.note_problems(problems.problems)
-            if problems.problems.findings:
-                report.problems.findings += problems.problems.findings
+            first_look = Problems()  # what only blurs this look has no bearing on the result
+            heap.note_problems(first_look)
+            if heap.is_corrupt:
+                self._problems.findings += first_look.findings
                 raise Incomplete(
                     "a damaged heap is not traced", "`crash-explain` and `heap-why` may say more."
                 )
             chosen = selection.choose(heap, what, size)
             if chosen is None:
-                heap.note_unproven(problems.problems)
+                heap.note_unproven(first_look)
             allocators = Allocators(target)
+        self.trace = self.trace._replace(choice=chosen, has_no_leak=chosen is None)
         if chosen is None:
-            report.problems.gaps += problems.problems.gaps
-            report.say(f"Nothing was traced: {'`' + what + '` has no leak' if what else 'no block is lost'}.")
-            report.say("For memory that grows but is still held, give a path from `heap-owners`.")
+            self._problems.gaps += first_look.gaps
             return
-        report.summary.update(group=chosen.group.name, group_blocks=chosen.blocks, group_bytes=chosen.bytes)
-        report.say(f"{chosen.group.name}: {_amount(chosen)} at the start", "heading")
-        self._announce_terms(chosen)
-        self._sample_and_judge(allocators, chosen)
+        before_sampling(chosen)
+        self._sample_and_judge(chosen, allocators)
 
-    def _announce_terms(self, chosen: Choice) -> None:
-        limits = self._limits
-        console.tell(
-            f"tracing `{chosen.group.name}` ({_amount(chosen)}) for up to {units.duration(limits.seconds)} "
-            f"or {units.plural(limits.samples, 'sample')}. Ctrl-C ends it early."
-        )
-        console.tell(
-            f"this puts breakpoints in malloc, slows the daemon by up to about {limits.overhead:.0%}, and makes "
-            f"each sampled block {PADDINGS[0]} bytes or so larger. {stops.KILL_RISK}"
-        )
-
-    def _sample_and_judge(self, allocators: Allocators, chosen: Choice) -> None:
-        report, attaching = self._report, time.monotonic()
+    def _sample_and_judge(self, chosen: Choice, allocators: Allocators) -> None:
+        attaching = time.monotonic()
         with self._control.breakpoints() as breakpoints:
             sampler = Sampler(breakpoints, allocators, chosen, self._limits.samples)
             self._note_pause(time.monotonic() - attaching)
             stop = self._sample(breakpoints, sampler)
         for path in breakpoints.misread_files():
-            report.gap(
+            self._problems.gap(
                 "library-mismatch",
                 f"{path} is not the build that the daemon loaded, so stacks through it are unreliable",
                 "Run `gdbext leak-trace -p PID` from the shell, which reads the daemon's own copy.",
             )
-        rows = outcomes.describe_stacks(breakpoints.target, sampler.stacks)
-        report.summary.update(
-            ended_by=stop.reason,
-            calls=sampler.calls,
-            matching_calls=sum(stack.calls for stack in rows),
-            sampled=sum(stack.samples for stack in rows),
-        )
+        insight = insight_of(breakpoints.target)
+        sites = {stack: site_of(stack, breakpoints.target, insight) for stack in sampler.stacks}
+        most_called = sorted(sites.values(), key=lambda site: -site.calls)
+        self.trace = self.trace._replace(ended_by=stop.reason, calls=sampler.calls, sites=most_called)
         if sampler.samples and stop.reason in (stops.TIME_UP, ENOUGH):
             stop = self._control.let_run(self._limits.wait)
-        try:
-            self._judge(stop, chosen, sampler, rows)
-        finally:
-            self._say_cost()
+        self.trace = self.trace._replace(is_over=True)
+        self._judge(stop, chosen, sampler, sites)
 
     def _sample(self, breakpoints: Breakpoints, sampler: Sampler) -> Stop:
         limits, watched = self._limits, 0.0
@@ -133,7 +137,7 @@ class _Trace:
             spent, stop = pacer.spent, breakpoints.run(min(left, pacer.rest()))
             rested = pacer.elapsed - began
             if rested > 1 and (pacer.spent - spent) / rested > _HOPELESS * limits.overhead:
-                self._report.gap(
+                self._problems.gap(
                     "too-slow",
                     "tracing ended early: the daemon starts so many threads or children that gdb slows it "
                     "even without breakpoints",
@@ -143,62 +147,42 @@ class _Trace:
                 break
         console.progress(None)
         stop = _await_returns(breakpoints, sampler, stop)
-        self._report.summary.update(
-            traced_seconds=round(pacer.elapsed, 3),
-            watched_seconds=round(watched, 3),
-            overhead=round(min(pacer.spent / pacer.elapsed, 1), 4),
-        )
+        overhead = round(min(pacer.spent / pacer.elapsed, 1), 4)
+        self.trace = self.trace._replace(timing=Timing(round(pacer.elapsed, 3), round(watched, 3), overhead))
         return stop
 
-    def _judge(self, stop: Stop, chosen: Choice, sampler: Sampler, rows: Dict[Stack, Row]) -> None:
-        report = self._report
+    def _judge(self, stop: Stop, chosen: Choice, sampler: Sampler, sites: Dict[Stack, Site]) -> None:
+        problems, found, is_corrupt = self._problems, [], False
         try:
             if stop.daemon_is_gone:
-                stop.report_failure(report)
+                stop.note_failure(problems)
                 raise Incomplete(str(stop))
-            found = []
             if sampler.samples:
                 with self._control.look(self._limits.pause) as target:
                     self._note_snapshot(target)
                     heap = analyse(target)
                     found = outcomes.survivors(heap, sampler.samples.values())
-                    heap.note_problems(report.problems)
+                    heap.note_problems(problems)
+                    is_corrupt = heap.is_corrupt
                     if any(survivor.node.is_lost for survivor in found):
-                        heap.note_unproven(report.problems)
+                        heap.note_unproven(problems)
         except (Incomplete, UsageError) as failure:
-            outcomes.show(report, sorted(rows.values(), key=lambda row: -row["calls"]), are_judged=False)
             message = f"what became of the sampled blocks is unknown: {failure.message}"
-            report.gap("fates-unknown", message, failure.advice)
+            problems.gap("fates-unknown", message, failure.advice)
             return
-        ranked = outcomes.add_fates(rows, found, chosen.group)
-        outcomes.show(report, ranked, are_judged=True)
-        outcomes.conclude(report, ranked, chosen.group)
+        judged = outcomes.judge(sites, found, chosen.group)
+        outcomes.conclude(judged, chosen.group, problems)
+        are_all_freed = (
+            chosen.group.kind == selection.SIZE and self.trace.sampled > 0 and not (found or is_corrupt)
+        )
+        self.trace = self.trace._replace(outcomes=judged, are_all_freed=are_all_freed)
 
     def _note_snapshot(self, target: Target) -> None:
         if target.snapshot:
             self._note_pause(target.snapshot.pause_seconds)
 
     def _note_pause(self, seconds: float) -> None:
-        summary = self._report.summary
-        summary["pause_seconds"] = max(summary["pause_seconds"], round(seconds, 3))
-
-    def _say_cost(self) -> None:
-        report, summary = self._report, self._report.summary
-        watched = min(summary["watched_seconds"] / max(summary["traced_seconds"], 0.001), 1)
-        report.say(
-            f"Watched for {watched:.0%} of {units.duration(summary['traced_seconds'])}: "
-            f"{units.plural(summary['calls'], 'allocation')}, {summary['matching_calls']:,} of a matching size, "
-            f"{summary['sampled']:,} sampled."
-        )
-        report.say(
-            f"Overhead: {summary['overhead']:.1%} of that time; the longest pause was "
-            f"{units.duration(summary['pause_seconds'])}. No breakpoint is left."
-        )
-
-
-def _amount(chosen: Choice) -> str:
-    amount = units.amount(chosen.bytes, chosen.blocks)
-    return f"{amount} lost" if chosen.group.kind == selection.LEAK else amount
+        self.trace = self.trace._replace(pause_seconds=max(self.trace.pause_seconds, round(seconds, 3)))
 
 
 def _await_returns(breakpoints: Breakpoints, sampler: Sampler, stop: Stop) -> Stop:

@@ -1,49 +1,57 @@
 """The daemon's records that a thread was working on."""
 
 import contextlib
-from typing import Dict, Iterator, List, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import Insight, Subject
 from gdbext.daemons.registry import insight_of
 from gdbext.dataflow.expressions import type_of
 from gdbext.dataflow.origins import Origin
-from gdbext.report import Row
 from gdbext.stacks.frames import RUNTIME, Stack
 from gdbext.target.debugger import Variable
 from gdbext.target.target import Target
 
-HOLDS_BAD_VALUE = "the bad value was read from it"
+HOLDS_BAD_VALUE, IN_VARIABLE, IN_REGISTER, BELONGS = "holds-bad-value", "variable", "register", "belongs"
 _MOST_FRAMES = 40
 _MOST_OF_A_KIND = 3
 
-Sighting = Tuple[List[Subject], str, bool]  # what was seen, how, and whether that is an inference
+
+class Evidence(NamedTuple):
+    kind: str
+    function: str = ""  # whose variable or register it is in
+    variable: str = ""
+    belongs_to: Optional[Subject] = None  # the record that was seen
 
 
-def rows(stack: Stack, bad: Optional[Origin]) -> List[Row]:
-    """The first row of each kind is the one nearest to the fault."""
-    found: Dict[Tuple[str, str], Row] = {}
-    for subjects, evidence, is_inferred in _sightings(stack, bad):
-        for position, (kind, id_, address, details) in enumerate(subjects):
-            known = found.get((kind, id_))
-            if known:
-                known["inferred"] = known["inferred"] and is_inferred
-            elif sum(row["kind"] == kind for row in found.values()) < _MOST_OF_A_KIND:
-                found[kind, id_] = {
-                    "kind": kind,
-                    "id": id_,
-                    "address": hex(address) if address else None,
-                    **details,
-                    "evidence": f"belongs to {subjects[0].kind} {subjects[0].id}" if position else evidence,
-                    "inferred": is_inferred,
-                }
+class Involved(NamedTuple):
+    subject: Subject
+    evidence: Evidence
+    is_inferred: bool  # only a register shows it
+
+
+Sighting = Tuple[List[Subject], Evidence]  # a record, and then what goes with it
+
+
+def find(stack: Stack, bad: Optional[Origin]) -> List[Involved]:
+    """The first of each kind is the one nearest to the fault."""
+    found: Dict[Tuple[str, str], Involved] = {}
+    for subjects, evidence in _sightings(stack, bad):
+        is_inferred = evidence.kind == IN_REGISTER
+        for position, subject in enumerate(subjects):
+            key = subject.kind, subject.id
+            if key in found:
+                found[key] = found[key]._replace(is_inferred=found[key].is_inferred and is_inferred)
+            elif sum(kind == subject.kind for kind, _ in found) < _MOST_OF_A_KIND:
+                seen = Evidence(BELONGS, belongs_to=subjects[0]) if position else evidence
+                found[key] = Involved(subject, seen, is_inferred)
     return list(found.values())
 
 
 def named_in(stack: Stack) -> Dict[str, str]:
     """The nearest id of each kind, from variables alone, which needs no walk of the daemon's lists."""
     found: Dict[str, str] = {}
-    for subjects, _, _ in _in_variables(stack) if type(insight_of(stack.target)) is not Insight else ():
+    for subjects, _ in _in_variables(stack) if type(insight_of(stack.target)) is not Insight else ():
         for subject in subjects:
             found.setdefault(subject.kind, subject.id)
     return found
@@ -58,7 +66,7 @@ def _in_variables(stack: Stack) -> Iterator[Sighting]:
         function = stack.places[level].function
         for variable in stack.frames[level].variables():
             with contextlib.suppress(Incomplete):
-                yield _named_by(stack.target, variable), f"`{variable.name}` in {function}", False
+                yield _named_by(stack.target, variable), Evidence(IN_VARIABLE, function, variable.name)
 
 
 def _sightings(stack: Stack, bad: Optional[Origin]) -> Iterator[Sighting]:
@@ -76,12 +84,12 @@ def _sightings(stack: Stack, bad: Optional[Origin]) -> Iterator[Sighting]:
         type_, subjects = type_of(target, holder), []
         with contextlib.suppress(Incomplete):
             subjects = insight.subjects(target.record(type_.target, holder.value or 0)) if type_ else []
-        yield subjects or listed.get(holder.value or 0, []), HOLDS_BAD_VALUE, False
+        yield subjects or listed.get(holder.value or 0, []), Evidence(HOLDS_BAD_VALUE)
     yield from _in_variables(stack)
     # What is optimised out often survives in a register.
     for level, held in registers.items():
         for value in held.values():
-            yield listed.get(value, []), f"a register of {stack.places[level].function}", True
+            yield listed.get(value, []), Evidence(IN_REGISTER, stack.places[level].function)
 
 
 def _named_by(target: Target, variable: Variable) -> List[Subject]:

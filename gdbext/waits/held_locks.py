@@ -5,7 +5,6 @@ import re
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.base.errors import Incomplete
-from gdbext.base.units import listed
 from gdbext.cdata.memory import Memory
 from gdbext.dataflow.backward_slice import Point, Tracer
 from gdbext.dataflow.control_flow import ENTRY
@@ -21,6 +20,12 @@ _LOCK_SIZES = {8: (40, 56), 4: (24, 32)}  # of a mutex and an rwlock
 _LOCK_NAME = re.compile("lock|mutex|mtx", re.IGNORECASE)
 _THREAD_ID = 0x2D0  # in glibc's thread descriptor on x86-64
 _MOST_FRAMES = 40
+
+
+class HeldLock(NamedTuple):
+    name: str
+    mode: str = ""  # "read" or "write", for one of the daemon's named locks
+    is_inferred: bool = False  # from the thread's code, as the lock records no owner
 
 
 class LockState(NamedTuple):
@@ -135,35 +140,17 @@ def _global_locks(target: Target) -> List[Tuple[str, int]]:
     return found
 
 
-def describe(stack: Stack, hints: WaitHints) -> List[str]:
-    """As in `job write lock`. `(inferred)` marks a lock that records no owner."""
+def held_by(stack: Stack, hints: WaitHints) -> List[HeldLock]:
     target, held = stack.target, []
     is_inside: Optional[bool] = None
     for lock in hints.named_locks:
         with contextlib.suppress(Incomplete):
             state = named_state(target.memory, lock)
-            name = f"{lock.name} {'write' if state.is_exclusive else 'read'} lock"
+            found = HeldLock(lock.name, "write" if state.is_exclusive else "read", not state.owner)
             if state.owner:
-                held += [name] if owning_thread(target, state.owner) == stack.tid else []
+                held += [found] if owning_thread(target, state.owner) == stack.tid else []
             elif state.is_held:
                 if is_inside is None:
                     is_inside = is_between(stack, hints.lock_calls)
-                held += [f"{name} (inferred)"] if is_inside else []
-    return held + [name for name, tid in target.derived(_global_locks) if tid == stack.tid]
-
-
-def in_words(held: Sequence[str]) -> str:
-    """What `describe` gave, with the daemon's locks of one mode together: `the job and node write locks`."""
-    by_mode: Dict[Tuple[str, str], List[str]] = {}
-    others = []
-    for name in held:
-        match = re.fullmatch(r"(\w+) (read|write) lock(.*)", name)
-        if match:
-            by_mode.setdefault((match.group(2), match.group(3)), []).append(match.group(1))
-        else:
-            others.append(name)
-    groups = [
-        f"the {listed(names)} {mode} lock{'s' * (len(names) > 1)}{aside}"
-        for (mode, aside), names in sorted(by_mode.items(), reverse=True)
-    ]
-    return ", and ".join(groups + ([listed(others)] if others else []))
+                held += [found] if is_inside else []
+    return held + [HeldLock(name) for name, tid in target.derived(_global_locks) if tid == stack.tid]

@@ -10,12 +10,11 @@ from gdbext.dataflow.control_flow import Function
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.dataflow.origins import CONSTANT, Origin
-from gdbext.libc.threads import descriptor
 from gdbext.stacks.frames import HELPER, OWN, RUNTIME, Place, Stack
 from gdbext.target.target import Target
 from gdbext.waits import calls, endless_loops, held_locks
 from gdbext.waits.calls import SystemCall, Wait
-from gdbext.waits.held_locks import LockState
+from gdbext.waits.held_locks import HeldLock, LockState
 from gdbext.waits.hints import NamedLock, WaitHints
 
 _READ_CALLS = [(f"pthread_rwlock_{kind}rdlock", "pthread_rwlock_unlock") for kind in ("", "timed", "clock")]
@@ -64,7 +63,7 @@ class SurveyedThread:
         self.wait = wait
         self.lock: Optional[Lock] = None  # that it waits for
         self.is_studied = False  # it holds an awaited lock, or runs; only then is what follows known
-        self.holds: List[str] = []
+        self.holds: List[HeldLock] = []
         self.is_locking = False  # its code is between taking and dropping the daemon's named locks
         self.duty = ""  # why it should not sleep for long, as in `serving an RPC`
         self.slots: List[ReturnSlot] = []
@@ -143,11 +142,11 @@ class Survey:
             if tid in holding or tid in running[:_MOST_BUSY_THREADS]:
                 thread.is_locking = self._is_between(stack, self._hints.lock_calls)
                 thread.is_studied = True
-                thread.holds = held_locks.describe(stack, self._hints)
+                thread.holds = held_locks.held_by(stack, self._hints)
                 thread.holds += [
-                    lock.name + " (inferred)" * lock.is_inferred
+                    HeldLock(lock.name, is_inferred=lock.is_inferred)
                     for lock in awaited
-                    if tid in lock.holders and not lock.is_named and lock.name not in thread.holds
+                    if tid in lock.holders and not lock.is_named and HeldLock(lock.name) not in thread.holds
                 ]
             if tid in running[:_MOST_BUSY_THREADS]:
                 thread.endless_loop = endless_loops.find(stack, self._hints)
@@ -211,7 +210,7 @@ class Survey:
         """A stream's lock records its owner. Any other, such as malloc's, may be held under a signal handler."""
         owner = self._target.memory.word(waiter.wait.address + 8)
         for tid, stack in self._stacks.items():
-            if owner and descriptor(stack) == owner:
+            if owner and stack.thread_descriptor == owner:
                 return [tid]
         return [
             tid

@@ -10,11 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.doctor import cores, ptrace
-from gdbext.doctor.host import Host
-from gdbext.doctor.ptrace import Rights
+from gdbext.doctor import cores
 from tests.support.samples import Sample, allow_cores, built
 from tests.support.slurm_lab import STRIPPED, SlurmLab
+from tests.unit.doctor.hosts import judged
 
 SAMPLE = "slurm-14.03.5/slurmctld"
 
@@ -92,39 +91,7 @@ def test_a_daemon_that_another_debugger_holds(system_gdbext, controller):
         assert "(gdb)" in system_gdbext("doctor", "-p", pid).finding("already-traced")["message"]
 
 
-def judged(tmp_path, files, check):
-    for path, text in files.items():
-        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / path).write_text(text)
-    return {each.code: each for each in check(Host(str(tmp_path))) if each.severity}
-
-
-YAMA, PATTERN = "proc/sys/kernel/yama/ptrace_scope", "proc/sys/kernel/core_pattern"
-
-
-@pytest.mark.parametrize(
-    ("files", "rights", "codes"),
-    [
-        ({YAMA: "1"}, Rights(True, True, True, True), []),
-        ({YAMA: "0"}, Rights(False, False, True, True), []),
-        ({YAMA: "1"}, Rights(False, False, True, False), ["ptrace-yama"]),
-        ({YAMA: "2"}, Rights(False, False, False, False), ["ptrace-yama"]),
-        ({YAMA: "3"}, Rights(True, True, False, False), ["ptrace-yama"]),
-        ({YAMA: "1"}, Rights(False, False, True, False, owns_daemon=False), ["ptrace-not-root"]),
-        ({".dockerenv": ""}, Rights(True, False, False, False), ["ptrace-container"]),
-        ({}, Rights(True, False, True, False), ["ptrace-container"]),
-        ({}, Rights(True, True, False, True), ["ptrace-blocked"]),
-        (
-            {"sys/fs/selinux/booleans/deny_ptrace": "1 1"},
-            Rights(True, True, False, False),
-            ["ptrace-selinux"],
-        ),
-    ],
-)
-def test_the_cause_of_a_refusal_to_trace(tmp_path, files, rights, codes):
-    found = judged(tmp_path, files, lambda host: [ptrace.judge(host, rights, 4242)])
-    assert list(found) == codes
-    assert all(finding.fix for finding in found.values())
+PATTERN = "proc/sys/kernel/core_pattern"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from tests.support.tools import ROOT
 
 SLURM = "daemons/slurm"
 PRODUCTS = (SLURM, "daemons/seg", "daemons/torque", "daemons/condor")
-VIEWS = ("condor", "crash", "growth", "hang", "heap", "seg", "slurm", "ticket", "torque")
+VIEWS = ("condor", "growth", "hang", "heap", "seg", "slurm", "ticket", "torque")
 # A part is a folder, less its subfolders, or one file. It may import those named, and whatever they may.
 PARTS = {
     "__init__.py": (),
@@ -57,14 +57,14 @@ PARTS = {
     "render": ("report.py",),
     **{f"views/{name}": ("views",) for name in VIEWS},
     "views": ("report.py", "triage/ticket", "growth", "tracing", "doctor"),
-    **{f"views/{name}": ("views/heap",) for name in ("condor", "crash", "growth", "seg", "slurm", "torque")},
+    **{f"views/{name}": ("views/heap",) for name in ("condor", "growth", "seg", "slurm", "torque")},
     "views/daemons.py": tuple(f"views/{name}" for name in ("condor", "seg", "slurm", "torque")),
-    "views/ticket": ("views/daemons.py", "views/crash", "views/hang"),
+    "views/ticket": ("views/daemons.py", "views/hang"),
     "commands": ("render", "views/ticket", "views/growth"),
-    "commands/catalogue": ("commands",),
-    "commands/reference": ("commands/catalogue",),
-    "cli": ("commands/reference",),
-    "gdbui": ("commands/reference", "gdbapi"),
+    "commands/reference": ("commands",),
+    "commands/catalogue": ("commands/reference",),
+    "cli": ("commands/catalogue",),
+    "gdbui": ("commands/catalogue", "gdbapi"),
     "__main__.py": ("cli",),
     "api.py": ("gdbui",),
     "init.py": ("gdbui",),

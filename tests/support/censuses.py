@@ -4,7 +4,7 @@ import itertools
 
 from gdbext.commands import leak_watch
 from gdbext.growth import census, history
-from gdbext.growth.census import Census, Group, Room, View
+from gdbext.growth.census import Breakdown, Census, Group, Room
 from gdbext.growth.history import History
 from gdbext.report import Report
 
@@ -37,8 +37,8 @@ def made_up(hour, held=None, leaked=None, jobs=None, held_by=census.GLOBAL, **fi
         free_bytes=0,
         leaked_bytes=sum(leaked.values()),
         load={} if jobs is None else {"jobs": jobs},
-        owners=View([group for group in owners if group.bytes]),
-        types=View([]),
+        owners=Breakdown([group for group in owners if group.bytes]),
+        types=Breakdown([]),
         damage=[],
         unchecked=[],
         room=Room(100_000 * MB, "host"),

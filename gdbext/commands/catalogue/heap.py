@@ -17,9 +17,15 @@ def heap_summary(target: "Target", options: Options, report: Report) -> None:
     nears the limit of its address space.
     """
     from gdbext.daemons.registry import heap_of
-    from gdbext.views.heap import summary
+    from gdbext.heap.queries import contents, footprint
+    from gdbext.views.heap import summary as view
 
-    summary.show(heap_of(target), report)
+    heap = heap_of(target)
+    view.show_footprint(footprint.measure(heap, report.problems), report)
+    view.show_usage(footprint.usage(heap), report)
+    view.show_largest(contents.largest(heap), report)
+    view.show_strings(contents.commonest_strings(heap), report)
+    heap.note_problems(report.problems)
 
 
 @command(
@@ -39,9 +45,14 @@ def leak_scan(target: "Target", options: Options, report: Report) -> None:
     is no leak to this scan: `heap-owners` shows that.
     """
     from gdbext.daemons.registry import heap_of
-    from gdbext.views.heap import leaks
+    from gdbext.heap.queries import contents, leaks
+    from gdbext.views.heap import leaks as view
 
-    leaks.show(heap_of(target), report, options.tolerate)
+    heap = heap_of(target)
+    view.show_totals(heap.totals, report)
+    scan = leaks.scan(heap, report.problems, options.tolerate)
+    view.show_verdict(scan, report)
+    view.show_leaks(scan.leaks, (contents.samples(heap, leak) for leak in scan.leaks), report)
 
 
 @command(
@@ -71,10 +82,11 @@ def heap_owners(target: "Target", options: Options, report: Report) -> None:
     Each reachable block is charged to one path. The figures of a path include all that is below it.
     """
     from gdbext.daemons.registry import heap_of
-    from gdbext.views.heap import owners
+    from gdbext.heap.queries import owners
+    from gdbext.views.heap import owners as view
 
     least = options.min_size or (0 if options.json or options.all else None)
-    owners.show(heap_of(target), report, options.path, least, options.depth)
+    view.show(owners.find(heap_of(target), report.problems, options.path), report, least, options.depth)
 
 
 @command(
@@ -92,11 +104,17 @@ def heap_why(target: "Target", options: Options, report: Report) -> None:
 
     Shows whether it is used or free, its type, the pointers to it, and the shortest path from a root.
     """
-    from gdbext.daemons import registry
-    from gdbext.daemons.registry import heap_of
-    from gdbext.views.heap import why
+    from gdbext.daemons.registry import heap_of, recognise
+    from gdbext.heap.queries import why
+    from gdbext.views.heap import why as view
 
     address = why.address_of(
-        " ".join(options.address), target.arch.word, (registry.recognise(target) or target).evaluate
+        " ".join(options.address), target.arch.word, (recognise(target) or target).evaluate
     )
-    why.show(heap_of(target), report, address)
+    heap = heap_of(target)
+    found = why.explain(heap, address, report.problems)
+    view.show(found, report)
+    if found.block:
+        if found.is_lost is False:
+            view.show_route(why.route_to(heap, found.block), report)
+        view.show_referrers(why.referrers(heap, found.block), report)

@@ -78,7 +78,12 @@ def leak_trace(control: "Control", options: Options, report: Report) -> None:
     It uses breakpoints, which slow the daemon, and it pads and tags the sampled blocks. Ctrl-C ends the
     sampling and leaves the daemon running. Do not kill -9 gdb meanwhile: that can end the daemon.
     """
-    from gdbext.tracing.trace import Limits, trace
+    from gdbext.tracing.trace import Limits, Tracer
+    from gdbext.views import trace as view
 
     limits = Limits(options.duration, options.count, options.max_overhead, options.wait, options.max_pause)
-    trace(control, report, " ".join(options.group), options.size, limits)
+    tracer, what = Tracer(control, limits, report.problems), " ".join(options.group)
+    try:
+        tracer.run(what, options.size, lambda chosen: view.announce(chosen, limits))
+    finally:
+        view.show(tracer.trace, what, report)

@@ -41,7 +41,10 @@ def leak_walk(target: "Target", options: Options, report: Report) -> None:
 
         gres_leaks.show(own_walk, report)
     else:
+        from gdbext.heap.queries.walk import StructureWalk
         from gdbext.views.heap import walk
 
         record = daemon.evaluate(what) if daemon else target.evaluate(what)
-        walk.show(registry.heap_of(target), report, record, what, options.count)
+        walk.show(
+            StructureWalk(registry.heap_of(target), record, what, options.count, report.problems), report
+        )

@@ -62,14 +62,14 @@ def crash_explain(target: "Target", options: Options, report: Report) -> None:
 
     Works on a core, or on a process that gdb has stopped at the fault.
     """
-    from gdbext.triage.crash import fault
-    from gdbext.views.crash import explain
+    from gdbext.triage.crash import analysis, fault
+    from gdbext.views import crash as view
 
     found = fault.find(target)
     if found:
-        explain.report_crash(found, report)
+        view.show(analysis.explain(found, report.problems), report)
     else:
-        explain.report_no_crash(report)
+        view.show_no_crash(report)
 
 
 @command("hang-explain", "Triage", "hang-explain --watch 10s", _WATCH)

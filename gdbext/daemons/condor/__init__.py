@@ -41,7 +41,7 @@ class Condor(Daemon):
             counts["clusters"] = None if self.queue.clusters is None else len(self.queue.clusters)
         return {name: count for name, count in counts.items() if count is not None}
 
-    def heap_knowledge(self) -> HeapHints:
+    def heap_hints(self) -> HeapHints:
         from gdbext.daemons.condor.heap_hints import CondorHeapHints
 
         return CondorHeapHints(self.target)

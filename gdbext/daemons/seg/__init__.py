@@ -30,7 +30,7 @@ class Seg(Daemon):
 
         return find_state(self.target, lambda: self.heap.blocks)
 
-    def heap_knowledge(self) -> HeapHints:
+    def heap_hints(self) -> HeapHints:
         from gdbext.daemons.seg.heap_hints import SegHeapHints
 
         return SegHeapHints(self.target, lambda: self.state)

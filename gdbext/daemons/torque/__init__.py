@@ -28,7 +28,7 @@ class Torque(Daemon):
 
         return load(self.target)
 
-    def heap_knowledge(self) -> HeapHints:
+    def heap_hints(self) -> HeapHints:
         from gdbext.daemons.torque.heap_hints import TorqueHeapHints
 
         return TorqueHeapHints(self.target)

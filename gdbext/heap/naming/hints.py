@@ -7,7 +7,7 @@ no answer.
 from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence
 
 from gdbext.cdata.types import Type
-from gdbext.heap.glibc.pools import Pool as Pool  # TEMPORARY: re-exported
+from gdbext.heap.glibc.pools import Pool
 
 if TYPE_CHECKING:
     from gdbext.heap.glibc.blocks import Blocks
@@ -128,9 +128,6 @@ class HeapHints:
         It is asked about one block for all that have the same signs, and pointers in the same words.
         """
         return None
-
-
-Knowledge = HeapHints  # TEMPORARY
 
 
 def opaque(name: str) -> Type:

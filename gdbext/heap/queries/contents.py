@@ -6,21 +6,35 @@ import heapq
 import itertools
 import random
 import re
-from typing import Counter, Iterator, List, NamedTuple
+from typing import Counter, Iterator, List, NamedTuple, Optional
 
 from gdbext.base.errors import Unreadable
 from gdbext.cdata.layouts import is_character
 from gdbext.cdata.memory import decode
 from gdbext.cdata.records import Record
-from gdbext.heap.analysis import Heap
+from gdbext.heap.analysis import Heap, Leak
 from gdbext.heap.glibc.blocks import Block
 from gdbext.heap.kernel.tables import as_words
 
 _LONGEST_TEXT = 60
 _WORDS_SHOWN = 4
+_LISTED = 20
 _LEADING_TEXT = re.compile(rb"[\t\n -~]{7}[^\0]*")
 _MOST_SORTED = 20_000
 _MOST_STRINGS_READ = 100_000
+
+
+class Sample(NamedTuple):
+    address: int
+    size: int
+    contents: str
+
+
+class LargeBlock(NamedTuple):
+    address: int
+    size: int
+    name: str
+    owner: Optional[str]  # None if it is lost
 
 
 class CommonString(NamedTuple):
@@ -74,7 +88,19 @@ def _telling_fields(record: Record) -> Iterator[str]:
                     yield f"{name}={_quoted(text)}"
 
 
-def largest(heap: Heap, count: int) -> List[Block]:
+def samples(heap: Heap, leak: Leak) -> List[Sample]:
+    blocks = filter(None, map(heap.blocks.at, leak.samples))
+    return [Sample(address, size, preview(heap, address)) for address, size, _ in blocks]
+
+
+def largest(heap: Heap, count: int = _LISTED) -> Iterator[LargeBlock]:
+    for address, size, _ in _largest(heap, count):
+        found = heap.describe(address)
+        if found:
+            yield LargeBlock(address, size, found.name, None if found.leaked else found.owner)
+
+
+def _largest(heap: Heap, count: int) -> List[Block]:
     blocks, word = heap.blocks, heap.blocks.layout.word
     tallies = heapq.nlargest(count, heap.marking.tallies.values(), key=lambda tally: tally.largest)
     if not tallies:
@@ -90,7 +116,7 @@ def largest(heap: Heap, count: int) -> List[Block]:
     ]
 
 
-def commonest_strings(heap: Heap, count: int) -> List[CommonString]:
+def commonest_strings(heap: Heap, count: int = _LISTED) -> List[CommonString]:
     """Those with more than one copy. A large heap is sampled."""
     marking, tables = heap.marking, heap.blocks.tables
     strings = marking.blocks.select(by_cell=True)

@@ -3,13 +3,15 @@
 from typing import List, NamedTuple, Optional
 
 from gdbext.base import units
-from gdbext.base.problems import WARNING, Problems
+from gdbext.base.problems import NOTE, WARNING, Problems
 from gdbext.cdata import ranges
-from gdbext.heap.glibc.blocks import USED, Blocks
+from gdbext.heap.analysis import Group, Heap
+from gdbext.heap.glibc.blocks import USED, Blocks, Totals
 from gdbext.target.target import Target
 
 IN_USE, RETAINED, HEADERS, NOT_HEAP = "in use", "free, retained by malloc", "malloc's headers", "not heap"
 _NEARLY_FULL = 0.8
+_MUCH_FREE = 50_000_000
 _ZEROS = bytes(1 << 18)
 
 
@@ -18,6 +20,10 @@ class Part(NamedTuple):
     bytes: int
     resident_bytes: Optional[int]  # swap included; None for a plain core, which does not say
 
+    @property
+    def cost(self) -> int:
+        return self.bytes if self.resident_bytes is None else self.resident_bytes
+
 
 class AddressSpace(NamedTuple):
     used: int
@@ -25,7 +31,41 @@ class AddressSpace(NamedTuple):
     limited_by: str
 
 
-def parts(blocks: Blocks) -> List[Part]:
+class Footprint(NamedTuple):
+    program: str
+    totals: Totals
+    rss_bytes: Optional[int]  # both None for a plain core
+    swap_bytes: Optional[int]
+    parts: List[Part]
+    address_space: AddressSpace
+
+
+class Usage(NamedTuple):
+    groups: List[Group]  # largest first
+    used_bytes: int
+    named_bytes: int
+
+
+def measure(heap: Heap, problems: Problems) -> Footprint:
+    target, facts, parts = heap.target, heap.target.facts, _parts(heap.blocks)
+    retained = sum(part.cost for part in parts if part.name == RETAINED)
+    if retained > max(_MUCH_FREE, heap.totals.used_bytes):
+        problems.find(
+            "heap-mostly-free",
+            NOTE,
+            f"malloc retains {units.size(retained)} of freed memory, more than is in use",
+            "That is no leak: it is left from a peak, and will be used again. MALLOC_ARENA_MAX=2 may lessen it.",
+            bytes=retained,
+        )
+    rss, swap = (facts.rss_bytes, facts.swap_bytes) if facts else (None, None)
+    return Footprint(target.program, heap.totals, rss, swap, parts, check_address_space(target, problems))
+
+
+def usage(heap: Heap) -> Usage:
+    return Usage(heap.groups(), heap.totals.used_bytes, heap.named_bytes())
+
+
+def _parts(blocks: Blocks) -> List[Part]:
     totals, facts = blocks.totals, blocks.target.facts
     sizes = {IN_USE: totals.used_bytes, RETAINED: totals.free_bytes, HEADERS: totals.overhead_bytes}
     outside = ranges.without(blocks.image.populated, blocks.plan.claimed)

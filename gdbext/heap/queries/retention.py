@@ -18,12 +18,12 @@ from gdbext.linux import scratch
 _DEEPEST_TYPE = 3
 
 
-class Retained(NamedTuple):
+class Amount(NamedTuple):
     blocks: int
     bytes: int
 
 
-class Kin(NamedTuple):
+class RetainedType(NamedTuple):
     """The blocks of one name."""
 
     name: str
@@ -43,7 +43,7 @@ class Retention:
         self._structure = structure
         self._declared = _record_sizes(structure.type, _DEEPEST_TYPE) if structure.type else {}
         self._of_pointers = bool(structure.type and structure.type.kind == "pointer")
-        self._unweighed = scratch.table(self._tables.count)  # a flag for each block
+        self._unmeasured = scratch.table(self._tables.count)  # a flag for each block
         self._blocks: Counter[int] = collections.Counter()  # both by cell
         self._bytes: Counter[int] = collections.Counter()
         count = len(structure.addresses)
@@ -55,7 +55,7 @@ class Retention:
             for number in range(count):
                 if not number % 10_000:
                     console.progress(f"weighing elements: {number:,} of {count:,}")
-                self.blocks[number], self.bytes[number] = self._weigh(number)
+                self.blocks[number], self.bytes[number] = self._measure(number)
             self._add_visited(1)
 
     def _fence_off(self) -> Iterator[ranges.Range]:
@@ -64,7 +64,7 @@ class Retention:
         for number, address in enumerate(structure.addresses):
             body = self._body(number)
             if body is not None:
-                self._unweighed[body] = True
+                self._unmeasured[body] = True
                 labels[body] |= VISITED
             elif structure.form == "list":
                 yield address, address + 1
@@ -102,11 +102,11 @@ class Retention:
             if not root.data and not ranges.within(own, root.start, root.end)
         ]
 
-    def _weigh(self, number: int) -> Tuple[int, int]:
+    def _measure(self, number: int) -> Tuple[int, int]:
         tables, body = self._tables, self._body(number)
         tables.found = tables.found_bytes = 0
-        if body is not None and self._unweighed[body]:
-            self._unweighed[body] = False
+        if body is not None and self._unmeasured[body]:
+            self._unmeasured[body] = False
             self._marking.visit([body])
             cell, size = self._marking.cell_number(body), tables.words[body] * tables.word
             self._blocks[cell] += 1
@@ -127,14 +127,14 @@ class Retention:
             places[size] += 1
         return order
 
-    def kin(self) -> List[Kin]:
+    def by_type(self) -> List[RetainedType]:
         """Most orphans first."""
-        retained: Dict[str, List[Retained]] = collections.defaultdict(list)
+        retained: Dict[str, List[Amount]] = collections.defaultdict(list)
         by_signs: Dict[object, str] = {}
         for number, blocks in reversed(self._blocks.most_common()):
             node, shape, _ = self._marking.cells[number]
             if blocks and shape:
-                retained[node.kind.name].append(Retained(blocks, self._bytes[number]))
+                retained[node.kind.name].append(Amount(blocks, self._bytes[number]))
                 if shape.signs.size > COMMON_SIZE and not shape.signs.is_text:
                     by_signs[shape.signs] = node.kind.name
         orphans: Dict[str, List[Counted]] = collections.defaultdict(list)
@@ -145,10 +145,10 @@ class Retention:
             leak_bytes[cell.node.path.root] += tally.bytes
             if _heads_leak(cell):
                 leak_heads[cell.node.path] += tally.blocks
-                orphans[self._kin_name(cell, names, by_signs)].append((cell, tally))
+                orphans[self._own_name(cell, names, by_signs)].append((cell, tally))
         orphans.pop("", None)
         found = [
-            Kin(
+            RetainedType(
                 name,
                 sum(amount.blocks for amount in retained[name]),
                 sum(amount.bytes for amount in retained[name]),
@@ -159,9 +159,9 @@ class Retention:
             )
             for name in {*retained, *orphans}
         ]
-        return sorted(found, key=lambda kin: (-kin.orphans, -kin.bytes, kin.name))
+        return sorted(found, key=lambda each: (-each.orphans, -each.bytes, each.name))
 
-    def _kin_name(self, cell: Cell, names: Set[str], by_signs: Dict[object, str]) -> str:
+    def _own_name(self, cell: Cell, names: Set[str], by_signs: Dict[object, str]) -> str:
         """The structure's own name for a lost block; "" if it is of another kind."""
         kind = cell.node.kind
         if kind.name in names and kind.type:

@@ -22,7 +22,7 @@ from gdbext.heap.naming.paths import Cell, Kind, Node, Path, Shape, asked, liste
 from gdbext.heap.naming.scans import scan_for
 from gdbext.heap.naming.type_guess import TypeGuesser
 from gdbext.heap.reach.roots import Root, Roots
-from gdbext.heap.reach.threads import ThreadState
+from gdbext.libc.threads import ThreadState
 
 OFF_MEMORY = 1 << 63  # where registers are given an address
 UNSORTED = "(too varied to sort)"

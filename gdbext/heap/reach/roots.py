@@ -14,7 +14,8 @@ from gdbext.heap.glibc import arenas
 from gdbext.heap.glibc.blocks import Blocks
 from gdbext.heap.kernel.tables import IDLE, NONE, REACHED, as_words
 from gdbext.heap.naming.hints import Anchor
-from gdbext.heap.reach import threads
+from gdbext.heap.reach import live_stacks
+from gdbext.libc.threads import ThreadState
 
 STACKS, THREAD_DATA = "(thread stacks and registers)", "(thread-local storage)"
 OTHER_MEMORY, DAMAGED = "(memory outside malloc)", "(damaged parts of the heap)"
@@ -38,7 +39,7 @@ class Root(NamedTuple):
 
 
 class Roots:
-    def __init__(self, blocks: Blocks, states: List[threads.ThreadState]) -> None:
+    def __init__(self, blocks: Blocks, states: List[ThreadState]) -> None:
         self._blocks = blocks
         self._threads = states
         self._target = target = blocks.target
@@ -49,7 +50,7 @@ class Roots:
         self._data = {module: arenas.writable_data(module) for module in target.modules}
         taken = [*blocks.plan.claimed, *(part for parts in self._data.values() for part in parts)]
         anonymous = ranges.without(((r.start, r.end) for r in image.regions if not r.path), taken)
-        self.stacks = threads.find_stacks(target, states, anonymous)
+        self.stacks = live_stacks.find_stacks(target, states, anonymous)
         taken += [*self._false, *self.stacks.stale, *self.stacks.alive]
         self._other = ranges.without(
             sorted([*(region[:2] for region in image.regions), *image.sealed]), taken
@@ -190,7 +191,7 @@ class Roots:
                         if on_stack and self._next_pointer(address, root.end, REACHED) is not None:
                             yield root
 
-    def _holds_unreached(self, state: threads.ThreadState) -> bool:
+    def _holds_unreached(self, state: ThreadState) -> bool:
         stack = ranges.holding(sorted(self.stacks.alive), state.sp)
         end = min(stack[1], self._below_thread_data(state)) if stack else state.sp
         in_registers = any(map(self._is_unreached, state.values(self._word)))
@@ -207,7 +208,7 @@ class Roots:
         )
         return sum(ranges.round_up(size, 16) for size in sizes)
 
-    def _below_thread_data(self, state: threads.ThreadState) -> int:
+    def _below_thread_data(self, state: ThreadState) -> int:
         return state.pointer - self._thread_data_size if state.pointer > state.sp else NONE
 
     def rest(self) -> Iterator[Root]:
@@ -223,7 +224,7 @@ class Roots:
         yield from self._stretches(OTHER_MEMORY, self._other + self._blocks.foreign)
         yield from self._stretches(DAMAGED, self._blocks.unread)
 
-    def _chunks_in_hand(self, state: threads.ThreadState) -> bytes:
+    def _chunks_in_hand(self, state: ThreadState) -> bytes:
         """Inside malloc and free, a block may be known only by the address of its header."""
         if not state.is_in_libc:
             return b""

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Optional
 
+from gdbext.base.problems import Details
 from gdbext.dataflow.origins import Origin
-from gdbext.report import Row
 
 KEEP_CORE = "Keep the core and the program, and send a `triage` report to the daemon's developers."
 FIND_WRITER = (
@@ -18,4 +18,4 @@ class Cause(NamedTuple):
     advice: str = KEEP_CORE
     bad: Optional[Origin] = None
     noun: str = ""  # for a bad value with no name
-    details: Row = {}
+    details: Details = {}  # for its finding

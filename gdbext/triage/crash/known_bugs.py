@@ -2,26 +2,29 @@
 
 import contextlib
 import re
-from typing import Iterator, Optional, Tuple
+from typing import Iterator, NamedTuple, Optional, Tuple
 
 from gdbext.base.errors import Incomplete
-from gdbext.base.problems import NOTE
+from gdbext.base.problems import NOTE, Problems
 from gdbext.daemons import registry
 from gdbext.daemons.insight import KnownBug
 from gdbext.daemons.registry import insight_of
 from gdbext.dataflow.names_by_frame import Trail
-from gdbext.report import Report
 from gdbext.stacks.frames import Stack
 
 _KNOWN_BUG_FRAMES = 3
+
+
+class Match(NamedTuple):
+    bug: KnownBug
+    is_sure: bool  # both the release and the bad value confirm it
 
 
 def _release(text: str) -> Tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)[:3]))
 
 
-def matching(stack: Stack, level: int, trail: Optional[Trail]) -> Iterator[Tuple[KnownBug, bool]]:
-    """Each with whether both the release and the bad value confirm it."""
+def matching(stack: Stack, level: int, trail: Optional[Trail]) -> Iterator[Match]:
     daemon, version = registry.recognise(stack.target), None
     with contextlib.suppress(Incomplete):
         version = daemon.version() if daemon else None
@@ -33,12 +36,12 @@ def matching(stack: Stack, level: int, trail: Optional[Trail]) -> Iterator[Tuple
             continue
         is_named = any(bug.expression in name for name in names) or not bug.expression
         if bug.function in functions and (is_named or (not has_types and bug.function == functions[level])):
-            yield bug, bool(version) and is_named
+            yield Match(bug, bool(version) and is_named)
 
 
-def report_match(report: Report, bug: KnownBug, is_sure: bool) -> None:
-    report.summary["fixed_in"] = bug.fixed_release
-    report.find(
+def note_match(problems: Problems, match: Match) -> None:
+    bug, is_sure = match
+    problems.find(
         "known-bug",
         NOTE,
         f"this {'matches' if is_sure else 'may be'} a known bug, "

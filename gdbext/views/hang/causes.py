@@ -7,8 +7,8 @@ from gdbext.linux.process_facts import Child
 from gdbext.report import Report
 from gdbext.triage.hang.analysis import Hang
 from gdbext.triage.hang.verdicts import Cause
+from gdbext.views import locks as lock_words
 from gdbext.views.hang import words
-from gdbext.waits import held_locks
 from gdbext.waits.peers import Peers
 from gdbext.waits.survey import Lock, SurveyedThread
 
@@ -73,7 +73,7 @@ class _Findings:
             details = {
                 "tid": thread.tid,
                 "function": thread.own_place.function,
-                "locks_held": thread.holds,
+                "locks_held": list(map(lock_words.name, thread.holds)),
                 **details,
             }
             details["involved"] = self._hang.threads.involved.get(thread.tid, {})
@@ -162,7 +162,7 @@ class _Findings:
 
 def _holding(threads: Sequence[SurveyedThread], waiting: AbstractSet[int]) -> str:
     text = f" (like {units.plural(len(threads) - 1, 'other thread')})" if len(threads) > 1 else ""
-    text += f" while it holds {held_locks.in_words(threads[0].holds)}" if threads[0].holds else ""
+    text += f" while it holds {lock_words.in_words(threads[0].holds)}" if threads[0].holds else ""
     return text + (f"; {_queue(waiting)}" if waiting else "")
 
 

@@ -5,9 +5,10 @@ from typing import List, Optional
 
 from gdbext.base import units
 from gdbext.report import Column, FindingsHere, Listing, Report, Row
-from gdbext.stacks.frames import HELPER, OWN, listing
+from gdbext.stacks.frames import HELPER, OWN
 from gdbext.triage.hang.analysis import IDLE, STATES, Hang, Threads
 from gdbext.views.hang import causes, words
+from gdbext.views.stacks import frame_row, listing
 from gdbext.waits.survey import Lock, SurveyedThread
 
 _SHOWN_TIDS = 4
@@ -98,7 +99,7 @@ def _show_groups(threads: Threads, report: Report, first_rows: Optional[int], op
                 "function": thread.own_place.function,
                 "wait": thread.wait.kind,
                 "doing": doing,
-                "frames": [place.row() for place in thread.places],
+                "frames": [frame_row(place) for place in thread.places],
             }
         )
         who = f"{len(tids):,} threads ({_some(tids)})" if len(tids) > 1 else f"Thread {thread.tid}"

@@ -1,1 +1,1 @@
-"""What the memory commands show. Each module has a `show` that adds to a report."""
+"""What the memory commands show."""

@@ -1,16 +1,18 @@
 """leak-scan: the blocks that nothing leads to."""
 
+from typing import Iterable, List
+
 from gdbext.base import units
-from gdbext.base.problems import NOTE, WARNING
-from gdbext.heap.analysis import Heap, Leak
-from gdbext.heap.queries import contents
+from gdbext.heap.analysis import Leak
+from gdbext.heap.glibc.blocks import Totals
+from gdbext.heap.queries.contents import Sample
+from gdbext.heap.queries.leaks import LeakScan
 from gdbext.report import Column, Listing, Report, Row
-from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, counted, hedged, share
+from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, hedged, share
 
 _DETAILED = 3
 _HOLDS_SHOWN = 3
-_LITTLE = 100_000
-_COLUMNS = (
+COLUMNS = (
     Column("name", "LOST"),
     Column("direct_blocks", "ROOTS", "count"),
     *(BLOCKS, BYTES),
@@ -20,71 +22,56 @@ _COLUMNS = (
 )
 
 
-def show(heap: Heap, report: Report, warn_from_bytes: int = 0) -> None:
-    """A total below `warn_from_bytes` is only a note."""
-    totals = heap.totals
+def show_totals(totals: Totals, report: Report) -> None:
+    """What is known even if the scan then fails."""
     report.summary.update(used_blocks=totals.used_blocks, used_bytes=totals.used_bytes)
     report.summary.update(leaked_blocks=None, leaked_bytes=None)
-    heap.note_problems(report.problems)
-    leaks = heap.leaks()
-    heap.note_unproven(report.problems, warn_from_bytes)
-    blocks, size = sum(leak.blocks for leak in leaks), sum(leak.bytes for leak in leaks)
-    report.summary.update(leaked_blocks=blocks, leaked_bytes=size)
-    in_use = units.amount(totals.used_bytes, totals.used_blocks)
-    if leaks:
-        part = share(size, totals.used_bytes)
-        report.say(
-            f"Lost: {units.amount(size, blocks)}, {part:.1%} of the {units.size(totals.used_bytes)} in use."
-        )
-    elif report.status != "clean" or heap.has_unproven:
-        report.say(f"No lost block among the {in_use} that could be read.")
-    else:
+
+
+def show_verdict(scan: LeakScan, report: Report) -> None:
+    report.summary.update(leaked_blocks=scan.blocks, leaked_bytes=scan.bytes)
+    used = scan.totals.used_bytes
+    in_use = units.amount(used, scan.totals.used_blocks)
+    if scan.leaks:
+        lost = units.amount(scan.bytes, scan.blocks)
+        report.say(f"Lost: {lost}, {share(scan.bytes, used):.1%} of the {units.size(used)} in use.")
+    elif scan.is_leak_free:
         report.say(f"No leaks: all {in_use} are reachable.", "clean")
         report.say("If the daemon grows even so, `heap-owners` says what retains its memory.", "dim")
-    rows = report.table("groups", _COLUMNS, first_rows=15)
-    rows += [_row(heap, leak) for leak in leaks]
-    report.blocks += [_details(row) for row in rows[:_DETAILED]]
-    if leaks:
-        _find(report, leaks[0], blocks, size, WARNING if size >= warn_from_bytes else NOTE)
+    else:
+        report.say(f"No lost block among the {in_use} that could be read.")
 
 
-def _row(heap: Heap, leak: Leak) -> Row:
-    samples = [block for block in map(heap.blocks.at, leak.samples) if block]
+def show_leaks(leaks: Iterable[Leak], samples: Iterable[List[Sample]], report: Report) -> None:
+    """`samples` has those of each leak."""
+    rows = report.table("groups", COLUMNS, first_rows=15)
+    for number, (leak, its_samples) in enumerate(zip(leaks, samples)):
+        sample_rows = [
+            {"address": hex(address), "size_bytes": size, "contents": text}
+            for address, size, text in its_samples
+        ]
+        rows.append(row(leak, samples=sample_rows))
+        if number < _DETAILED:
+            report.blocks.append(_details(leak, its_samples))
+
+
+def row(leak: Leak, **more: List[Row]) -> Row:
     return {
         **{key: getattr(leak, key) for key in ("name", "blocks", "bytes", "direct_blocks", "direct_bytes")},
         "indirect_blocks": leak.blocks - leak.direct_blocks,
         "indirect_bytes": leak.bytes - leak.direct_bytes,
         "evidence": leak.evidence,
         "guess": leak.guess,
-        "samples": [
-            {"address": hex(address), "size_bytes": size, "contents": contents.preview(heap, address)}
-            for address, size, _ in samples
-        ],
+        **more,
         "holds": [{"name": each.name, "blocks": each.blocks, "bytes": each.bytes} for each in leak.holds],
     }
 
 
-def _details(row: Row) -> Listing:
-    lines = [f"evidence  {row['evidence']}"]
+def _details(leak: Leak, samples: List[Sample]) -> Listing:
+    lines = [f"evidence  {leak.evidence}"]
     lines += [
-        f"holds     {each['name']}: {units.amount(each['bytes'], each['blocks'])}"
-        for each in row["holds"][:_HOLDS_SHOWN]
+        f"holds     {each.name}: {units.amount(each.bytes, each.blocks)}"
+        for each in leak.holds[:_HOLDS_SHOWN]
     ]
-    lines += [f"sample    {each['address']}  {each['contents']}" for each in row["samples"][:2]]
-    return Listing(hedged(row["name"], row["guess"]), lines, is_open=True)
-
-
-def _find(report: Report, largest: Leak, blocks: int, size: int, severity: str) -> None:
-    advice = "`leak-watch` shows whether it grows, and `leak-trace` which code allocates it."
-    if size < _LITTLE:
-        advice = f"That is little, and harmless if it was lost only once. {advice}"
-    report.find(
-        "leak",
-        severity,
-        f"nothing leads to {units.amount(size, blocks)}; {units.size(largest.bytes)} of that is "
-        f"{counted(largest.direct_blocks, largest.name, largest.guess)}"
-        + (" and what they hold" if largest.holds else ""),
-        advice,
-        blocks=blocks,
-        bytes=size,
-    )
+    lines += [f"sample    {each.address:#x}  {each.contents}" for each in samples[:2]]
+    return Listing(hedged(leak.name, leak.guess), lines, is_open=True)

@@ -1,11 +1,10 @@
 """heap-owners: a tree of what retains the reachable blocks."""
 
-import difflib
 from typing import Iterator, List, Optional
 
 from gdbext.base import units
-from gdbext.base.errors import UsageError
-from gdbext.heap.analysis import Heap, Owner
+from gdbext.heap.analysis import Owner
+from gdbext.heap.queries.owners import Ownership
 from gdbext.report import Column, Report, Row
 from gdbext.views.heap.shared import BLOCKS, BYTES, SHARE, share
 
@@ -16,48 +15,24 @@ _LONGEST_LABEL = 64
 
 
 def show(
-    heap: Heap,
-    report: Report,
-    below: str = "",
-    least_bytes: Optional[int] = None,
-    depth: Optional[int] = None,
+    found: Ownership, report: Report, least_bytes: Optional[int] = None, depth: Optional[int] = None
 ) -> None:
     """`least_bytes` is by default a hundredth of the whole. With 0, no step of any path is left out."""
-    everything, totals = heap.owners(), heap.totals
-    heap.note_problems(report.problems)
-    with report.problems.attempt():
-        heap.require_roots()
-    lost = heap.lost()
+    totals, reachable, tops, lost_blocks, lost_bytes = found
     report.summary.update(used_blocks=totals.used_blocks, used_bytes=totals.used_bytes)
-    report.summary.update(reachable_blocks=everything.blocks, reachable_bytes=everything.bytes)
-    report.summary.update(unreachable_blocks=lost[0], unreachable_bytes=lost[1])
-    rest = f" No owner: {units.amount(lost[1], lost[0])}; see `leak-scan`." if lost[0] else ""
-    report.say(f"Reachable: {units.amount(everything.bytes, everything.blocks)}.{rest}")
-    tops = [_named(everything, below)] if below else everything.children
+    report.summary.update(reachable_blocks=reachable.blocks, reachable_bytes=reachable.bytes)
+    report.summary.update(unreachable_blocks=lost_blocks, unreachable_bytes=lost_bytes)
+    rest = f" No owner: {units.amount(lost_bytes, lost_blocks)}; see `leak-scan`." if lost_blocks else ""
+    report.say(f"Reachable: {units.amount(reachable.bytes, reachable.blocks)}.{rest}")
     whole = sum(top.bytes for top in tops)
     least = int(whole * _SMALLEST_SHARE) if least_bytes is None else least_bytes
     columns = [Column("label", "OWNER"), BYTES, BLOCKS, SHARE[0], Column("name", "HOLDS")]
     rows = report.table("owners", columns)
-    rows += _rows(tops, 0, least, depth, everything.bytes)
-    if any(owner.bytes < least for top in tops for owner in _descendants(top)):
+    rows += _rows(tops, 0, least, depth, reachable.bytes)
+    if any(owner.bytes < least for top in tops for owner in top.subtree()):
         report.say(
             f"Owners of less than {units.size(least)} are left out; see --min-size, or give a path.", "dim"
         )
-
-
-def _descendants(owner: Owner) -> Iterator[Owner]:
-    yield owner
-    for child in owner.children:
-        yield from _descendants(child)
-
-
-def _named(everything: Owner, path: str) -> Owner:
-    by_path = {owner.path: owner for owner in _descendants(everything)}
-    if path not in by_path:
-        near = difflib.get_close_matches(path, list(by_path)[:5000], 1)
-        hint = f"Did you mean `{near[0]}`?" if near else "`heap-owners --all` lists every path."
-        raise UsageError(f"no block is charged to `{path}`", hint)
-    return by_path[path]
 
 
 def _rows(owners: List[Owner], level: int, least: int, depth: Optional[int], whole: int) -> Iterator[Row]:

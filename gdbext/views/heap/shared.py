@@ -12,9 +12,5 @@ def share(part: int, whole: int) -> float:
     return round(part / whole, 4) if whole else 0.0
 
 
-def counted(count: int, name: str, guess: bool) -> str:
-    return f"{count:,} x {name}" + " (a guess)" * guess
-
-
 def hedged(name: str, guess: bool) -> str:
     return f"probably {name}" if guess else name

@@ -1,92 +1,69 @@
 """heap-summary: where the memory is, and what the blocks in use are."""
 
+from typing import Iterable, Sequence
+
 from gdbext.base import units
-from gdbext.base.problems import NOTE
-from gdbext.heap.analysis import Heap
-from gdbext.heap.queries import contents, footprint
+from gdbext.heap.queries.contents import CommonString, LargeBlock
+from gdbext.heap.queries.footprint import Footprint, Usage
 from gdbext.report import Column, Report
 from gdbext.views.heap.shared import BLOCKS, BYTES, GUESS, SHARE, share
 
-_MUCH_FREE = 50_000_000
-_LISTED, _FIRST_SHOWN = 20, 5
+_FIRST_SHOWN = 5
 
 
-def show(heap: Heap, report: Report) -> None:
-    show_footprint(heap, report)
-    show_groups(heap, report)
-    _show_largest(heap, report)
-    _show_strings(heap, report)
-    heap.note_problems(report.problems)
-
-
-def show_footprint(heap: Heap, report: Report) -> None:
-    totals, facts, parts = heap.totals, heap.target.facts, footprint.parts(heap.blocks)
+def show_footprint(found: Footprint, report: Report) -> None:
+    program, totals, rss, swap, parts, space = found
     report.summary.update(totals._asdict())
-    report.summary.update(rss_bytes=facts and facts.rss_bytes, swap_bytes=facts and facts.swap_bytes)
-    resident = f"{units.size(facts.rss_bytes)} resident; " if facts else ""
-    swapped = f"{units.size(facts.swap_bytes)} swapped out; " if facts and facts.swap_bytes else ""
+    report.summary.update(rss_bytes=rss, swap_bytes=swap)
+    report.summary.update(virtual_bytes=space.used, virtual_limit_bytes=space.limit)
+    resident = "" if rss is None else f"{units.size(rss)} resident; "
+    swapped = f"{units.size(swap)} swapped out; " if swap else ""
     report.say(
-        f"{heap.target.program or 'The process'}: {resident}{swapped}"
+        f"{program or 'The process'}: {resident}{swapped}"
         f"{units.amount(totals.used_bytes, totals.used_blocks)} in use, {units.plural(totals.arenas, 'arena')}"
     )
     resident_column = Column("resident_bytes", "RESIDENT", "bytes", optional=True)
     rows = report.table("memory", [Column("name", "MEMORY"), BYTES, resident_column, *SHARE])
-    weights = {
-        part.name: part.bytes if part.resident_bytes is None else part.resident_bytes for part in parts
-    }
-    rows += [{**part._asdict(), "share": share(weights[part.name], sum(weights.values()))} for part in parts]
-    if weights[footprint.RETAINED] > max(_MUCH_FREE, totals.used_bytes):
-        report.find(
-            "heap-mostly-free",
-            NOTE,
-            f"malloc retains {units.size(weights[footprint.RETAINED])} of freed memory, more than is in use",
-            "That is no leak: it is left from a peak, and will be used again. MALLOC_ARENA_MAX=2 may lessen it.",
-            bytes=weights[footprint.RETAINED],
-        )
-    check_address_space(heap, report)
+    whole = sum(part.cost for part in parts)
+    rows += [{**part._asdict(), "share": share(part.cost, whole)} for part in parts]
 
 
-def check_address_space(heap: Heap, report: Report) -> None:  # TEMPORARY
-    space = footprint.check_address_space(heap.target, report.problems)
-    report.summary.update(virtual_bytes=space.used, virtual_limit_bytes=space.limit)
-
-
-def show_groups(heap: Heap, report: Report) -> None:
-    groups, used = heap.groups(), heap.totals.used_bytes
-    report.summary["named_bytes"] = heap.named_bytes()
-    rows = report.table(
-        "groups", [Column("name", "IN USE, BY NAME"), BLOCKS, BYTES, *SHARE, GUESS], first_rows=15
+def show_usage(usage: Usage, report: Report, first_rows: int = 15) -> None:
+    report.summary["named_bytes"] = usage.named_bytes
+    columns = [Column("name", "IN USE, BY NAME"), BLOCKS, BYTES, *SHARE, GUESS]
+    report.table("groups", columns, first_rows=first_rows).extend(
+        {
+            "name": name,
+            "blocks": blocks,
+            "bytes": size,
+            "share": share(size, usage.used_bytes),
+            "evidence": evidence,
+            "guess": guess,
+        }
+        for name, blocks, size, evidence, guess, _ in usage.groups
     )
-    for name, blocks, size, evidence, guess, _ in groups:
-        rows.append(
-            {
-                "name": name,
-                "blocks": blocks,
-                "bytes": size,
-                "share": share(size, used),
-                "evidence": evidence,
-                "guess": guess,
-            }
-        )
 
 
-def _show_largest(heap: Heap, report: Report) -> None:
-    size = Column("size_bytes", "SIZE", "bytes")
-    columns = [Column("address", "LARGEST BLOCKS"), size, Column("name", "NAME"), Column("owner", "OWNER")]
-    rows = report.table("largest", columns, first_rows=_FIRST_SHOWN)
-    for block in contents.largest(heap, _LISTED):
-        found = heap.describe(block.address)
-        if found:
-            owner = "(lost)" if found.leaked else found.owner
-            rows.append(
-                {"address": hex(block.address), "size_bytes": block.size, "name": found.name, "owner": owner}
-            )
+def show_largest(blocks: Iterable[LargeBlock], report: Report) -> None:
+    size_column = Column("size_bytes", "SIZE", "bytes")
+    columns = [
+        Column("address", "LARGEST BLOCKS"),
+        size_column,
+        Column("name", "NAME"),
+        Column("owner", "OWNER"),
+    ]
+    report.table("largest", columns, first_rows=_FIRST_SHOWN).extend(
+        {
+            "address": hex(address),
+            "size_bytes": size,
+            "name": name,
+            "owner": "(lost)" if owner is None else owner,
+        }
+        for address, size, name, owner in blocks
+    )
 
 
-def _show_strings(heap: Heap, report: Report) -> None:
-    strings = contents.commonest_strings(heap, _LISTED)
+def show_strings(strings: Sequence[CommonString], report: Report) -> None:
     copies = Column("blocks", "ABOUT" if any(each.estimated for each in strings) else "COPIES", "count")
-    rows = report.table(
-        "strings", [Column("text", "COMMONEST STRINGS"), copies, BYTES], first_rows=_FIRST_SHOWN
-    )
-    rows += [each._asdict() for each in strings]
+    columns = [Column("text", "COMMONEST STRINGS"), copies, BYTES]
+    report.table("strings", columns, first_rows=_FIRST_SHOWN).extend(each._asdict() for each in strings)

@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from gdbext.tracing.outcomes import plain_name
 from tests.support.running import Running, assert_left_alone, status
 from tests.support.samples import Sample, built
 from tests.support.slurm_lab import SlurmLab
@@ -90,23 +89,6 @@ def test_a_stripped_daemon_gets_offsets_that_addr2line_resolves(system_gdbext, t
     assert (caller["function"], caller["module"]) == (None, "busy")
     resolved = subprocess.check_output(["addr2line", "-fe", built("busy"), caller["offset"]], text=True)
     assert resolved.startswith("lose_record")
-
-
-@pytest.mark.parametrize(
-    "symbol, name",
-    [
-        ("_dup_node_usage", "_dup_node_usage"),
-        ("operator new(unsigned long)", "operator new"),
-        (
-            "void std::vector<Ad*, std::allocator<Ad*> >::_M_grow<Ad*>(Ad*&&) [clone .cold]",
-            "std::vector::_M_grow",
-        ),
-        ("(anonymous namespace)::Cache::find(void (*)(int)) const", "Cache::find"),
-        ("Cache::operator()(int)", "Cache::operator()"),
-    ],
-)
-def test_cxx_symbols_are_shortened(symbol, name):
-    assert plain_name(symbol) == name
 
 
 def test_a_healthy_daemon_is_clean(system_gdbext):

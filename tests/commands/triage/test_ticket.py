@@ -92,7 +92,9 @@ def test_a_stuck_process_under_gdb(system_gdbext):
 
 def test_one_failing_section_does_not_stop_the_others(system_gdbext, tmp_path):
     core = core_of("64/crashes", "chain", tmp_path / "run")
-    sabotage = "python import os, gdbext.triage.ticket.memory as m; m.report_on = None; del os.environ['GDBEXT_DEBUG']"
+    sabotage = (
+        "python import os, gdbext.triage.ticket.heap as m; m.HeapBrief = None; del os.environ['GDBEXT_DEBUG']"
+    )
     done = system_gdbext.batch(sabotage, "triage --json", target=[built("faults/64/crashes"), core])
     (record,) = records(done.stdout)
     statuses = {row["section"]: row["status"] for row in record["tables"]["sections"]}

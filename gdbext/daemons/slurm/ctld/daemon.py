@@ -8,7 +8,7 @@ from gdbext.base.problems import NOTE, Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.base import Daemon, LeakWalk
 from gdbext.daemons.insight import Insight
-from gdbext.heap.naming.hints import Knowledge
+from gdbext.heap.naming.hints import HeapHints
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
@@ -77,10 +77,10 @@ class Slurm(Daemon):
             if leaks.discarded_copies:
                 node_usage.record(leaks, self.controller, problems, NOTE)
 
-    def heap_knowledge(self) -> Knowledge:
-        from gdbext.daemons.slurm.common.heap.hints import SlurmKnowledge
+    def heap_hints(self) -> HeapHints:
+        from gdbext.daemons.slurm.common.heap.hints import SlurmHints
 
-        return SlurmKnowledge(self.controller)
+        return SlurmHints(self.controller)
 
     def insight(self) -> Insight:
         from gdbext.daemons.slurm.ctld.insight.hooks import SlurmInsight

@@ -10,16 +10,16 @@ from gdbext.daemons.slurm.common.heap import pools
 from gdbext.daemons.slurm.common.heap.lists import ListTypes
 from gdbext.daemons.slurm.common.process import SlurmProcess
 from gdbext.heap.glibc.blocks import Blocks
+from gdbext.heap.glibc.pools import Pool
 from gdbext.heap.naming.hints import (
     BORROWS,
     ELEMENT,
     LINK,
     Header,
+    HeapHints,
     Identity,
-    Knowledge,
     Magic,
     Pointer,
-    Pool,
     Signs,
     Spare,
     opaque,
@@ -60,7 +60,7 @@ _HASH_FIELDS = {
 }
 
 
-class SlurmKnowledge(Knowledge):
+class SlurmHints(HeapHints):
     def __init__(self, process: SlurmProcess) -> None:
         self._process = process
         self._lists = ListTypes(process)

@@ -9,7 +9,7 @@ from gdbext.daemons.slurm.common.list_pools import FREE_CHAINS, ITERATOR, LIST, 
 from gdbext.daemons.slurm.common.process import SlurmProcess
 from gdbext.heap.glibc import arenas
 from gdbext.heap.glibc.blocks import Blocks
-from gdbext.heap.naming.hints import Pool
+from gdbext.heap.glibc.pools import Pool
 
 _SLOTS_TESTED = range(0, SLOTS, 16)
 _MOST_ODD_SLOTS = 2  # the end of the free chain, and one that is being filled

@@ -145,7 +145,7 @@ class Guard:
             self._problems.find("gres-repaired", WARNING, message, advice, job_ids=ids)
 
     def _record_departure(self, stop: Stop) -> None:
-        stop.report_failure(self._problems)
+        stop.note_failure(self._problems)
         if stop.reason == stops.REPLACED:
             self._problems.gap("daemon-replaced", f"{stop}, which is not guarded", "Run the guard again.")
         elif stop == Stop(stops.EXITED, "0") and not self._problems.gaps:

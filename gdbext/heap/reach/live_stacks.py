@@ -4,9 +4,7 @@ from typing import Dict, List, NamedTuple
 
 from gdbext.cdata import ranges
 from gdbext.cdata.ranges import Range
-from gdbext.libc.threads import DESCRIPTOR_BYTES, descriptors_near_top, stack_of
-from gdbext.libc.threads import ThreadState as ThreadState  # TEMPORARY: for glibc/blocks and roots
-from gdbext.libc.threads import states as states  # TEMPORARY: for glibc/blocks
+from gdbext.libc.threads import DESCRIPTOR_BYTES, ThreadState, descriptors_near_top, stack_of
 from gdbext.target.target import Target
 
 
