@@ -1,28 +1,49 @@
-"""x86 instructions, parsed from gdb's AT&T text: their operands, and the registers that they change."""
+"""x86 instructions, parsed from gdb's AT&T text."""
 
+import functools
 import re
-from typing import Dict, FrozenSet, NamedTuple, Optional, Tuple
+from typing import Dict, FrozenSet, Iterable, Optional, Tuple
 
-from gdbext.arch.base import Arch
-
-# Registers go by family on both word sizes: "ax" stands for al, ax, eax and rax.
-_NUMBERED = tuple(f"r{number}" for number in range(8, 16))
-FAMILIES = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", *_NUMBERED)
-REGISTERS: Dict[str, Tuple[str, int]] = {}
-for _family in FAMILIES:
-    _low = _family[0] + "l" if _family[1] == "x" else _family + "l"
-    _names = (
-        (_family + "b", _family + "w", _family + "d", _family)
-        if _family in _NUMBERED
-        else (_low, _family, "e" + _family, "r" + _family)
-    )
-    REGISTERS.update({name: (_family, size) for name, size in zip(_names, (1, 2, 4, 8))})
-REGISTERS.update({f"{letter}h": (f"{letter}x", 1) for letter in "abcd"})
+from gdbext.arch.instructions import Decoder, Instruction, Kind, Operand
 
 _PREFIXES = re.compile(r"^(?:(?:lock|rep\w*|notrack|bnd|data16|addr32|[cdefgs]s|rex\.?\w*)\s+)+")
 _PC_THUNK = "__x86.get_pc_thunk."
 _OPERAND = re.compile(r"(?:[^,(]|\([^)]*\))+")
 _MEMORY = re.compile(r"(?:%(\w+):)?(-?0x[0-9a-f]+|-?\d+)?(?:\((?:%(\w+))?(?:,%(\w+)(?:,(\d))?)?\))?")
+_SIZES = {"b": 1, "w": 2, "l": 4, "q": 8}
+_OPERATORS = {
+    "add": "+",
+    "inc": "+",
+    "sub": "-",
+    "dec": "-",
+    "imul": "*",
+    "and": "&",
+    "or": "|",
+    "shl": "<<",
+    "shr": ">>",
+    "sar": ">>",
+}
+# Each may have the size suffix that old releases of gdb print.
+_KINDS = {
+    "call": Kind.CALL,
+    "jmp": Kind.JUMP,
+    r"j\w+": Kind.BRANCH,
+    "ret": Kind.RETURN,
+    "ud2|hlt": Kind.TRAP,
+    r"nop\w*": Kind.PADDING,
+    "mov(abs)?": Kind.MOVE,
+    "mov[sz][bwl][wlq]|cltq|cwtl": Kind.WIDEN,
+    "push": Kind.PUSH,
+    "pop": Kind.POP,
+    r"cmov\w+": Kind.SELECT,
+    "lea": Kind.ADDRESS,
+    "|".join(_OPERATORS): Kind.ARITHMETIC,
+    "i?div": Kind.DIVIDE,
+    "cmp": Kind.COMPARE,
+    "test": Kind.TEST,
+    "movs|stos|cmps|scas": Kind.BLOCK,
+}
+_ONLY_READS = re.compile(r"(cmp|test|call|jmp|i?div|mul)[bwlq]?")
 _CHANGES_NOTHING = re.compile(r"j\w+|cmp[bwlq]?|test[bwlq]?|bt[wlq]?|nop\w*|prefetch\w*|v?u?comis[sd]|ret\w*")
 _IMPLICIT = (
     (re.compile(r"call[lq]?|cltq|cwtl"), ("ax",)),
@@ -36,121 +57,117 @@ _IMPLICIT = (
 )
 
 
-class Convention(NamedTuple):
-    arguments: Tuple[str, ...]  # the rest go on the stack
-    preserved: Tuple[str, ...]  # across a call
-    system_call_arguments: Tuple[str, ...]
+@functools.lru_cache(maxsize=None)
+def _meaning(mnemonic: str) -> Tuple[Kind, str]:
+    for stems, kind in _KINDS.items():
+        match = re.fullmatch(f"({stems})[bwlq]?", mnemonic)
+        if match:
+            return kind, _OPERATORS.get(match.group(1), "")
+    return Kind.OTHER, ""
 
 
-# By word size.
-CONVENTIONS = {
-    8: Convention(
-        ("di", "si", "dx", "cx", "r8", "r9"),
-        ("bx", "bp", "sp", "r12", "r13", "r14", "r15"),
-        ("di", "si", "dx", "r10", "r8", "r9"),
-    ),
-    4: Convention((), ("bx", "bp", "sp", "si", "di"), ("bx", "cx", "dx", "si", "di", "bp")),
-}
+def _size(mnemonic: str, operands: Iterable[Operand]) -> int:
+    widened = re.fullmatch(r"mov[sz]([bwl])[wlq]", mnemonic)
+    sizes = [operand.size for operand in operands if operand.kind == "register"]
+    return (
+        sizes[0] if sizes and not widened else _SIZES.get(widened.group(1) if widened else mnemonic[-1:], 0)
+    )
 
 
-def register_name(family: str, arch: Arch) -> str:
-    return family if family in _NUMBERED else ("r" if arch.word == 8 else "e") + family
+class X86Decoder(Decoder):
+    flavour = "att"
+    plt_bytes = 11
 
+    def __init__(self, letter: str, word: int) -> None:
+        """The names of whole registers start with `letter`."""
+        self._word = word
+        self._parts: Dict[str, Tuple[str, int]] = {f"{x}h": (f"{letter}{x}x", 1) for x in "abcd"}
+        for name in ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp"):
+            parts = (name.replace("x", "") + "l", name, "e" + name, "r" + name)
+            self._parts.update({part: (letter + name, size) for part, size in zip(parts, (1, 2, 4, 8))})
+        for name in (f"r{number}" for number in range(8, 16)):
+            self._parts.update(
+                {name + end: (name, size) for end, size in zip(("b", "w", "d", ""), (1, 2, 4, 8))}
+            )
 
-class Operand(NamedTuple):
-    kind: str  # "register", "immediate", "memory" or "other"
-    register: str = ""  # or the base of an address
-    number: int = 0  # an immediate, or a displacement
-    scaled: str = ""  # the index register of an address
-    scale: int = 1
-    size: int = 0  # of a register
+    def whole_register(self, name: str) -> str:
+        return self._parts.get(name, ("",))[0]
 
+    def _register(self, name: str) -> Operand:
+        return Operand("register", self.whole_register(name), size=self._word)
 
-class Instruction(NamedTuple):
-    address: int
-    end: int
-    mnemonic: str
-    operands: Tuple[Operand, ...]  # the destination last
-    destination: int  # of a direct jump or call; else 0
-    label: str  # gdb's name for the address that it mentions
-    changes: FrozenSet[str]
+    def parse(self, address: int, length: int, text: str) -> Instruction:
+        text, _, label = text.partition("<")
+        mnemonic, _, rest = _PREFIXES.sub("", text.partition("#")[0].strip()).partition(" ")
+        rest, end, label, destination = rest.strip(), address + length, label.rpartition(">")[0], 0
+        operands: Tuple[Operand, ...] = ()
+        if label.startswith(_PC_THUNK) and label[-2:] in self._parts:
+            # How position-independent i386 code loads its own address.
+            mnemonic, operands, label = (
+                "mov",
+                (Operand("immediate", number=end), self._register(label[-2:])),
+                "",
+            )
+        elif mnemonic.startswith(("j", "call")) and re.fullmatch(r"0x[0-9a-f]+", rest):
+            destination = int(rest, 16)
+        elif mnemonic in ("cltq", "cwtl"):
+            operands = (self._register("ax"),)
+        else:
+            pieces = _OPERAND.findall(re.sub(r"\{.*?\}|\*", "", rest))
+            operands = tuple(self._operand(piece, end) for piece in pieces)
+        if len(operands) == 2 and operands[0] == operands[1]:
+            if re.fullmatch("(xor|sub)[bwlq]?", mnemonic):
+                mnemonic, operands = "mov", (Operand("immediate"), operands[1])
+            elif mnemonic == "xchg":
+                mnemonic = "nop"
+        kind, operator = _meaning(mnemonic)
+        written = operands[-1] if operands and not _ONLY_READS.fullmatch(mnemonic) else None
+        if kind is Kind.PUSH:
+            written = Operand("memory", self.whole_register("sp"), -self._word)
+        size = self._word if kind in (Kind.CALL, Kind.JUMP, Kind.PUSH) else _size(mnemonic, operands)
+        changes = self._changes(mnemonic, operands)
+        return Instruction(address, end, kind, operands, changes, written, size, operator, destination, label)
 
-    def is_a(self, *stems: str) -> bool:
-        """With or without the size suffix that old releases of gdb print."""
-        return self.mnemonic in stems or (self.mnemonic[:-1] in stems and self.mnemonic[-1] in "bwlq")
-
-    def steps(self, register: str) -> bool:
-        """Whether it moves that register on by a constant."""
-        if register not in self.changes or not self.operands:
-            return False
-        source = self.operands[0]
-        is_self_relative = self.is_a("lea") and source.register == register and not source.scaled
-        return (
-            is_self_relative
-            or self.is_a("inc", "dec")
-            or (self.is_a("add", "sub") and source.kind == "immediate")
+    def _operand(self, text: str, end: int) -> Operand:
+        if text[1:] in self._parts and text[0] == "%":
+            whole, size = self._parts[text[1:]]
+            return Operand("register", whole, size=size)
+        if re.fullmatch(r"\$-?(0x[0-9a-f]+|0|[1-9]\d*)", text):
+            return Operand("immediate", number=int(text[1:], 0))
+        match = _MEMORY.fullmatch(text)
+        if not match or match.group(1) in ("fs", "gs"):
+            return Operand("other")
+        _, displacement, base, index, scale = match.groups("")
+        number = int(displacement, 16) if displacement else 0
+        if base == "rip":
+            return Operand("memory", number=end + number)
+        return Operand(
+            "memory", self.whole_register(base), number, self.whole_register(index), int(scale or 1)
         )
 
-    @property
-    def size(self) -> int:
-        """Of the value that it reads; 0 if the text does not say."""
-        widened = re.fullmatch(r"mov[sz]([bwl])[wlq]", self.mnemonic)
-        sizes = [operand.size for operand in self.operands if operand.kind == "register"]
-        if sizes and not widened:
-            return sizes[0]
-        return {"b": 1, "w": 2, "l": 4, "q": 8}.get(widened.group(1) if widened else self.mnemonic[-1], 0)
+    def _changes(self, mnemonic: str, operands: Tuple[Operand, ...]) -> FrozenSet[str]:
+        if _CHANGES_NOTHING.fullmatch(mnemonic):
+            return frozenset()
+        for pattern, implicit in _IMPLICIT:
+            if pattern.fullmatch(mnemonic):
+                return frozenset(map(self.whole_register, implicit))
+        if mnemonic.startswith("imul") and len(operands) == 1:
+            return frozenset(map(self.whole_register, ("ax", "dx")))
+        written = operands if mnemonic.startswith(("xchg", "xadd")) else operands[-1:]
+        also = (
+            ["ax"] if mnemonic.startswith("cmpxchg") else ["sp"] if _meaning(mnemonic)[0] is Kind.POP else []
+        )
+        registers = [operand.register for operand in written if operand.kind == "register"]
+        return frozenset(map(self.whole_register, registers + also))
 
-
-def parse(address: int, length: int, text: str) -> Instruction:
-    text, _, label = text.partition("<")
-    mnemonic, _, rest = _PREFIXES.sub("", text.partition("#")[0].strip()).partition(" ")
-    rest, end = rest.strip(), address + length
-    label = label.rpartition(">")[0]
-    if label.startswith(_PC_THUNK) and label[-2:] in FAMILIES:
-        # How position-independent i386 code loads its own address.
-        loaded = (Operand("immediate", number=end), Operand("register", label[-2:], size=4))
-        return Instruction(address, end, "mov", loaded, 0, "", frozenset([label[-2:]]))
-    if mnemonic.startswith(("j", "call")) and re.fullmatch(r"0x[0-9a-f]+", rest):
-        return Instruction(address, end, mnemonic, (), int(rest, 16), label, _changes(mnemonic, ()))
-    operands = tuple(_operand(piece, end) for piece in _OPERAND.findall(re.sub(r"\{.*?\}|\*", "", rest)))
-    return Instruction(address, end, mnemonic, operands, 0, label, _changes(mnemonic, operands))
-
-
-def _operand(text: str, end: int) -> Operand:
-    if text[1:] in REGISTERS and text[0] == "%":
-        family, size = REGISTERS[text[1:]]
-        return Operand("register", family, size=size)
-    if re.fullmatch(r"\$-?(0x[0-9a-f]+|0|[1-9]\d*)", text):
-        return Operand("immediate", number=int(text[1:], 0))
-    match = _MEMORY.fullmatch(text)
-    if not match or match.group(1) in ("fs", "gs"):
-        return Operand("other")
-    _, displacement, base, index, scale = match.groups()
-    number = int(displacement, 16) if displacement else 0
-    if base == "rip":
-        return Operand("memory", number=end + number)
-    return Operand("memory", _family_of(base), number, _family_of(index), int(scale or 1))
-
-
-def _family_of(name: Optional[str]) -> str:
-    return REGISTERS.get(name or "", ("",))[0]
-
-
-def _changes(mnemonic: str, operands: Tuple[Operand, ...]) -> FrozenSet[str]:
-    if _CHANGES_NOTHING.fullmatch(mnemonic) or (mnemonic == "xchg" and len(set(operands)) == 1):
-        return frozenset()
-    for pattern, implicit in _IMPLICIT:
-        if pattern.fullmatch(mnemonic):
-            return frozenset(implicit)
-    if mnemonic.startswith("imul") and len(operands) == 1:
-        return frozenset(("ax", "dx"))
-    written = operands if mnemonic.startswith(("xchg", "xadd")) else operands[-1:]
-    also = ["ax"] if mnemonic.startswith("cmpxchg") else ["sp"] if re.fullmatch("pop[wlq]?", mnemonic) else []
-    return frozenset([operand.register for operand in written if operand.kind == "register"] + also)
-
-
-def address_of(operand: Operand, registers: Dict[str, int], arch: Arch) -> Optional[int]:
-    if any(name and name not in registers for name in (operand.register, operand.scaled)):
+    def thread_offset_slot(self, function: Iterable[Instruction]) -> Optional[int]:
+        got = 0  # 32-bit code first works out where it is
+        for instruction in function:
+            source = instruction.operands[0] if instruction.operands else Operand("other")
+            if instruction.is_a(Kind.CALL) or (instruction.is_a(Kind.MOVE) and source.kind == "immediate"):
+                got = instruction.end
+            elif instruction.operator == "+" and source.kind == "immediate":
+                got += source.number
+            elif source.kind == "memory":
+                return (got + source.number) % (1 << 8 * self._word)
         return None
-    base, index = registers.get(operand.register, 0), registers.get(operand.scaled, 0)
-    return (base + index * operand.scale + operand.number) % (1 << 8 * arch.word)

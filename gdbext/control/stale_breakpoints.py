@@ -13,7 +13,6 @@ from typing import Iterable, Mapping
 from gdbext.base.errors import UsageError
 from gdbext.linux import procfs
 
-_TRAP = b"\xcc"
 _PTRACE_GETEVENTMSG, _PTRACE_GETSIGINFO = 0x4201, 0x4202
 _AT_FORK = signal.SIGTRAP | 1 << 8  # the si_code of PTRACE_EVENT_FORK
 _SIGINFO_INTEGERS, _SI_CODE = 32, 2
@@ -23,8 +22,8 @@ _ptrace = ctypes.CDLL(None).ptrace
 def restore(memory: int, originals: Mapping[int, int]) -> None:
     """`memory` is a descriptor of /proc/PID/mem; `originals` has the byte that belongs at each address."""
     for address, original in originals.items():
-        with contextlib.suppress(OSError):
-            if os.pread(memory, 1, address) == _TRAP:
+        with contextlib.suppress(OSError, UsageError):
+            if os.pread(memory, 1, address) == procfs.host_arch().breakpoint:
                 os.pwrite(memory, bytes([original]), address)
 
 

@@ -1,13 +1,12 @@
 """Where the value in a register came from: backwards through its function, and up through the callers."""
 
 import contextlib
-import re
 from typing import Dict, FrozenSet, List, NamedTuple, Optional, Tuple, Union
 
-from gdbext.arch import x86_decoder
-from gdbext.arch.x86_decoder import Instruction, Operand
+from gdbext.arch.base import signed
+from gdbext.arch.instructions import Instruction, Kind, Operand
 from gdbext.base.errors import Unreadable
-from gdbext.dataflow.control_flow import ENTRY, Code, Function, Reach, signed
+from gdbext.dataflow.control_flow import ENTRY, Code, Function, Reach
 from gdbext.dataflow.origins import (
     CONSTANT,
     FORMULA,
@@ -27,10 +26,8 @@ _MOST_STEPS = 600
 _MOST_LOADS = 5
 _MOST_WAYS = 6
 _NO_PATH = Reach(0, [], frozenset())
-_COPY = re.compile(r"mov(abs)?[bwlq]?|mov[sz][bwl][wlq]|push[lq]?")
-_OPERATORS = {"add": "+", "sub": "-", "imul": "*", "and": "&", "or": "|", "shr": ">>", "sar": ">>"}
 
-Location = Union[str, int]  # a register's family, or a stack slot
+Location = Union[str, int]  # a register, or a stack slot
 
 
 class Point(NamedTuple):
@@ -54,7 +51,7 @@ class Tracer:
         self.target = stack.target
         self.code = self.target.derived(Code)
         self._word = self.target.arch.word
-        self._convention = x86_decoder.CONVENTIONS[self._word]
+        self._arch = self.target.arch
         self._points: Dict[int, Optional[Point]] = {}
         self._variables: Dict[int, List[Tuple[Name, int, Optional[int]]]] = {}
         self._steps = 0
@@ -89,10 +86,10 @@ class Tracer:
 
     def argument(self, call: Point, number: int, value: Optional[int] = None) -> Origin:
         self._steps = 0
-        in_registers = self._convention.arguments
+        in_registers = self._arch.arguments
         if number < len(in_registers):
             return self._trace(call, in_registers[number], value)
-        slot = Operand("memory", "sp", (number - len(in_registers)) * self._word)
+        slot = Operand("memory", self._arch.sp, (number - len(in_registers)) * self._word)
         return self._operand(call, slot, value, self._word)
 
     def start_of(self, point: Point, register: str) -> Optional[Origin]:
@@ -129,9 +126,7 @@ class Tracer:
             return origin
         if operand.kind != "memory":
             return Origin(UNKNOWN)
-        size = size or (
-            self._word if point.instruction.is_a("call", "jmp", "push") else point.instruction.size
-        )
+        size = size or point.instruction.size
         slot = point.function.slot(point.at, operand)
         if slot is not None:
             address = self._slot_address(point, slot)
@@ -259,47 +254,47 @@ class Tracer:
     def _computed(self, point: Point, value: Optional[int]) -> Origin:
         instruction = point.instruction
         operands = instruction.operands
-        if instruction.is_a("call"):
+        if instruction.is_a(Kind.CALL):
             return Origin(RESULT, word=self.code.callee(instruction)[1])
-        if instruction.is_a("cltq", "cwtl"):
-            return self._trace(point, "ax", value)
         if not operands:
             return Origin(UNKNOWN)
         source, destination = operands[0], operands[-1]
-        if _COPY.fullmatch(instruction.mnemonic):
+        if instruction.is_a(Kind.MOVE, Kind.WIDEN, Kind.PUSH):
             return self._operand(point, source, value)
-        if instruction.mnemonic.startswith("cmov"):
+        if instruction.is_a(Kind.SELECT):
             ways = [(self._operand(point, each, None), _NO_PATH) for each in operands]
             return self._likeliest(ways, value, point.at)[0]
-        if instruction.is_a("lea"):
+        if instruction.is_a(Kind.ADDRESS):
             if value is not None and source.register and not source.scaled and destination.size == self._word:
                 # The base's register may be long gone, and past a tail call only its value identifies it.
                 base = {source.register: self._wrapped(value - source.number)}
                 point = point._replace(registers={**base, **point.registers})
             return self._address(point, source)
-        if instruction.is_a("xor", "sub") and source == destination:
-            return Origin(CONSTANT, 0)
         return self._arithmetic(point, source, operands[1]) if len(operands) > 1 else Origin(UNKNOWN)
 
     def _arithmetic(self, point: Point, source: Operand, other: Operand) -> Origin:
-        stem = next((stem for stem in (*_OPERATORS, "shl") if point.instruction.is_a(stem)), None)
-        if stem is None:
+        operator = point.instruction.operator
+        if not operator:
             return Origin(UNKNOWN)
         left = self._operand(point, other, None)
         if source.kind == "immediate":
             number = signed(source.number, other.size or self._word)
-            if stem in ("add", "sub"):
-                return self._sum(left, None, number if stem == "add" else -number)
-            if stem in ("shl", "imul"):
-                return self._scaled(left, number if stem == "imul" else 1 << number % 64)
+            if operator in ("+", "-"):
+                return self._sum(left, None, number if operator == "+" else -number)
+            if operator in ("<<", "*"):
+                return self._scaled(left, number if operator == "*" else 1 << number % 64)
         right = self._operand(point, source, None)
-        if stem == "add":
+        if operator == "+":
             return self._sum(left, right, 0)
-        return Origin(FORMULA, None, left, right, word=_OPERATORS.get(stem, "<<"))
+        return Origin(FORMULA, None, left, right, word=operator)
 
     def _passed_in(self, entry: Point, location: Location, value: Optional[int]) -> Origin:
         call = self.point(entry.level + 1)
-        if call is None or self.stack.is_interrupted(call.level) or not call.instruction.is_a("call", "jmp"):
+        if (
+            call is None
+            or self.stack.is_interrupted(call.level)
+            or not call.instruction.is_a(Kind.CALL, Kind.JUMP)
+        ):
             return Origin(UNKNOWN)
         # A function that ends by jumping to another leaves no frame, and may have changed the arguments.
         is_direct = self.code.callee(call.instruction)[0] in (0, entry.function.start)
@@ -308,14 +303,18 @@ class Tracer:
         if isinstance(location, int):
             if location <= 0:
                 return Origin(UNKNOWN)
-            slot = Operand("memory", "sp", location - self._word * call.instruction.is_a("call"))
+            slot = Operand(
+                "memory",
+                self._arch.sp,
+                location - self._arch.pushed_by_call * call.instruction.is_a(Kind.CALL),
+            )
             return self._operand(call, slot, value, self._word)
         if is_direct:
             return self._trace(call, location, value)
         origin = self._through_tail_calls(entry, call, location, value)
         if origin.kind != UNKNOWN:
             return origin
-        for register in (location, *self._convention.arguments):
+        for register in (location, *self._arch.arguments):
             origin = self._trace(call, register, None)
             if value is not None and origin.value == value and origin.kind != CONSTANT:
                 origin.is_certain = origin.is_certain and register == location
@@ -336,7 +335,7 @@ class Tracer:
     def _names_in_register(
         self, point: Point, register: str, path: List[int], value: Optional[int]
     ) -> List[Name]:
-        frames = self.stack.frames
+        frames, decoder = self.stack.frames, self._arch.decoder
         levels = {
             frames[level].function.partition("(")[0]: level for level in self.stack.levels_in(point.level)
         }
@@ -345,7 +344,7 @@ class Tracer:
             for variable in self.target.debugger.register_variables(
                 point.function.instructions[index].address
             ):
-                if x86_decoder.REGISTERS.get(variable.register, ("",))[0] == register:
+                if decoder and decoder.whole_register(variable.register) == register:
                     name = Name(levels.get(variable.function, RETURNED), variable.name, variable.type)
                     if name[:2] not in [known[:2] for known in names]:
                         names.append(name)

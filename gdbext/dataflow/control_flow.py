@@ -5,8 +5,8 @@ import contextlib
 import re
 from typing import Callable, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
 
-from gdbext.arch import x86_decoder
-from gdbext.arch.x86_decoder import Instruction, Operand
+from gdbext.arch.base import Arch, signed
+from gdbext.arch.instructions import Instruction, Kind, Operand
 from gdbext.base.errors import Unreadable
 from gdbext.elf.function_bounds import function_bounds
 from gdbext.target.target import Target
@@ -29,10 +29,10 @@ class Reach(NamedTuple):
 
 
 class Function:
-    def __init__(self, instructions: List[Instruction], word: int) -> None:
+    def __init__(self, instructions: List[Instruction], arch: Arch) -> None:
         self.instructions = instructions
         self.start = instructions[0].address
-        self._word = word
+        self._arch = arch
         self.starting_at = {instruction.address: index for index, instruction in enumerate(instructions)}
         self.ending_at = {instruction.end: index for index, instruction in enumerate(instructions)}
         self.successors = [self._successors(instruction) for instruction in instructions]
@@ -44,11 +44,11 @@ class Function:
         self._frame_offsets = self._follow_stack_pointer()
 
     def _successors(self, instruction: Instruction) -> List[int]:
-        ends = instruction.is_a("jmp", "ret", "ud2", "hlt") or (
-            instruction.is_a("call") and _NEVER_RETURNS.fullmatch(instruction.label)
+        ends = instruction.is_a(Kind.JUMP, Kind.RETURN, Kind.TRAP) or (
+            instruction.is_a(Kind.CALL) and _NEVER_RETURNS.fullmatch(instruction.label)
         )
         addresses = [] if ends else [instruction.end]
-        if instruction.mnemonic.startswith("j"):
+        if instruction.is_a(Kind.JUMP, Kind.BRANCH):
             addresses.append(instruction.destination)
         return [self.starting_at[address] for address in addresses if address in self.starting_at]
 
@@ -59,18 +59,18 @@ class Function:
         for index, instruction in enumerate(self.instructions):
             if ways_in[index]:
                 continue
-            if instruction.mnemonic.startswith(("nop", "xchg")) and not instruction.changes:
+            if instruction.is_a(Kind.PADDING):
                 ways_in.subtract(self.successors[index])  # padding leads nowhere
                 self.successors[index] = []
             else:
                 cases.append(index)
         for index, instruction in enumerate(self.instructions):
-            if instruction.is_a("jmp") and not instruction.destination and not instruction.label:
+            if instruction.is_a(Kind.JUMP) and not instruction.destination and not instruction.label:
                 self.successors[index] = cases
 
     def _follow_stack_pointer(self) -> Dict[int, Dict[str, int]]:
-        """Before each instruction: how far sp, and bp if it is a frame pointer, are from sp at entry."""
-        offsets, pending = {0: {"sp": 0}}, [0]
+        """Before each instruction: how far the stack pointer, and any frame pointer, are from the former at entry."""
+        offsets, pending = {0: {self._arch.sp: 0}}, [0]
         while pending:
             index = pending.pop()
             after = self._moved(offsets[index], self.instructions[index])
@@ -81,17 +81,18 @@ class Function:
         return offsets
 
     def _moved(self, before: Dict[str, int], instruction: Instruction) -> Dict[str, int]:
-        if not instruction.changes & {"sp", "bp"}:
+        sp, word = self._arch.sp, self._arch.word
+        if not instruction.changes & {sp, self._arch.frame_pointer}:
             return before
         after = {name: offset for name, offset in before.items() if name not in instruction.changes}
         first = instruction.operands[0] if instruction.operands else Operand("other")
         changed = instruction.operands[-1].register if instruction.operands else ""
-        if instruction.is_a("push", "pop") and "sp" in before:
-            after["sp"] = before["sp"] + (self._word if instruction.is_a("pop") else -self._word)
-        elif instruction.is_a("add", "sub") and first.kind == "immediate" and changed in before:
-            step = signed(first.number, self._word)
-            after[changed] = before[changed] + (step if instruction.is_a("add") else -step)
-        elif instruction.is_a("mov") and first.kind == "register" and first.register in before:
+        if instruction.is_a(Kind.PUSH, Kind.POP) and sp in before:
+            after[sp] = before[sp] + (word if instruction.is_a(Kind.POP) else -word)
+        elif instruction.operator in ("+", "-") and first.kind == "immediate" and changed in before:
+            step = signed(first.number, word)
+            after[changed] = before[changed] + (step if instruction.operator == "+" else -step)
+        elif instruction.is_a(Kind.MOVE) and first.kind == "register" and first.register in before:
             after[changed] = before[first.register]
         return after
 
@@ -106,12 +107,8 @@ class Function:
         return offset + operand.number
 
     def slot_written(self, index: int) -> Optional[int]:
-        instruction = self.instructions[index]
-        if instruction.is_a("push"):
-            return self.slot(index, Operand("memory", "sp", -self._word))
-        if not instruction.operands or instruction.is_a("cmp", "test", "call", "jmp", "div", "idiv", "mul"):
-            return None
-        return self.slot(index, instruction.operands[-1])
+        written = self.instructions[index].written
+        return self.slot(index, written) if written else None
 
     def search_back(self, start: int, stops: Callable[[int], bool]) -> List[Reach]:
         """The last instruction that `stops` accepts on each way to `start`, nearest first."""
@@ -145,11 +142,8 @@ class Function:
         """The slots in which it keeps its caller's registers."""
         slots = []
         for index, instruction in enumerate(self.instructions):
-            register = instruction.operands[0].register if instruction.is_a("push") else ""
-            if (
-                register in x86_decoder.CONVENTIONS[self._word].preserved
-                and instruction.operands[0].kind == "register"
-            ):
+            register = instruction.operands[0].register if instruction.is_a(Kind.PUSH) else ""
+            if register in self._arch.preserved and instruction.operands[0].kind == "register":
                 writers = self.writers(index, register)
                 slot = self.slot_written(index)
                 if slot is not None and [reach.at for reach in writers] == [ENTRY]:
@@ -169,14 +163,9 @@ class Function:
 
     def clobbered_by(self, index: int) -> FrozenSet[str]:
         """Unlike `changes`, this counts what a call may destroy."""
-        if self.instructions[index].is_a("call"):
-            return frozenset(x86_decoder.FAMILIES).difference(x86_decoder.CONVENTIONS[self._word].preserved)
+        if self.instructions[index].is_a(Kind.CALL):
+            return frozenset(self._arch.general).difference(self._arch.preserved, [self._arch.sp])
         return self.instructions[index].changes
-
-
-def signed(number: int, size: int) -> int:
-    half = 1 << 8 * size - 1
-    return (number + half) % (2 * half) - half
 
 
 class Code:
@@ -188,8 +177,7 @@ class Code:
         self._callees: Dict[int, Tuple[int, str]] = {}
 
     def _instructions(self, start: int, end: int) -> List[Instruction]:
-        listing = self._target.debugger.disassemble(start, min(end, start + _LARGEST_FUNCTION))
-        return [x86_decoder.parse(*row) for row in listing]
+        return self._target.instructions(start, min(end, start + _LARGEST_FUNCTION))
 
     def function_at(self, pc: int) -> Optional[Function]:
         bounds = function_bounds(self._target.memory, self._target.modules, pc)
@@ -197,7 +185,7 @@ class Code:
             return None
         if bounds not in self._functions:
             instructions = self._hot_part(bounds[0]) + self._instructions(*bounds)
-            self._functions[bounds] = Function(instructions, self._target.arch.word) if instructions else None
+            self._functions[bounds] = Function(instructions, self._target.arch) if instructions else None
         return self._functions[bounds]
 
     def _hot_part(self, address: int) -> List[Instruction]:
@@ -225,7 +213,7 @@ class Code:
             if function is None or function.start != start:
                 continue
             for index, instruction in enumerate(function.instructions):
-                if instruction.is_a("jmp") and instruction.destination not in function.starting_at:
+                if instruction.is_a(Kind.JUMP) and instruction.destination not in function.starting_at:
                     destination = self.callee(instruction)[0]
                     if destination == goal:
                         jumps.append((function, index))
@@ -236,11 +224,16 @@ class Code:
     def _resolve(self, call: Instruction) -> Tuple[int, str]:
         address, through = call.destination, call
         name = call.label.partition("@")[0] if "+0x" not in call.label and address else ""
-        if call.label.endswith("@plt"):
-            jumps = (each for each in self._instructions(address, address + 11) if each.is_a("jmp"))
+        decoder = self._target.arch.decoder
+        if decoder and call.label.endswith("@plt"):
+            jumps = (
+                each
+                for each in self._instructions(address, address + decoder.plt_bytes)
+                if each.is_a(Kind.JUMP)
+            )
             address, through = 0, next(jumps, call)
         for operand in through.operands:
-            if operand.kind == "memory" and not operand.register and not operand.scaled:
+            if operand.is_absolute:
                 with contextlib.suppress(Unreadable):
                     address = self._target.memory.word(operand.number)
         if address and not name:

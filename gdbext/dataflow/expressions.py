@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Optional, Tuple
 
+from gdbext.arch.base import signed
 from gdbext.cdata.types import Type
-from gdbext.dataflow.control_flow import signed
 from gdbext.dataflow.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, Origin, pointer_to
 from gdbext.target.target import Target
 

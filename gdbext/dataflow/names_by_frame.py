@@ -3,9 +3,9 @@
 import re
 from typing import Dict, List, NamedTuple, Optional
 
+from gdbext.arch.base import signed
 from gdbext.cdata.cxx_names import tidy
 from gdbext.dataflow.backward_slice import Tracer
-from gdbext.dataflow.control_flow import signed
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.origins import CONSTANT, LOAD, RESULT, SUM, Origin
 from gdbext.stacks.frames import Stack

@@ -5,7 +5,8 @@ import os
 import struct
 from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
 
-from gdbext.arch.base import Arch, for_elf_machine
+from gdbext.arch.base import Arch
+from gdbext.arch.processors import for_elf_machine
 from gdbext.base.errors import NotCaptured, Unreadable, UsageError
 from gdbext.cdata.memory import Memory, Region, decode
 from gdbext.elf import reader

@@ -6,6 +6,7 @@ import stat
 import struct
 from typing import Iterator, List, NamedTuple, Optional, Union
 
+from gdbext.arch import processors
 from gdbext.base.errors import UsageError
 
 MAGIC = b"\x7fELF"
@@ -68,7 +69,7 @@ class Elf:
         if data[:4] != MAGIC or len(data) < 64:
             raise BadElf(f"{path} is not an ELF file")
         if data[4] not in (1, 2) or data[5] != 1:
-            raise BadElf(f"{path} is not a little-endian ELF file", "gdbext reads x86-64 and i386.")
+            raise BadElf(f"{path} is not a little-endian ELF file", processors.ADVICE)
         self.is_64_bit = data[4] == 2
         header = struct.unpack_from("<HHIQQQIHHHHHH" if self.is_64_bit else "<HHIIIIIHHHHHH", data, 16)
         self.type: int = header[0]

@@ -17,16 +17,16 @@ _IN_REGISTER = re.compile(
 _FARTHEST_SEARCH = 20_000
 
 
-def disassemble(start: int, end: int) -> List[Tuple[int, int, str]]:
-    flavour = gdb.parameter("disassembly-flavor")
-    gdb.execute("set disassembly-flavor att", to_string=True)
+def disassemble(start: int, end: int, flavour: str) -> List[Tuple[int, int, str]]:
+    users = gdb.parameter("disassembly-flavor")
+    gdb.execute(f"set disassembly-flavor {flavour}", to_string=True)
     try:
         listing = gdb.newest_frame().architecture().disassemble(start, end - 1)
         return [(row["addr"], row["length"], row["asm"]) for row in listing]
     except (gdb.error, UnicodeError):
         return []
     finally:
-        gdb.execute(f"set disassembly-flavor {flavour}", to_string=True)
+        gdb.execute(f"set disassembly-flavor {users}", to_string=True)
 
 
 class _Stay(NamedTuple):

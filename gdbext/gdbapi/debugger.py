@@ -52,8 +52,8 @@ class GdbDebugger(Debugger):
         except gdb.error:
             return None
 
-    def disassemble(self, start: int, end: int) -> List[Tuple[int, int, str]]:
-        return code.disassemble(start, end)
+    def disassemble(self, start: int, end: int, flavour: str) -> List[Tuple[int, int, str]]:
+        return code.disassemble(start, end, flavour)
 
     def register_variables(self, pc: int) -> List[RegisterVariable]:
         return self._scopes.register_variables(pc)

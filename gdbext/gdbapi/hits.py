@@ -69,10 +69,13 @@ class GdbHit(Hit):
             gdb.selected_inferior().write_memory(self._place_on_stack(index), data)
 
     def _place_on_stack(self, index: int) -> int:
-        return self.stack_pointer() + (index + 1) * self._memory.arch.word
+        return self._callers_sp() + index * self._memory.arch.word
 
     def return_address(self) -> int:
-        return self._memory.word(self.stack_pointer())
+        return self._memory.word(self._memory.arch.return_slot(self._callers_sp()))
+
+    def _callers_sp(self) -> int:
+        return self.stack_pointer() + self._memory.arch.pushed_by_call
 
     def result(self) -> int:
         return self.register(self._memory.arch.result)

@@ -4,8 +4,7 @@ import contextlib
 import struct
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
-from gdbext.arch import x86_decoder
-from gdbext.base.errors import Unreadable
+from gdbext.base.errors import Incomplete, Unreadable
 from gdbext.cdata.memory import INTEGER_FORMATS
 from gdbext.cdata.ranges import Range
 from gdbext.elf.modules import is_libc
@@ -14,7 +13,6 @@ from gdbext.target.target import Target
 
 DESCRIPTOR_BYTES = 2304  # at most, for glibc's `struct pthread`
 _DESCRIPTOR_SEARCH = 8192  # it is this near the top of its stack
-_NT_386_TLS = 0x200
 
 
 class ThreadState(NamedTuple):
@@ -45,22 +43,40 @@ def states(target: Target) -> List[ThreadState]:
 def _state(target: Target, tid: int, registers: Dict[str, int], vectors: bytes) -> ThreadState:
     arch = target.arch
     data = b"".join(value.to_bytes(arch.word, "little") for value in registers.values())
-    is_running = bool(registers[arch.system_call[0]] >> 8 * arch.word - 1)
+    is_running = arch.call_in(registers) is None
     module = target.modules.at(registers[arch.pc])
     is_in_libc = is_running and module is not None and is_libc(module.name)
     # No vector register survives a call, so those of a thread in a system call hold only stale copies.
     data += vectors[: len(vectors) // arch.word * arch.word] if is_running else b""
-    return ThreadState(tid, registers[arch.sp], registers.get("fs_base", 0), data, is_in_libc)
+    return ThreadState(tid, registers[arch.sp], registers.get(arch.thread_pointer, 0), data, is_in_libc)
 
 
 def descriptor_of(target: Target, tid: int, innermost: Frame) -> Optional[int]:
-    """The thread's `pthread_t`. For a 32-bit process only a core has it."""
-    core = target.core
-    if target.arch.word == 8:
-        return innermost.register("fs_base")
+    """The thread's `pthread_t`. If no register holds it, only a core has it."""
+    arch, core = target.arch, target.core
+    if arch.thread_pointer_note is None:
+        return innermost.register(arch.thread_pointer)
+    note_type, offset = arch.thread_pointer_note
     notes = (note for thread in (core.threads if core else ()) if thread.tid == tid for note in thread.notes)
-    segments = next((note.data for note in notes if note.type == _NT_386_TLS), b"")
-    return int(struct.unpack_from("<I", segments, 4)[0]) if len(segments) >= 8 else None
+    data = next((note.data for note in notes if note.type == note_type), b"")[offset : offset + arch.word]
+    return int.from_bytes(data, "little") if len(data) == arch.word else None
+
+
+def _tids(target: Target) -> Dict[int, int]:
+    if target.facts:
+        return {thread.inner_tid: thread.tid for thread in target.facts.threads}
+    tids, arch = {thread.tid: thread.tid for thread in target.debugger.threads()}, target.arch
+    for dumped in target.core.threads if target.core else ():
+        if arch.library.descriptor_tid is not None:
+            with contextlib.suppress(Incomplete):
+                place = dumped.registers[arch.thread_pointer] + arch.library.descriptor_tid
+                tids.setdefault(target.memory.integer(place, 4), dumped.tid)
+    return tids
+
+
+def owning_thread(target: Target, owner: int) -> Optional[int]:
+    """Our tid for one that the process wrote into a lock: they differ in a container. None if it has ended."""
+    return target.derived(_tids).get(owner) if owner else None
 
 
 def descriptors_near_top(target: Target, start: int, end: int) -> Iterator[int]:
@@ -87,21 +103,11 @@ def stack_of(target: Target, descriptor: int, start: int, end: int) -> Optional[
 
 def errno(target: Target, descriptor: Optional[int]) -> Optional[int]:
     """As `__errno_location` finds it: the thread pointer, plus an offset that it loads from the GOT."""
-    function = target.symbol("__errno_location")
-    if function is None or not descriptor:
-        return None
-    got = 0  # 32-bit code first works out where it is
-    for row in target.debugger.disassemble(function.address, function.address + function.size):
-        instruction = x86_decoder.parse(*row)
-        source = instruction.operands[0] if instruction.operands else x86_decoder.Operand("other")
-        if instruction.is_a("call") or (instruction.is_a("mov") and source.kind == "immediate"):
-            got = instruction.end
-        elif instruction.is_a("add") and source.kind == "immediate":
-            got += source.number
-        elif source.kind == "memory":
-            with contextlib.suppress(Unreadable):
-                slot = (got + source.number) % (1 << 8 * target.arch.word)
-                return target.memory.integer(
-                    descriptor + target.memory.integer(slot, target.arch.word, True), 4
-                )
+    function, decoder, memory = target.symbol("__errno_location"), target.arch.decoder, target.memory
+    if function and decoder and descriptor:
+        slot = decoder.thread_offset_slot(
+            target.instructions(function.address, function.address + function.size)
+        )
+        with contextlib.suppress(Unreadable):
+            return slot and memory.integer(descriptor + memory.integer(slot, target.arch.word, True), 4)
     return None

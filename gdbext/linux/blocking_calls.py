@@ -97,7 +97,7 @@ class Calls:
         elif name == "ipc":
             name = self._arch.ipc_calls.get(arguments[0] & 0xFFFF, "")
             arguments = [arguments[1], arguments[4], arguments[2], arguments[5]]
-        return Call(name, arguments, registers)
+        return Call(name if name in RESTARTABLE else "", arguments, registers)
 
     def _words(self, tid: int, address: int, count: int) -> Sequence[int]:
         layout, data = struct.Struct(f"<{count}{self._arch.word_format}"), b""

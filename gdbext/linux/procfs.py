@@ -1,11 +1,13 @@
 """What /proc says about a live process."""
 
+import functools
 import os
 import signal
 import time
 from typing import Dict, List, NamedTuple, Optional
 
-from gdbext.arch.base import Arch, for_elf_machine
+from gdbext.arch.base import Arch
+from gdbext.arch.processors import for_elf_machine
 from gdbext.base.errors import Unreadable, UsageError
 from gdbext.cdata.memory import Memory, Region, decode
 
@@ -161,6 +163,11 @@ def tracer_of(pid: int) -> int:
 
 def arch(pid: int) -> Arch:
     return for_elf_machine(int.from_bytes(read(pid, "exe", 20)[18:], "little"))
+
+
+@functools.lru_cache(maxsize=None)
+def host_arch() -> Arch:
+    return arch(os.getpid())
 
 
 def root(pid: int) -> str:

@@ -8,6 +8,8 @@ import signal
 import struct
 from typing import Optional, Sequence, Tuple
 
+from gdbext.linux import procfs
+
 Span = Tuple[int, int]  # an address and a length
 
 # Python lacks these when it was built against old headers.
@@ -18,8 +20,6 @@ _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 MADV_DONTNEED, MADV_HUGEPAGE = 4, 14
 _RAM_FILE_SYSTEMS = (0x01021994, 0x858458F6)  # tmpfs and ramfs
 _CLOCK_MONOTONIC = 1
-# x86-64's numbers: glibc before 2.34 has the timers in another library, and before 2.27 no memfd_create.
-_SYS_TIMER_CREATE, _SYS_TIMER_SETTIME, _SYS_MEMFD_CREATE = 222, 223, 319
 LARGEST_REGISTER_SET = 1 << 14
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -32,6 +32,11 @@ def _call(name: str, *arguments: object) -> int:
     if result == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def _by_number(name: str, *arguments: object) -> int:
+    """glibc before 2.34 has the timers in another library, and before 2.27 no memfd_create."""
+    return _call("syscall", procfs.host_arch().call_number(name), *arguments)
 
 
 def seize(tid: int, interrupts: bool = True) -> None:
@@ -97,7 +102,7 @@ def set_name(name: str) -> None:
 
 def memory_file(name: str) -> int:
     """A descriptor of a file that lives in RAM and has no path."""
-    descriptor = _call("syscall", _SYS_MEMFD_CREATE, name.encode(), 1)  # MFD_CLOEXEC
+    descriptor = _by_number("memfd_create", name.encode(), 1)  # MFD_CLOEXEC
     os.fchmod(descriptor, 0o600)
     return descriptor
 
@@ -108,9 +113,9 @@ class KillTimer:
     def __init__(self) -> None:
         self._id = ctypes.c_int()
         event = struct.pack("Qii48x", 0, signal.SIGKILL, 0)
-        _call("syscall", _SYS_TIMER_CREATE, _CLOCK_MONOTONIC, event, ctypes.byref(self._id))
+        _by_number("timer_create", _CLOCK_MONOTONIC, event, ctypes.byref(self._id))
 
     def set(self, seconds: float) -> None:
         """0 disarms it."""
         setting = struct.pack("4q", 0, 0, int(seconds), int(seconds % 1 * 1e9))
-        _call("syscall", _SYS_TIMER_SETTIME, self._id.value, 0, setting, 0)
+        _by_number("timer_settime", self._id.value, 0, setting, 0)

@@ -13,9 +13,7 @@ from gdbext.snapshot import note
 from gdbext.snapshot.copying import Piece
 from gdbext.snapshot.pages import PAGE, Planned
 
-_NT_FPREGSET, _NT_X86_XSTATE = 2, 0x202
-_XSTATE_THROUGH_AVX, _FEATURES_THROUGH_AVX = 832, 7
-_XSTATE_FEATURE_BYTES = (464, 512)  # which features the processor has, and which are in use
+_NT_FPREGSET = 2
 # File systems limit the size of a file, holes included, and a sanitizer maps terabytes.
 _LARGEST_HOLE = 1 << 38
 _ROOM_TO_GROW = 1 << 26
@@ -93,25 +91,13 @@ def header_room(planned: Sequence[Planned], threads: int, own_note_bytes: int) -
 def extra_registers(thread: HeldThread, arch: Arch) -> List[Note]:
     """Needs the thread stopped."""
     notes = []
-    for note_type in (_NT_FPREGSET, *arch.register_notes, _NT_X86_XSTATE):
-        data = syscalls.register_set(thread.tid, note_type) if thread.is_stopped else None
-        if data and note_type == _NT_X86_XSTATE:
-            notes += _portable_xstate(data)
-        elif data:
-            notes.append(Note(b"CORE" if note_type == _NT_FPREGSET else b"LINUX", note_type, data))
+    for note_type in (_NT_FPREGSET, *arch.register_notes) if thread.is_stopped else ():
+        data = syscalls.register_set(thread.tid, note_type)
+        if data:
+            known, rest = arch.split_note(note_type, data)
+            notes.append(Note(b"CORE" if note_type == _NT_FPREGSET else b"LINUX", note_type, known))
+            notes += [] if rest is None else [Note(note.OWNER, note.MORE_REGISTERS, rest)]
     return notes
-
-
-def _portable_xstate(data: bytes) -> List[Note]:
-    """gdb rejects the layout of any processor newer than itself, so all after AVX goes in a note of ours."""
-    known = bytearray(data[:_XSTATE_THROUGH_AVX])
-    for offset in _XSTATE_FEATURE_BYTES:
-        struct.pack_into("<Q", known, offset, known[offset] & _FEATURES_THROUGH_AVX)
-    rest = data[_XSTATE_THROUGH_AVX:].rstrip(b"\0")
-    return [
-        Note(b"LINUX", _NT_X86_XSTATE, bytes(known)),
-        Note(note.OWNER, note.MORE_REGISTERS, rest + bytes(-len(rest) % 64)),
-    ]
 
 
 def status_note(thread: HeldThread, arch: Arch) -> Note:

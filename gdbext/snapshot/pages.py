@@ -14,7 +14,7 @@ from gdbext.linux import procfs
 from gdbext.linux.procfs import Mapping
 from gdbext.linux.syscalls import SEEK_DATA, SEEK_HOLE, Span
 
-PAGE = 4096
+PAGE = os.sysconf("SC_PAGE_SIZE")
 # A file mapping above this size is left to its file, unless the process has private changes in it.
 _LARGEST_FILE_COPY = 1 << 26
 

@@ -4,7 +4,6 @@ import os
 import re
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
-from gdbext.arch import x86_decoder
 from gdbext.base.errors import MissingDebugInfo
 from gdbext.base.lazy import lazy
 from gdbext.base.problems import NOTE, Problems
@@ -151,18 +150,11 @@ class Stack:
         return range(first, level + 1)
 
     def registers(self, level: int) -> Dict[str, int]:
-        """By family. For a caller only those that calls preserve, as gdb makes up the others."""
-        arch = self.target.arch
-        families = (
-            x86_decoder.FAMILIES
-            if self.is_interrupted(level)
-            else x86_decoder.CONVENTIONS[arch.word].preserved
-        )
+        """For a caller only those that calls preserve, as gdb makes up the others."""
         if level not in self._registers:
-            names = {x86_decoder.register_name(family, arch): family for family in families}
-            self._registers[level] = {
-                names[n]: value for n, value in self.frames[level].registers(names).items()
-            }
+            arch = self.target.arch
+            names = arch.general if self.is_interrupted(level) else (*arch.preserved, arch.sp)
+            self._registers[level] = self.frames[level].registers(names)
         return self._registers[level]
 
 

@@ -93,8 +93,8 @@ class Debugger(abc.ABC):
     def selected_frame(self) -> Optional[Frame]: ...
 
     @abc.abstractmethod
-    def disassemble(self, start: int, end: int) -> List[Tuple[int, int, str]]:
-        """The address, length and AT&T text of each instruction; none if the code cannot be read."""
+    def disassemble(self, start: int, end: int, flavour: str) -> List[Tuple[int, int, str]]:
+        """The address, length and text of each instruction; none if the code cannot be read."""
 
     @abc.abstractmethod
     def register_variables(self, pc: int) -> List[RegisterVariable]:

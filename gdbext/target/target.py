@@ -14,6 +14,7 @@ from typing import (
     cast,
 )
 
+from gdbext.arch.instructions import Instruction
 from gdbext.base.errors import Incomplete, MissingDebugInfo
 from gdbext.base.problems import Gap
 from gdbext.cdata.memory import Memory
@@ -135,6 +136,15 @@ class Target:
             arch=self.arch.name,
             core=self.core.path if self.core and not self.running_pid else None,
             pause_seconds=self.snapshot.pause_seconds if self.snapshot else None,
+        )
+
+    def instructions(self, start: int, end: int) -> List[Instruction]:
+        """None if the code cannot be read, or the processor has no decoder."""
+        decoder = self.arch.decoder
+        return (
+            [decoder.parse(*row) for row in self.debugger.disassemble(start, end, decoder.flavour)]
+            if decoder
+            else []
         )
 
     def symbol(self, name: str, modules: Optional[Iterable[Module]] = None) -> Optional[Symbol]:

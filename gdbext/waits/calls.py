@@ -4,13 +4,11 @@ import contextlib
 import re
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
-from gdbext.arch import x86_decoder
-from gdbext.arch.base import Arch
+from gdbext.arch.base import Arch, signed
 from gdbext.base.errors import Incomplete
 from gdbext.dataflow.backward_slice import Tracer
-from gdbext.dataflow.control_flow import signed
+from gdbext.libc.locks import mutex_state, rwlock_around
 from gdbext.stacks.frames import HELPER, OWN, Stack
-from gdbext.waits.held_locks import mutex_state
 
 RUNNING = "running"
 IDLE = "idle"  # waits for work or for time to pass
@@ -18,39 +16,31 @@ MUTEX, RWLOCK, LIBRARY_LOCK, COUNTER_LOCK = "mutex", "rwlock", "library-lock", "
 JOIN, CHILD, READ, CALL = "join", "child", "read", "system-call"
 LOCKS = (MUTEX, RWLOCK, LIBRARY_LOCK, COUNTER_LOCK)
 
-# Name, kind, and the numbers on x86-64 and i386.
+# The name that a programmer knows, the kind of wait, and the kernel's names.
 _CALLS = (
-    ("read", READ, (0, 19), (3, 145)),
-    ("recv", READ, (45, 47, 299), (337, 371, 372)),
-    ("write", CALL, (1, 18, 20), (4, 146, 181)),
-    ("send", CALL, (44, 46), (369, 370)),
-    ("connect", CALL, (42,), (362,)),
-    ("fsync", CALL, (74, 75), (118, 148)),
-    ("flock", CALL, (73,), (143,)),
-    ("fcntl", CALL, (72,), (55, 221)),
-    ("open", CALL, (2, 85), (5, 8)),
-    ("openat", CALL, (257,), (295,)),
-    ("wait4", CHILD, (61,), (7, 114)),
-    ("waitid", CHILD, (247,), (284,)),
-    ("futex", IDLE, (202,), (240, 422)),
-    ("restart", IDLE, (219,), (0,)),
-    ("poll", IDLE, (7, 271), (168, 309, 414)),
-    ("select", IDLE, (23, 270), (82, 142, 308, 413)),
-    ("epoll_wait", IDLE, (232, 281, 441), (256, 319, 441)),
-    ("accept", IDLE, (43, 288), (364,)),
-    ("a socket call", IDLE, (), (102,)),
-    ("sleep", IDLE, (35, 230), (162, 267, 407)),
-    ("pause", IDLE, (34, 130), (29, 179)),
-    ("sigwait", IDLE, (128,), (177, 421)),
-    ("msgrcv", IDLE, (70, 243), (280, 401)),
-    ("io_getevents", IDLE, (208, 333), (247, 385)),
-    ("semop", IDLE, (65, 220), (117, 420)),
-    ("io_uring_enter", IDLE, (426,), (426,)),
+    ("read", READ, "read readv"),
+    ("recv", READ, "recvfrom recvmsg recvmmsg"),
+    ("write", CALL, "write writev pwrite64"),
+    ("send", CALL, "sendto sendmsg"),
+    ("fsync", CALL, "fsync fdatasync"),
+    ("open", CALL, "open creat"),
+    *((name, CALL, name) for name in ("connect", "flock", "fcntl", "openat")),
+    *((name, CHILD, name) for name in ("wait4", "waitid")),
+    *((name, IDLE, name) for name in ("futex", "io_uring_enter")),
+    ("restart", IDLE, "restart_syscall"),
+    ("poll", IDLE, "poll ppoll"),
+    ("select", IDLE, "select pselect6"),
+    ("epoll_wait", IDLE, "epoll_wait epoll_pwait epoll_pwait2"),
+    ("accept", IDLE, "accept accept4"),
+    ("a socket call", IDLE, "socketcall"),
+    ("sleep", IDLE, "nanosleep clock_nanosleep"),
+    ("pause", IDLE, "pause rt_sigsuspend"),
+    ("sigwait", IDLE, "rt_sigtimedwait"),
+    ("msgrcv", IDLE, "msgrcv mq_timedreceive"),
+    ("io_getevents", IDLE, "io_getevents io_pgetevents"),
+    ("semop", IDLE, "semop semtimedop ipc"),
 )
-_BY_NUMBER = {
-    8: {number: (name, kind) for name, kind, numbers, _ in _CALLS for number in numbers},
-    4: {number: (name, kind) for name, kind, _, numbers in _CALLS for number in numbers},
-}
+_BY_KERNEL_NAME = {each: (name, kind) for name, kind, kernel_names in _CALLS for each in kernel_names.split()}
 # EINTR and the kernel's ERESTART codes: the call was asleep when the debugger came. ENOSYS: it still is.
 _ASLEEP = (-4, -38, -512, -513, -514, -516)
 _FUTEX_WAIT, _FUTEX_LOCK_PI, _FUTEX_PRIVATE = 0, 6, 128
@@ -78,14 +68,12 @@ class Wait(NamedTuple):
 
 
 def system_call(registers: Dict[str, int], arch: Arch) -> Optional[SystemCall]:
-    """The call that a thread is asleep in. `registers` has the processor's names."""
-    result = x86_decoder.register_name("ax", arch)
-    number = signed(registers.get(f"orig_{result}", -1), arch.word)
-    if number < 0 or signed(registers.get(result, 0), arch.word) not in _ASLEEP:
+    """The call that a thread is asleep in."""
+    number = arch.call_in(registers)
+    if number is None or signed(registers.get(arch.result, 0), arch.word) not in _ASLEEP:
         return None
-    families = x86_decoder.CONVENTIONS[arch.word].system_call_arguments
-    arguments = [registers.get(x86_decoder.register_name(family, arch), 0) for family in families]
-    name, kind = _BY_NUMBER[arch.word].get(number, (f"system call {number}", CALL))
+    arguments = [registers.get(name, 0) for name in arch.system_call[1:]]
+    name, kind = _BY_KERNEL_NAME.get(arch.call_names.get(number, ""), (f"system call {number}", CALL))
     if name == "restart":
         # A timed wait that an earlier stop interrupted. Its arguments are still there.
         is_futex = arguments[1] in _TIMED_FUTEX_WAITS
@@ -95,13 +83,8 @@ def system_call(registers: Dict[str, int], arch: Arch) -> Optional[SystemCall]:
 
 def call_of(stack: Stack) -> Optional[SystemCall]:
     arch = stack.target.arch
-    families = ("ax", *x86_decoder.CONVENTIONS[arch.word].system_call_arguments)
-    names = [x86_decoder.register_name(family, arch) for family in families]
-    return (
-        system_call(stack.frames[0].registers([*names, arch.sp, f"orig_{names[0]}"]), arch)
-        if stack.frames
-        else None
-    )
+    names = [*arch.system_call, arch.result, arch.sp]
+    return system_call(stack.frames[0].registers(names), arch) if stack.frames else None
 
 
 def wait_of(stack: Stack, call: Optional[SystemCall], others: Sequence[Stack]) -> Wait:
@@ -135,9 +118,7 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
         return Wait(JOIN, "pthread_join", number=_joined(address, expected, others))
     if "rwlock" in names:
         mode = "read" if re.search("rdlock", names) else "write"
-        # Readers, and the first writer behind readers, sleep on the phase word; later writers on the next.
-        offset = 12 if mode == "write" and expected != _CONTENDED else 8
-        base = (address - 8) & ~7 if stack.target.arch.word == 8 else address - offset
+        base = rwlock_around(address, mode == "write" and expected != _CONTENDED, stack.target.arch)
         wait = Wait(
             RWLOCK, f"pthread_rwlock_{'rd' if mode == 'read' else 'wr'}lock", base, mode, None, is_shared
         )

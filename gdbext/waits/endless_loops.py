@@ -3,6 +3,7 @@
 import contextlib
 from typing import Dict, NamedTuple, Optional, Tuple
 
+from gdbext.arch.instructions import Kind
 from gdbext.base import units
 from gdbext.base.errors import Incomplete
 from gdbext.cdata.memory import Memory
@@ -43,13 +44,13 @@ def _endless_step(tracer: Tracer, point: Point, index: int) -> Optional[str]:
     """A `p = p->next` that is tested for NULL, in the loop that the frame is in."""
     function, memory = point.function, tracer.target.memory
     step = function.instructions[index]
-    if not step.is_a("mov") or [operand.kind for operand in step.operands] != ["memory", "register"]:
+    if not step.is_a(Kind.MOVE) or [operand.kind for operand in step.operands] != ["memory", "register"]:
         return None
     source, cursor = step.operands
     following = function.instructions[index + 1 : index + 1 + _TEST_WITHIN]
     if source.register != cursor.register or source.scaled or cursor.register not in point.registers:
         return None
-    if not any(each.is_a("test") and set(each.operands) == {cursor} for each in following):
+    if not any(each.is_a(Kind.TEST) and set(each.operands) == {cursor} for each in following):
         return None
     writers = function.writers(index, cursor.register)
     if not any(reach.at == index for reach in writers):

@@ -1,24 +1,22 @@
-"""glibc's lock words, and which of the daemon's named locks a thread holds."""
+"""Which locks a thread holds, by their owners and by its code."""
 
 import contextlib
 import re
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
+from gdbext.arch.instructions import Kind
 from gdbext.base.errors import Incomplete
 from gdbext.cdata.memory import Memory
 from gdbext.dataflow.backward_slice import Point, Tracer
 from gdbext.dataflow.control_flow import ENTRY
 from gdbext.elf.reader import Symbol
+from gdbext.libc.locks import LockState, mutex_state, rwlock_state
+from gdbext.libc.threads import owning_thread
 from gdbext.stacks.frames import RUNTIME, Stack, is_runtime
 from gdbext.target.target import Target
 from gdbext.waits.hints import NamedLock, WaitHints
 
-_WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT = 1, 2, 3
-_OLD_READERS = 4  # up to glibc 2.24; later ones keep zero there while the first word is zero
-_MUTEX_OWNER = 8
-_LOCK_SIZES = {8: (40, 56), 4: (24, 32)}  # of a mutex and an rwlock
 _LOCK_NAME = re.compile("lock|mutex|mtx", re.IGNORECASE)
-_THREAD_ID = 0x2D0  # in glibc's thread descriptor on x86-64
 _MOST_FRAMES = 40
 
 
@@ -28,47 +26,11 @@ class HeldLock(NamedTuple):
     is_inferred: bool = False  # from the thread's code, as the lock records no owner
 
 
-class LockState(NamedTuple):
-    owner: int  # the tid of a mutex's owner or an rwlock's writer; 0 if none is recorded
-    is_exclusive: bool
-    readers: int  # those inside, not those that wait
-
-    @property
-    def is_held(self) -> bool:
-        return self.is_exclusive or bool(self.readers)
-
-
-def mutex_state(memory: Memory, address: int) -> LockState:
-    return LockState(memory.integer(address + _MUTEX_OWNER, 4), bool(memory.integer(address, 4)), 0)
-
-
-def rwlock_state(memory: Memory, address: int) -> LockState:
-    word, writer = memory.integer(address, 4), memory.integer(address + memory.arch.rwlock_writer, 4)
-    if writer or word & _WRITE_PHASE:
-        return LockState(writer, bool(writer or word & _WRITE_LOCKED), 0)
-    return LockState(0, False, word >> _READER_SHIFT if word else memory.integer(address + _OLD_READERS, 4))
-
-
 def named_state(memory: Memory, lock: NamedLock) -> LockState:
     if lock.holders is None:
         return rwlock_state(memory, lock.address)
     readers, writers = lock.holders
     return LockState(0, bool(writers), readers)
-
-
-def _tids(target: Target) -> Dict[int, int]:
-    if target.facts:
-        return {thread.inner_tid: thread.tid for thread in target.facts.threads}
-    tids = {thread.tid: thread.tid for thread in target.debugger.threads()}
-    for dumped in target.core.threads if target.core else ():
-        with contextlib.suppress(Incomplete, KeyError):
-            tids.setdefault(target.memory.integer(dumped.registers["fs_base"] + _THREAD_ID, 4), dumped.tid)
-    return tids
-
-
-def owning_thread(target: Target, owner: int) -> Optional[int]:
-    """Our tid for one that the process wrote into a lock: they differ in a container. None if it has ended."""
-    return target.derived(_tids).get(owner) if owner else None
 
 
 def _points_outside_runtime(tracer: Tracer) -> Iterator[Point]:
@@ -88,7 +50,7 @@ def is_between(stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
     takes, drops = {take for take, _ in pairs}, {drop for _, drop in pairs}
     for point in _points_outside_runtime(tracer):
         code = point.function.instructions
-        called = {n: tracer.code.callee(each)[1] for n, each in enumerate(code) if each.is_a("call")}
+        called = {n: tracer.code.callee(each)[1] for n, each in enumerate(code) if each.is_a(Kind.CALL)}
         locking = {n: name in takes for n, name in called.items() if name in takes or name in drops}
         last_calls = [reach.at for reach in point.function.search_back(point.at, locking.__contains__)]
         # A lock taken under a condition, as in `if (!locked)`, leaves a way from the entry too.
@@ -129,7 +91,7 @@ def frames_naming(stack: Stack, variable: Symbol) -> int:
 def _global_locks(target: Target) -> List[Tuple[str, int]]:
     """Each global mutex and rwlock that has an owner, with that owner's tid."""
     found, memory = [], target.memory
-    sizes = _LOCK_SIZES[memory.arch.word]
+    sizes = memory.arch.library.mutex_size, memory.arch.library.rwlock_size
     for module in target.modules:
         for symbol in module.symbols if not is_runtime(module) else ():
             if symbol.kind == "object" and symbol.size in sizes and _LOCK_NAME.search(symbol.name):

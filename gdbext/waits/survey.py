@@ -10,11 +10,13 @@ from gdbext.dataflow.control_flow import Function
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.names_by_frame import Trail
 from gdbext.dataflow.origins import CONSTANT, Origin
+from gdbext.libc.locks import LockState, mutex_state, rwlock_state, stream_owner
+from gdbext.libc.threads import owning_thread
 from gdbext.stacks.frames import HELPER, OWN, RUNTIME, Place, Stack
 from gdbext.target.target import Target
 from gdbext.waits import calls, endless_loops, held_locks
 from gdbext.waits.calls import SystemCall, Wait
-from gdbext.waits.held_locks import HeldLock, LockState
+from gdbext.waits.held_locks import HeldLock
 from gdbext.waits.hints import NamedLock, WaitHints
 
 _READ_CALLS = [(f"pthread_rwlock_{kind}rdlock", "pthread_rwlock_unlock") for kind in ("", "timed", "clock")]
@@ -117,7 +119,7 @@ class Survey:
             with contextlib.suppress(Incomplete):
                 state = held_locks.named_state(self._target.memory, named)
                 if state.is_held:
-                    owner = held_locks.owning_thread(self._target, state.owner)
+                    owner = owning_thread(self._target, state.owner)
                     holders = [owner] if owner else [] if state.owner else self._past(named)
                     locks[named.address] = Lock(
                         f"{named.name} lock", named.address, state, holders, [], not state.owner, True
@@ -166,9 +168,9 @@ class Survey:
         elif wait.kind == calls.LIBRARY_LOCK:
             state = LockState(0, True, 0)
         else:
-            read = held_locks.rwlock_state if wait.kind == calls.RWLOCK else held_locks.mutex_state
+            read = rwlock_state if wait.kind == calls.RWLOCK else mutex_state
             state = read(target.memory, wait.address)
-        owner = held_locks.owning_thread(target, state.owner)
+        owner = owning_thread(target, state.owner)
         if state.owner or not state.is_held:
             holders = [owner] if owner else []
         elif named:
@@ -208,7 +210,7 @@ class Survey:
 
     def _inside_library(self, waiter: SurveyedThread) -> List[int]:
         """A stream's lock records its owner. Any other, such as malloc's, may be held under a signal handler."""
-        owner = self._target.memory.word(waiter.wait.address + 8)
+        owner = stream_owner(self._target.memory, waiter.wait.address)
         for tid, stack in self._stacks.items():
             if owner and stack.thread_descriptor == owner:
                 return [tid]
@@ -258,10 +260,10 @@ def _map_loops(thread: SurveyedThread, stack: Stack) -> None:
     for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
         point = None if frame.inlined else tracer.point(level)
         if point and point.function.leads_to(point.at, point.at):
-            return_slot = (frame.register(arch.sp) or 0) - arch.word
+            return_slot = arch.return_slot(frame.register(arch.sp) or 0)
             thread.loops.append(Loop(level, stack.levels_in(level)[:-1], point.function, return_slot))
         caller = stack.frames[level + 1] if level + 1 < len(stack.frames) and not frame.inlined else None
-        entry_sp = (caller.register(arch.sp) or 0) - arch.word if caller else 0
+        entry_sp = arch.return_slot(caller.register(arch.sp) or 0) if caller else 0
         with contextlib.suppress(Incomplete):
             if caller and memory.word(entry_sp) == caller.pc:
                 addresses = [

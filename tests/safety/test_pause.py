@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.arch.base import X86_64
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.cli.main import main
 from gdbext.commands.snapshot import store

@@ -1,6 +1,6 @@
 """Memory, types and targets made by hand, for tests that need no process and no gdb."""
 
-from gdbext.arch.base import X86_64
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import Unreadable
 from gdbext.cdata.memory import Memory, Region
 from gdbext.cdata.ranges import round_up

@@ -4,6 +4,7 @@ import contextlib
 import struct
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import UnknownLayout, Unreadable
 from gdbext.cdata.memory import Memory
 from gdbext.cdata.types import unknown_layout
@@ -79,7 +80,7 @@ def queued(memory: Memory, space: int) -> List[Callback]:
 class Callbacks:
     def __init__(self, target: Target) -> None:
         self.memory = target.memory
-        if target.arch.word != 8:
+        if target.arch is not X86_64:
             raise unknown_layout(f"the callback records of an {target.arch.name} SEG are not known")
         self._library = next(iter(target.modules.named("libglobus_common")), target.modules.executable)
         statics = list(_statics(self.memory, self._library)) if self._library else []

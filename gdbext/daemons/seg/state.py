@@ -5,6 +5,7 @@ import contextlib
 import re
 from typing import TYPE_CHECKING, Callable, Iterator, List, NamedTuple, Optional, Tuple
 
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import Incomplete, NotCaptured, UnknownLayout, Unreadable
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type, unknown_layout
@@ -101,7 +102,7 @@ def find_state(target: Target, walk_heap: Callable[[], "Blocks"]) -> State:
         raise Incomplete("no scheduler module is loaded")
     scheduler = loaded.scheduler
     declared = target.types.find_type(layouts.type_name(scheduler)) if loaded.module.has_dwarf else None
-    if declared is None and (scheduler not in layouts.LAYOUTS or target.arch.word != 8):
+    if declared is None and (scheduler not in layouts.LAYOUTS or target.arch is not X86_64):
         raise UnknownLayout(
             f"the state of the {scheduler} module on {target.arch.name} is not known",
             f"Install the debug info of {loaded.module.name}.",

@@ -114,11 +114,12 @@ class TorqueHeapHints(HeapHints):
 
     def _as_strings(self, address: int, size: int) -> Optional[Identity]:
         """The header of an `array_strings` is known without debug info too."""
-        head = struct.Struct("<iii4xQQQ" if self._target.arch.word == 8 else "<iiiIII")
+        arch = self._target.arch
+        head = struct.Struct(f"<3i{-12 % arch.word}x3{arch.word_format}")
         if size < head.size:
             return None
         slots, used, room, buffer, free, first = head.unpack(self._memory.read(address, head.size))
-        spare = size - head.size - (slots - 1) * self._target.arch.word
+        spare = size - head.size - (slots - 1) * arch.word
         if not (0 < used <= slots and first == buffer < free <= buffer + room and spare >= -size // 4):
             return None
         type_ = asked(lambda: self._struct("array_strings")) or opaque("struct array_strings")

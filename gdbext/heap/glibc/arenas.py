@@ -11,13 +11,6 @@ from gdbext.elf.modules import Module, is_libc
 from gdbext.elf.reader import PF_W, PT_LOAD
 from gdbext.target.target import Target
 
-# By word size: where `top` lies in an arena, with the number of fastbins before it and the chunk alignment.
-_TOP_OFFSETS = {
-    8: {96: (10, 16), 88: (10, 16), 8: (0, 16)},
-    4: {56: (11, 16), 52: (11, 16), 48: (10, 8), 8: (0, 16)},
-}
-# Thread heaps start on a multiple of the first, or of four huge pages.
-_HEAP_ALIGNMENTS = {8: (64 << 20, 8 << 20, 4 << 30), 4: (1 << 20, 8 << 20)}
 _MOST_ARENAS = 1 << 16
 _LARGEST_DATA = 1 << 24
 _NOT_CONTIGUOUS = 2
@@ -120,7 +113,7 @@ def _homes(target: Target) -> Iterator[Range]:
 
 def _ring(memory: Memory, top_field: int) -> Optional[Tuple[Layout, List[Arena]]]:
     word = memory.arch.word
-    for top, (fastbins, alignment) in _TOP_OFFSETS[word].items():
+    for top, (fastbins, alignment) in memory.arch.library.arena_tops.items():
         following = top + 256 * word + 16
         with contextlib.suppress(Unreadable):
             # `attached_threads`, a small number, came before `system_mem` in 2.23.
@@ -155,7 +148,7 @@ def _arena(memory: Memory, layout: Layout, address: int) -> Arena:
 def thread_heaps(memory: Memory, layout: Layout, arena: Arena) -> Iterator[ThreadHeap]:
     """Newest first. It stops at a header that is damaged; the sizes then fall short of `system_memory`."""
     header = arena.address % memory.arch.page
-    for alignment in _HEAP_ALIGNMENTS[layout.word]:
+    for alignment in memory.arch.library.heap_alignments:
         start, seen = arena.top // alignment * alignment, set()
         while start not in seen and not start % alignment and memory.is_readable(start, header):
             owner, previous, size = memory.words(start, 3)

@@ -3,6 +3,7 @@
 import struct
 from typing import Iterator, List, NamedTuple, Optional, Sequence
 
+from gdbext.cdata.memory import INTEGER_FORMATS
 from gdbext.heap.glibc.arenas import Arena, Layout
 from gdbext.heap.glibc.chunks import Damage
 from gdbext.heap.kernel.tables import DONE, IDLE, NONE
@@ -83,7 +84,7 @@ class Caches:
         smallest = malloc_sizes.usable_size(0, word)
         sizes = [(smallest + index * alignment) // word for index in range(_SMALL_BINS)]
         for form in _FORMS:
-            record = struct.Struct(f"<{form.bins}{form.count_format}{form.bins}{'Q' if word == 8 else 'I'}")
+            record = struct.Struct(f"<{form.bins}{form.count_format}{form.bins}{INTEGER_FORMATS[word]}")
             words = malloc_sizes.usable_size(record.size, word, alignment) // word
             # malloc hands out a chunk whole if the rest would be too small for another.
             most = words + _MOST_SPARE_BYTES // word

@@ -103,9 +103,10 @@ def address_space(target: Target) -> AddressSpace:
     facts, regions = target.facts, target.memory.regions
     used = facts.virtual_bytes if facts else ranges.total(ranges.merged(region[:2] for region in regions))
     limits = []
-    if target.arch.word == 4:
-        # A 32-bit kernel keeps the top quarter for itself.
-        limits.append((4 << 30 if regions[-1].end > 3 << 30 else 3 << 30, "32-bit addresses"))
+    ends = target.arch.address_limits
+    if ends:
+        end = next((end for end in ends if regions[-1].end <= end), ends[-1])
+        limits.append((end, f"{8 * target.arch.word}-bit addresses"))
     soft = facts.limits["address_space"].soft if facts and "address_space" in facts.limits else None
     if soft:
         limits.append((soft, "RLIMIT_AS"))

@@ -23,7 +23,6 @@ _HEAP_CHECK = re.compile(r"alloc|free|corrupt|tcache|chunk")
 _THROWS = re.compile(r"__cxa_(re)?throw|std::terminate")
 _EXCEPTION_CLASS = b"GNUCC++\0"[::-1]
 _EXCEPTION_REACH = 144
-_TYPE_BEFORE_CLASS = {8: 80, 4: 48}
 _ABSURD_REQUEST = 1 << 30
 _LONGEST_MESSAGE = 400
 
@@ -106,7 +105,7 @@ def _exception(stack: Stack) -> str:
                 start = value - _EXCEPTION_REACH
                 found = memory.read(start, 2 * _EXCEPTION_REACH).find(_EXCEPTION_CLASS)
                 if found >= 0:
-                    type_info = memory.word(start + found - _TYPE_BEFORE_CLASS[word])
+                    type_info = memory.word(start + found - memory.arch.library.exception_type)
                     if stack.target.modules.at(type_info):
                         return demangled_class(memory.text(memory.word(type_info + word), 256).lstrip("*"))
     return "a C++ exception" if any("throw" in stack.places[level].function for level in throwing) else ""

@@ -72,6 +72,9 @@ def explain(fault: Fault, problems: Problems) -> Iterator[Result]:
     level = stack.own_level(fault.level)
     crash = _examine(fault, level)
     yield crash
+    if target.arch.decoder is None:
+        message = f"gdbext cannot decode {target.arch.name} code, so it did not trace the bad value"
+        problems.gap("not-checked", message, "`info locals` in the marked frame may show it.")
 
     cause, space = crash.cause, address_space(target)
     is_exhausted = exhaustion.is_exhausted(space, cause.code == exhaustion.CODE)

@@ -4,10 +4,10 @@ import re
 import signal
 from typing import Optional, Tuple
 
-from gdbext.arch import x86_decoder
+from gdbext.arch.base import signed
+from gdbext.arch.instructions import Kind
 from gdbext.base import units
 from gdbext.dataflow.backward_slice import Point, Tracer
-from gdbext.dataflow.control_flow import signed
 from gdbext.dataflow.expressions import Speller
 from gdbext.dataflow.origins import CONSTANT, FORMULA, LOAD, RESULT, SCALED, SUM, UNKNOWN, Origin
 from gdbext.stacks.frames import HELPER, OWN, RUNTIME, recursion
@@ -31,7 +31,7 @@ def explain(fault: Fault, tracer: Tracer) -> Cause:
 
 def _stack_overflow(fault: Fault) -> Optional[Cause]:
     stack, memory = fault.stack, fault.stack.target.memory
-    sp = stack.registers(fault.level).get("sp")
+    sp = stack.registers(fault.level).get(memory.arch.sp)
     if sp is None or fault.address is None or fault.signal != signal.SIGSEGV:
         return None
     on_stack = memory.region_at(sp)
@@ -47,7 +47,7 @@ def _stack_overflow(fault: Fault) -> Optional[Cause]:
             "stack-overflow", "stack overflow: its frames need more than the thread's stack has", advice
         )
     functions = [place.function for place in stack.places[cycle.start : cycle.start + cycle.length]][::-1]
-    tops = [stack.registers(cycle.start + turn * cycle.length).get("sp", 0) for turn in (1, 2)]
+    tops = [stack.registers(cycle.start + turn * cycle.length).get(memory.arch.sp, 0) for turn in (1, 2)]
     depth = region.size // (tops[1] - tops[0]) if region and tops[1] > tops[0] else cycle.repeats
     return Cause(
         "stack-overflow",
@@ -59,15 +59,15 @@ def _stack_overflow(fault: Fault) -> Optional[Cause]:
 
 def _bad_jump(fault: Fault, tracer: Tracer, point: Optional[Point]) -> Optional[Cause]:
     smashed = Cause("stack-smashed", "a function's return address was overwritten", FIND_WRITER)
-    if point and point.instruction.is_a("ret"):
+    if point and point.instruction.is_a(Kind.RETURN):
         return smashed
     stack = fault.stack
     pc = stack.frames[fault.level].pc
     if pc == fault.address:
         point = tracer.point(fault.level + 1)
-        if point is None or not point.instruction.is_a("call", "jmp"):
+        if point is None or not point.instruction.is_a(Kind.CALL, Kind.JUMP):
             return smashed._replace(message=f"a jump or return led to {pc:#x}, where there is no code")
-    if point is None or not point.instruction.is_a("call", "jmp"):
+    if point is None or not point.instruction.is_a(Kind.CALL, Kind.JUMP):
         return None
     if not point.instruction.operands:
         if pc != fault.address:
@@ -123,11 +123,7 @@ def _access(fault: Fault, tracer: Tracer, point: Point) -> Tuple[Optional[Origin
     """The faulting operand. For an address that cannot exist the kernel reports none, so it is computed."""
     target = fault.stack.target
     for operand in point.instruction.operands:
-        address = (
-            x86_decoder.address_of(operand, point.registers, target.arch)
-            if operand.kind == "memory"
-            else None
-        )
+        address = operand.address(point.registers, target.arch.word)
         if address is None:
             continue
         if fault.address is None:
@@ -135,9 +131,10 @@ def _access(fault: Fault, tracer: Tracer, point: Point) -> Tuple[Optional[Origin
         else:
             is_culprit = 0 <= fault.address - address < _WIDEST_ACCESS
         if is_culprit:
-            if point.instruction.is_a("movs", "stos", "cmps", "scas"):  # they advance their registers
+            if point.instruction.is_a(Kind.BLOCK):
+                advanced = {each.register for each in point.instruction.operands if each.kind == "memory"}
                 point = point._replace(
-                    registers={n: v for n, v in point.registers.items() if n not in ("si", "di")}
+                    registers={n: v for n, v in point.registers.items() if n not in advanced}
                 )
             return tracer.address(point, operand), address if fault.address is None else fault.address
     return None, fault.address

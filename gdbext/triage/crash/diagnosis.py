@@ -4,8 +4,9 @@ import itertools
 import re
 import signal
 
+from gdbext.arch.base import signed
+from gdbext.arch.instructions import Kind
 from gdbext.dataflow.backward_slice import Tracer
-from gdbext.dataflow.control_flow import signed
 from gdbext.stacks.frames import RUNTIME
 from gdbext.triage.crash import aborts, bad_memory
 from gdbext.triage.crash.cause import Cause
@@ -44,7 +45,7 @@ def cause_of(fault: Fault, tracer: Tracer) -> Cause:
         return _arithmetic(fault, tracer)
     if fault.signal == signal.SIGILL:
         point = tracer.point(fault.level)
-        if point and point.instruction.is_a("ud2"):
+        if point and point.instruction.is_a(Kind.TRAP):
             return Cause(
                 "illegal-instruction", "the code reached a trap that the compiler put on an impossible path"
             )
@@ -55,7 +56,7 @@ def cause_of(fault: Fault, tracer: Tracer) -> Cause:
 
 def _arithmetic(fault: Fault, tracer: Tracer) -> Cause:
     point = tracer.point(fault.level)
-    if point is None or not point.instruction.is_a("div", "idiv"):
+    if point is None or not point.instruction.is_a(Kind.DIVIDE):
         return Cause("arithmetic-error", "an arithmetic error")
     divisor = tracer.operand(point, point.instruction.operands[0])
     if divisor.value:

@@ -1,12 +1,12 @@
 """Which thread got which fatal signal, and what the kernel said about it."""
 
-import contextlib
 import signal
 import struct
 from typing import Iterator, NamedTuple, Optional, Tuple
 
+from gdbext.arch.instructions import Kind
 from gdbext.base import units
-from gdbext.base.errors import Unreadable
+from gdbext.cdata.ranges import round_up
 from gdbext.daemons.registry import insight_of, stacks_of
 from gdbext.elf.core import NT_SIGINFO
 from gdbext.stacks.frames import OWN, RUNTIME, Stack
@@ -16,11 +16,6 @@ from gdbext.target.target import Target
 SI_KERNEL = 0x80  # a general protection fault, for which the kernel gives no address
 FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _DUMPING = (*FAULTS, signal.SIGABRT, signal.SIGQUIT, signal.SIGSYS, signal.SIGXCPU, signal.SIGXFSZ)
-# By the processor's exception number.
-_TRAPS = {0: signal.SIGFPE, 6: signal.SIGILL, 12: signal.SIGBUS, 13: signal.SIGSEGV, 14: signal.SIGSEGV}
-_PAGE_FAULT = 14
-# By word size, the layouts of a signal frame: words from its sp to the saved pc, exception number and address.
-_CONTEXTS = {8: [(21, 25, 27)], 4: [(15, 13, 22), (54, 52, 61)]}
 
 
 class Fault(NamedTuple):
@@ -61,7 +56,7 @@ def _signalled(target: Target) -> Iterator[Tuple[Thread, int, bytes]]:
 
 def _from_signal_info(stack: Stack, number: int, info: bytes) -> Fault:
     arch = stack.target.arch
-    union = 16 if arch.word == 8 else 12
+    union = round_up(12, arch.word)  # after three integers
     if len(info) < union + arch.word or info[0] != number:
         return Fault(stack, 0, number, None, None, None)
     (code,) = struct.unpack_from("<i", info, 8)
@@ -73,30 +68,22 @@ def _from_signal_info(stack: Stack, number: int, info: bytes) -> Fault:
 
 def _before_handler(stack: Stack, has_died: bool) -> Optional[Fault]:
     """The first fault, if the daemon caught it: a handler logs, then raises the signal again or aborts."""
+    arch = stack.target.arch
     for frame in reversed(stack.frames[:-1]):
         if not frame.is_signal_return:
             continue
         level = frame.level + 1
-        trap, address = _saved_exception(stack, frame.level)
+        sp = stack.registers(frame.level).get(arch.sp, 0)
+        saved = arch.saved_fault(stack.target.memory.words, sp, stack.frames[level].pc)
         inside = stack.places[level : stack.first(OWN, start=level)]
         if has_died and any(p.role == RUNTIME and p.function.endswith("abort") for p in inside):
             return Fault(stack, level, signal.SIGABRT, None, None, None)
-        # The number is 0 for a division error, and also for a signal that is no fault at all.
-        if trap in _TRAPS and (trap or _is_division(stack, level)):
-            return Fault(stack, level, _TRAPS[trap], None, address if trap == _PAGE_FAULT else None, None)
+        # A signal that is no fault at all may look like a division error.
+        if saved and (saved.signal != signal.SIGFPE or _is_division(stack, level)):
+            return Fault(stack, level, saved.signal, None, saved.address, None)
     return None
-
-
-def _saved_exception(stack: Stack, level: int) -> Tuple[int, int]:
-    memory, pc = stack.target.memory, stack.frames[level + 1].pc
-    for saved_pc, trap, address in _CONTEXTS[memory.arch.word]:
-        with contextlib.suppress(Unreadable):
-            words = memory.words(stack.registers(level).get("sp", 0), address + 1)
-            if words[saved_pc] == pc:
-                return words[trap], words[address]
-    return -1, 0
 
 
 def _is_division(stack: Stack, level: int) -> bool:
     pc = stack.frames[level].pc
-    return any("div" in text for _, _, text in stack.target.debugger.disassemble(pc, pc + 1))
+    return any(each.is_a(Kind.DIVIDE) for each in stack.target.instructions(pc, pc + 1))

@@ -10,7 +10,8 @@ import time
 
 import pytest
 
-from gdbext.arch.base import I386, X86_64
+from gdbext.arch.i386 import I386
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import NotCaptured
 from gdbext.elf.core import CoreFile
 from gdbext.elf.reader import PT_LOAD, Elf, Segment

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.arch.base import X86_64
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import UsageError
 from gdbext.elf.core import CoreFile
 from gdbext.elf.reader import PT_LOAD, Segment

@@ -81,5 +81,5 @@ class Lists:
 
 def rwlock_writer(lock: Record) -> int:
     """The thread id of the writer inside, or 0. By offset: the DWARF may be of another glibc's headers."""
-    offset = lock.memory.arch.rwlock_writer
+    offset = lock.memory.arch.library.rwlock_writer
     return int.from_bytes(lock.data[offset : offset + 4], "little")

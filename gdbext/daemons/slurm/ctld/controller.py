@@ -3,6 +3,7 @@
 import contextlib
 from typing import Dict, Optional
 
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import Incomplete, Unreadable
 from gdbext.base.lazy import lazy
 from gdbext.cdata.records import Record
@@ -106,6 +107,6 @@ class Controller(SlurmProcess):
         # A stripped daemon: the count's offset follows from the release.
         offset = in_series(_LIST_COUNT_OFFSETS, self.series)
         with contextlib.suppress(Unreadable):
-            if self.memory.arch.word == 8:
+            if self.memory.arch is X86_64:
                 return {"jobs": self.memory.integer(self.memory.word(symbol.address) + offset, 4)}
         return {}

@@ -2,6 +2,7 @@
 
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
 from gdbext.cdata.types import Field, Type
@@ -84,7 +85,7 @@ class ListTypes:
             chunks = type_.find("node_allocations")
             offsets = type_.field("head").offset, type_.field("fDel").offset, chunks.offset if chunks else 0
             return Layout(type_.size, *offsets)
-        if series is None or self._word != 8:
+        if series is None or self._process.memory.arch is not X86_64:
             raise Incomplete("the layout of Slurm's lists is unknown")
         return in_series(_LAYOUTS, series)
 

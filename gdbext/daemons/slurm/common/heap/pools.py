@@ -19,7 +19,7 @@ def find(process: SlurmProcess, blocks: Blocks, layout: Layout) -> Iterator[Pool
     series, word = process.series, blocks.layout.word
     if not (process.has_list_pools or (series and series < (20, 2))):
         return
-    has_magics = layout.size > layout.destructor + 2 * word + (40 if word == 8 else 24)
+    has_magics = layout.size > layout.destructor + 2 * word + process.memory.arch.library.mutex_size
     sizes = {LIST: layout.size, NODE: 2 * word, ITERATOR: (4 + has_magics) * word}
     candidates = {name: _payloads(process, blocks, size) for name, size in sizes.items()}
     everywhere = sorted(extent for extents in candidates.values() for extent in extents)

@@ -80,9 +80,10 @@ class SlurmInsight(Insight):
 
     def lock_name(self, address: int) -> Optional[str]:
         array = self.controller.symbol("assoc_mgr_locks")
-        if array is None or array.size != len(_ACCOUNTING_LOCKS) * stripped.RWLOCK_BYTES:
+        size = self.controller.memory.arch.library.rwlock_size
+        if array is None or array.size != len(_ACCOUNTING_LOCKS) * size:
             return None
-        index = (address - array.address) // stripped.RWLOCK_BYTES
+        index = (address - array.address) // size
         return f"assoc_mgr {_ACCOUNTING_LOCKS[index]} lock" if 0 <= index < len(_ACCOUNTING_LOCKS) else None
 
     def awaited_lock(self, frames: Sequence[Frame]) -> Optional[Tuple[str, str]]:

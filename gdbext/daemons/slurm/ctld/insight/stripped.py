@@ -1,9 +1,10 @@
 """What offsets and the controller's own machine code tell, which serves a stripped controller too."""
 
 import contextlib
-import re
 from typing import Dict, List, Optional, Sequence, Tuple
 
+from gdbext.arch.instructions import Instruction, Kind
+from gdbext.arch.x86_64 import X86_64
 from gdbext.base import units
 from gdbext.base.errors import Incomplete
 from gdbext.daemons.insight import Subject
@@ -14,17 +15,14 @@ from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.waits.hints import NamedLock
 
 _GLOBAL_LISTS = ("job_list", "part_list", "resv_list", "config_list")
-RWLOCK_BYTES = 56
-_LOADED_ADDRESS = re.compile(r"(?:lea .*# |mov +\$)(0x[0-9a-f]+)")
-_COMPARED_FIELD = re.compile(r"cmp +(?:%e\w\w,)?(0x[0-9a-f]+)\(%r(?!ip|sp)\w+\)")
 
 
-def _code(controller: Controller, name: str) -> str:
-    function = controller.symbol(name)
-    if function is None:
-        return ""
-    listing = controller.target.debugger.disassemble(function.address, function.address + function.size)
-    return "\n".join(text for _, _, text in listing)
+def _code(controller: Controller, name: str) -> List[Instruction]:
+    """What it is searched for has been seen only in x86-64 builds."""
+    function, target = controller.symbol(name), controller.target
+    if function is None or target.arch is not X86_64:
+        return []
+    return target.instructions(function.address, function.address + function.size)
 
 
 def _global_list(controller: Controller, name: str) -> int:
@@ -47,18 +45,34 @@ def _nodes(controller: Controller, header: int) -> Tuple[List[int], bool]:
 
 def named_locks(controller: Controller) -> List[NamedLock]:
     """The array is static, but lock_slurmctld loads the address of each of its locks."""
-    loaded = {int(address, 16) for address in _LOADED_ADDRESS.findall(_code(controller, "lock_slurmctld"))}
+    sources = ((each.kind, each.operands[0]) for each in _code(controller, "lock_slurmctld") if each.operands)
+    loaded = {
+        source.number
+        for kind, source in sources
+        if (kind is Kind.ADDRESS and source.is_absolute) or (kind is Kind.MOVE and source.kind == "immediate")
+    }
+    size = controller.memory.arch.library.rwlock_size
     for first in sorted(loaded):
-        addresses = [first + index * RWLOCK_BYTES for index in range(len(locks.NAMES))]
+        addresses = [first + index * size for index in range(len(locks.NAMES))]
         region = controller.memory.region_at(first)
         if region and "w" in region.permissions and loaded.issuperset(addresses[:4]):
-            return [NamedLock(n, a, RWLOCK_BYTES) for n, a in zip(locks.NAMES, addresses) if a in loaded]
+            return [NamedLock(n, a, size) for n, a in zip(locks.NAMES, addresses) if a in loaded]
     return []
 
 
 def jobs_at(controller: Controller, addresses: Sequence[int]) -> Dict[int, List[Subject]]:
     """The one field that find_job_record compares is the job's id."""
-    offsets = {int(offset, 16) for offset in _COMPARED_FIELD.findall(_code(controller, "find_job_record"))}
+    offsets = {
+        operand.number
+        for each in _code(controller, "find_job_record")
+        if each.is_a(Kind.COMPARE)
+        and each.size == 4
+        and any(other.kind == "register" for other in each.operands)
+        for operand in each.operands
+        if operand.register not in ("", controller.memory.arch.sp)
+        and operand.number > 0
+        and not operand.scaled
+    }
     if len(offsets) != 1:
         return {}
     memory, offset = controller.memory, offsets.pop()
