@@ -7,6 +7,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import UnknownLayout, Unreadable
 from gdbext.cdata.memory import Memory
+from gdbext.cdata.scan import nonzero_words
 from gdbext.cdata.types import unknown_layout
 from gdbext.elf.modules import Module
 from gdbext.target.target import Target
@@ -173,9 +174,7 @@ class Callbacks:
 def _statics(memory: Memory, module: Module) -> Iterator[Tuple[int, int]]:
     for region in memory.regions:
         if region.start in module and "w" in region.permissions:
-            end = min(region.end, module.end)
-            words = memory.words(region.start, (end - region.start) // 8)
-            yield from ((region.start + 8 * index, word) for index, word in enumerate(words) if word)
+            yield from nonzero_words(memory, region.start, min(region.end, module.end))
 
 
 class _Windows:

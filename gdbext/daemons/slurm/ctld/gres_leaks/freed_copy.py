@@ -5,10 +5,10 @@ import contextlib
 from typing import List, NamedTuple, Optional, Set
 
 from gdbext.base.errors import Unreadable
-from gdbext.base.problems import Problems
+from gdbext.cdata.scan import anonymous_pieces
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import ListScan, heap_pieces
+from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import ListScan
 
 # The evidence is a bonus, and not worth more than about a second.
 _MOST_BYTES = 1 << 27
@@ -27,7 +27,7 @@ def find(
     memory, word = controller.memory, controller.memory.arch.word
     offsets = [index * element.size + element.field("gres_list").offset for index in indices]
     searched = tries = 0
-    for start, data in heap_pieces(memory, Problems()):
+    for start, data in anonymous_pieces(memory):
         words = array.array(memory.arch.word_format, data[: len(data) - len(data) % word])
         for value in sorted(orphans.intersection(words))[: _MOST_TRIES - tries]:
             tries += 1

@@ -3,49 +3,14 @@
 A reachability scan cannot do this up to 19.05: lists are slots in pools, and one live slot hides 127 lost ones.
 """
 
-from typing import Dict, Iterable, Iterator, List, Set, Tuple
+from typing import Dict, Iterable, List, Set
 
 from gdbext.base.errors import NotCaptured, Unreadable
 from gdbext.base.problems import Problems
-from gdbext.cdata.memory import Memory
+from gdbext.cdata.scan import anonymous_pieces, positions
 from gdbext.daemons.slurm.common import list_pools
 from gdbext.daemons.slurm.common.lists import MAGIC
 from gdbext.daemons.slurm.ctld.controller import Controller
-from gdbext.elf.core import CoreMemory
-
-_PIECE = 1 << 22
-_OVERLAP = 16
-_ZEROS = bytes(_PIECE + _OVERLAP)
-
-
-def heap_pieces(memory: Memory, problems: Problems) -> Iterator[Tuple[int, bytes]]:
-    """The writable anonymous memory that is not all zeros, in slightly overlapping pieces."""
-    for region in memory.regions:
-        if "w" not in region.permissions or region.path:
-            continue
-        for start in range(region.start, region.end, _PIECE):
-            try:
-                data = memory.read(start, min(_PIECE + _OVERLAP, region.end - start))
-            except NotCaptured as missing:
-                # The kernel leaves out a mapping that was never touched, but a cut core hides lists.
-                if isinstance(memory, CoreMemory) and memory.core.missing_bytes:
-                    problems.gap(
-                        missing.code,
-                        "part of the heap is not in the core, so lists may be missed",
-                        missing.advice,
-                    )
-                break
-            except Unreadable:
-                break
-            if not _ZEROS.startswith(data):
-                yield start, data
-
-
-def _positions(data: bytes, needle: bytes) -> Iterator[int]:
-    position = data.find(needle)
-    while position >= 0:
-        yield position
-        position = data.find(needle, position + 1)
 
 
 class ListScan:
@@ -58,14 +23,21 @@ class ListScan:
         offset = controller.lists.type.field("fDel").offset
         pool_header = list_pools.block_header(controller.xmalloc, self._size)
         self._candidates: Dict[int, Set[int]] = {destructor: set() for destructor in destructors}
-        for start, data in heap_pieces(memory, problems):
+        for start, data in anonymous_pieces(memory, self._note_absent):
             for destructor, found in self._candidates.items():
                 found.update(
-                    start + at - offset for at in _positions(data, destructor.to_bytes(word, "little"))
+                    start + at - offset for at in positions(data, destructor.to_bytes(word, "little"))
                 )
             if controller.has_list_pools:
-                self._pools += (start + at + len(pool_header) for at in _positions(data, pool_header))
+                self._pools += (start + at + len(pool_header) for at in positions(data, pool_header))
         self._pools.sort()
+
+    def _note_absent(self, missing: NotCaptured) -> None:
+        """The kernel leaves out a mapping that was never touched, but a cut core hides lists."""
+        core = self._controller.target.core
+        if core and core.missing_bytes:
+            message = "part of the heap is not in the core, so lists may be missed"
+            self._problems.gap(missing.code, message, missing.advice)
 
     def is_pooled(self, address: int) -> bool:
         return list_pools.is_slot(self._pools, self._size, address)

@@ -9,13 +9,10 @@ from gdbext.base.problems import Damaged
 from gdbext.cdata.types import Type, Unpacker
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.gres_leaks.list_scan import ListScan
+from gdbext.libc.malloc_sizes import chunk_size
 
 _MOST_MEASURED = 100_000
 _LONGEST_ARRAY = 1 << 20
-
-
-def chunk_size(requested: int, word: int) -> int:
-    return max(4 * word, requested + word + 15 & ~15)
 
 
 class ListSizes:
