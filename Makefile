@@ -4,7 +4,7 @@ export GDBEXT_CACHE
 TOOLS := $(GDBEXT_CACHE)/venv/bin
 KERNEL := gdbext/heap/kernel
 
-.PHONY: all demo bundle targets ready test lint docs damage interruptions bench test-slurm-24.11 condor-real clean
+.PHONY: all demo bundle targets ready quick test lint docs damage interruptions bench test-slurm-24.11 condor-real clean
 
 all: $(KERNEL)/libscan.so
 
@@ -30,6 +30,10 @@ ready:
 
 test: ready
 	$(TOOLS)/pytest -q -n auto --dist loadfile $(PYTEST)
+
+QUICK := tests/unit tests/structure tests/contract/test_interface.py tests/commands/slurm/test_leak_walk.py
+quick: ready
+	GDBEXT_TEST_GDBS=system $(TOOLS)/pytest -q -n auto $(QUICK) $(PYTEST)
 
 lint:
 	@.ci/setup lint

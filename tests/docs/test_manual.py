@@ -55,7 +55,9 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 def test_every_code_in_the_source_is_in_the_manual():
     manual = "".join(page.read_text() for page in examples.PAGES)
     source = "".join(path.read_text() for path in (ROOT / "gdbext").rglob("*.py"))
-    raised = r"""(?:\b(?:find|gap|Damaged|Cause|error|warning)\(\s*|\bcode = )"([a-z]+(?:-[a-z]+)+)\""""
+    raised = (
+        r"""(?:\b(?:find|gap|Gap|damage|Damaged|Cause|error|warning)\(\s*|\bcode = )"([a-z]+(?:-[a-z]+)+)\""""
+    )
     codes = set(re.findall(raised, source))
     assert len(codes) > 100
     assert not {code for code in codes if f"`{code}`" not in manual}

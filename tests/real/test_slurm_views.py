@@ -157,6 +157,20 @@ def test_a_list_cut_from_its_node_is_found(system_gdbext, lab):
     assert "1 node gres list has no owner" in system_gdbext.batch(*script, target=("-p", lab.pid)).stdout
 
 
+def test_leak_walk_and_leak_scan_agree_on_a_planted_leak(system_gdbext, patient):
+    controller = patient()
+    before = system_gdbext("leak-scan", "-p", controller.pid).summary
+    for field in controller.numbers(*(f"&node_record_table_ptr[{index}]->gres_list" for index in range(3))):
+        controller.write(field, 0)
+    walk, scan = (
+        system_gdbext(*line, "-p", controller.pid) for line in (("leak-walk", "node_usage"), ("leak-scan",))
+    )
+    blocks, size = (scan.summary[key] - before[key] for key in ("leaked_blocks", "leaked_bytes"))
+    assert walk.summary["orphans"] == 3
+    # Only the walk counts malloc's headers, and only the scan sees a remnant that was too small to split off.
+    assert walk.summary["orphan_bytes"] == pytest.approx(size + 8 * blocks, rel=0.1)
+
+
 @pytest.mark.parametrize("names", ["n9,n10,n11,n09,n010", "b2,a1,a2,a4,b,c1-1,c1-2", "r2n1,r10n1,r2n2"])
 def test_hostlists_are_spelled_as_slurm_does(lab, names):
     theirs = lab.run("scontrol", "show", "hostlistsorted", names).strip()

@@ -1,5 +1,7 @@
 """Memory, types and targets made by hand, for tests that need no process and no gdb."""
 
+import re
+
 from gdbext.arch.x86_64 import X86_64
 from gdbext.base.errors import Unreadable
 from gdbext.cdata.memory import Memory, Region
@@ -7,15 +9,21 @@ from gdbext.cdata.ranges import round_up
 from gdbext.cdata.type_source import TypeSource
 from gdbext.cdata.types import Field, Type
 from gdbext.elf.modules import Module, Modules
-from gdbext.elf.reader import Symbol
+from gdbext.elf.reader import PF_W, PT_LOAD, Segment, Symbol
 from gdbext.target.target import Target
 
 
 class FakeMemory(Memory):
-    def __init__(self, segments, arch=X86_64):
+    def __init__(self, segments, arch=X86_64, paths=None):
         """`segments` maps start addresses to contents."""
         self.segments = {start: bytearray(data) for start, data in segments.items()}
-        super().__init__(arch, [Region(start, start + len(data), "rw-") for start, data in segments.items()])
+        super().__init__(
+            arch,
+            [
+                Region(start, start + len(data), "rw-", (paths or {}).get(start, ""))
+                for start, data in segments.items()
+            ],
+        )
 
     def _read_some(self, address, size):
         region = self.region_at(address)
@@ -57,6 +65,10 @@ def struct(name, /, **members):
     return Type("struct", name, round_up(end, 8), fields=lambda: fields)
 
 
+class FakeTarget(Target):
+    facts = None  # as in a plain core
+
+
 class FakeProcess:
     """A program's memory, symbols and types, built by hand. Its `target()` needs no debugger."""
 
@@ -66,9 +78,11 @@ class FakeProcess:
         self.memory = FakeMemory({self.START: bytes(self.SIZE)})
         self._types, self._program, self._variables, self._symbols = types, program, {}, []
         self._end = self.START + 0x1000
+        self.code = []
 
     def write(self, address, data):
-        self.memory.segments[self.START][address - self.START : address - self.START + len(data)] = data
+        start = self.memory.region_at(address).start
+        self.memory.segments[start][address - start : address - start + len(data)] = data
 
     def place(self, data):
         address, self._end = self._end, round_up(self._end + len(data) + 16, 16)
@@ -94,9 +108,20 @@ class FakeProcess:
         self._symbols.append(Symbol(address, type_.size, name, kind, True))
         return address
 
-    def target(self):
+    def function(self, name, *lines):
+        """Of one-byte instructions as gdb prints them, where `@2` is the third's address; its address."""
+        start = self.define(name, Type("other", "", len(lines)), kind="function")
+        for offset, line in enumerate(lines):
+            text = re.sub(r"@(\d+)", lambda match: hex(start + int(match[1])), line)
+            self.code.append((start + offset, 1, text))
+        return start
+
+    def target(self, debugger=None):
         module = Module(Region(self.START, self.START + self.SIZE, "rw-", f"/{self._program}"), None, [])
+        module.segments = [Segment(PT_LOAD, PF_W, 0, 0, self.SIZE, self.SIZE)]
         module._symbols, module.has_dwarf = self._symbols, True
         modules = Modules(self.memory, 0, lambda _: [])
         modules._modules, modules._starts, modules.executable = [module], [module.start], module
-        return Target(self.memory, modules, pid=1, types=FakeTypes(self._types, self._variables))
+        return FakeTarget(
+            self.memory, modules, pid=1, types=FakeTypes(self._types, self._variables), debugger=debugger
+        )

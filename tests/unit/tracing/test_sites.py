@@ -12,7 +12,7 @@ from tests.support.fakes import FakeProcess
 
 def site_with(*functions):
     callers = [
-        Caller(FakeProcess.START + line, 0, function, SourceLine("/src/job.c", line))
+        Caller(FakeProcess.START + line, 0, function, SourceLine("/src/job.c", "/src/job.c", line))
         for line, function in enumerate(functions, 1)
     ]
     return site_of(Stack(callers), FakeProcess().target(), Insight())
