@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import time
 from pathlib import Path
 
 import pytest
@@ -25,6 +24,7 @@ SLOW = {"timeout": 900}
 def confined(headroom, program, *switches):
     """A sample in a cgroup with that many bytes to spare, or that share of what the sample uses."""
     with MemoryCgroup() as cgroup, Sample(program, *switches, preexec_fn=cgroup.join) as sample:
+        wait_for(lambda: sample.state() == "S", "the sample to wait for a command")
         used = resident_bytes(sample.pid)
         cgroup.limit_to(used + (headroom if headroom > 1 else headroom * used))
         yield sample, cgroup
@@ -73,10 +73,7 @@ def test_a_paged_gdb_still_samples_a_stuck_daemon(system_gdbext):
 def test_a_real_controller_with_100000_jobs(system_gdbext, tmp_path):
     with MemoryCgroup() as cgroup, SlurmLab(tmp_path, slurmd=False, wrapper=cgroup.wrapper) as lab:
         lab.hold_many_jobs(100_000)
-        # It needs more than 12% itself while it saves its state.
-        state = tmp_path / "state/job_state"
-        wait_for(lambda: state.exists() and state.stat().st_size > 20 * MB, "its state to be saved")
-        wait_for(lambda: time.time() > state.stat().st_mtime + 6, "it to be done with that")
+        lab.wait_until_saved(20 * MB)  # it needs more than 12% itself meanwhile
         cgroup.limit_to(1.12 * resident_bytes(lab.pid))
         result = system_gdbext("leak-walk", "node_usage", "-p", lab.pid, preexec_fn=cgroup.join, **SLOW)
         nodes = len(lab.run("sinfo", "-hN").splitlines())

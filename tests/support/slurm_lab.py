@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -175,6 +176,11 @@ class SlurmLab:
 
     def wait_until(self, job, *states):
         wait_for(lambda: self.state(job) in states, f"job {job} to be {states}")
+
+    def wait_until_saved(self, least_bytes):
+        state = self.folder / "state/job_state"
+        wait_for(lambda: state.exists() and state.stat().st_size > least_bytes, "its state to be saved")
+        wait_for(lambda: time.time() > state.stat().st_mtime + 6, "it to be done with that")
 
     def hold_many_jobs(self, count):
         """`count` separate job records, in seconds: an update splits the tasks off a held array."""
