@@ -1,5 +1,6 @@
 """Jobs, their resources on each node, and their steps."""
 
+import array
 from typing import ContextManager, Iterator, List, NamedTuple, Optional
 
 from gdbext.base import units
@@ -178,6 +179,24 @@ class Step:
 
 def _not_a_job(address: int) -> Damaged:
     return Damaged("job-dangling", address, f"the job record at {address:#x} was freed, or is no job")
+
+
+class Table:
+    """The jobs of one walk, for many passes. It keeps three numbers of each, and none of their records."""
+
+    def __init__(self, controller: Controller, problems: Problems) -> None:
+        self._controller, self._numbers = controller, array.array("Q")
+        for job in walk(controller, problems):
+            self._numbers.extend((job.record.address, job.id, job.state))
+
+    def __len__(self) -> int:
+        return len(self._numbers) // 3
+
+    def __iter__(self) -> Iterator[Job]:
+        controller, numbers = self._controller, iter(self._numbers)
+        type_ = controller.target.type("struct job_record")
+        for address, job_id, state in zip(numbers, numbers, numbers):
+            yield Job(controller, Record(controller.memory, type_, address), job_id, state)
 
 
 def walk(controller: Controller, problems: Problems) -> Iterator[Job]:

@@ -27,7 +27,7 @@ class Records:
         self.controller = cluster.controller
         self.nodes = cluster.nodes
         self.gres = GresReader(cluster.controller)
-        self.jobs = list(jobs.walk(cluster.controller, problems))
+        self.jobs = jobs.Table(cluster.controller, problems)
         self.active = [job for job in self.jobs if job.is_active]
 
     def reading(self, owner: Union[Job, Node]) -> ContextManager[None]:

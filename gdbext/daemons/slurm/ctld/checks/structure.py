@@ -1,10 +1,10 @@
 """Rules about pointers, lists and hash chains."""
 
 import collections
-from typing import Dict, Iterator, List, Set, Tuple
+from typing import AbstractSet, Dict, Iterator, List, Set, Tuple
 
 from gdbext.base.errors import Unreadable
-from gdbext.base.problems import Details
+from gdbext.base.problems import Details, Problems
 from gdbext.cdata.records import Record
 from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.common import bitmaps, states
@@ -28,14 +28,17 @@ _OWNED = {
     *("cpus", "cpus_used", "memory_allocated", "memory_used", "sock_core_rep_count"),
     *("gres_bit_alloc", "gres_bit_step_alloc", "gres_cnt_step_alloc", "gres_cnt_node_alloc"),
 }
+_SHORT_CHAIN = 16
 _MOST_BUCKETS = 64 * MOST_NODES
 
 
 class _Owners:
-    """Visits the pointers that records own."""
+    """Visits the pointers that records own. It keeps a bit for each, and the owners only of the `suspects`."""
 
-    def __init__(self, records: Records) -> None:
-        self._controller = records.controller
+    def __init__(self, records: Records, suspects: AbstractSet[int] = frozenset()) -> None:
+        self._controller, self._suspects = records.controller, suspects
+        self._bits: Dict[int, int] = collections.defaultdict(int)  # by page
+        self.met_twice: Set[int] = set()
         self._seen: Dict[int, Tuple[str, str]] = {}
         self._fields: Dict[Type, List[Tuple[str, int, str]]] = {}
 
@@ -51,11 +54,16 @@ class _Owners:
             address = int.from_bytes(data[offset : offset + word], "little")
             if not address:
                 continue
+            page, bit = address >> 12, 1 << (address >> 3 & 511)
+            if self._bits[page] & bit:
+                self.met_twice.add(address)
+            self._bits[page] |= bit
             if address in self._seen:
                 other, other_field = self._seen[address]
                 problem = f"is also {other_field} of {other}, so it will be freed twice"
             else:
-                self._seen[address] = (owner, field)
+                if address in self._suspects:
+                    self._seen[address] = (owner, field)
                 problem = self._problem(address, kind)
             if problem:
                 yield breach(f"{field} of {owner} ({address:#x}) {problem}", address=hex(address), **details)
@@ -83,15 +91,21 @@ def _kind(target: Type) -> str:
 @error("pointer-not-owned", RESTART_SOON)
 def owned_pointers(records: Records) -> Iterator[Breach]:
     """Each owned pointer is live, and has one owner."""
-    owners = _Owners(records)
+    trial, damage = _Owners(records), Problems()
+    is_faulty = sum(1 for _ in _visit_all(records, trial, damage))
+    if is_faulty or trial.met_twice or damage.findings or damage.gaps:
+        yield from _visit_all(records, _Owners(records, trial.met_twice), records.problems)
+
+
+def _visit_all(records: Records, owners: _Owners, problems: Problems) -> Iterator[Breach]:
     for node in records.nodes:
-        with records.reading(node):
+        with node.reading(problems):
             yield from owners.visit(node.record, f"node {node.name}", {"node": node.name})
             for gres in records.gres.of_node(node.record):
                 yield from owners.visit(gres.state, f"node {node.name}'s {gres.name}", {"node": node.name})
     for job in records.jobs:
         name, details = f"job {job.id}", {"job_id": job.id}
-        with records.reading(job):
+        with job.reading(problems):
             breaches = list(owners.visit(job.record, name, details))
             yield from breaches
             if breaches:
@@ -142,7 +156,8 @@ def job_hash(records: Records) -> Iterator[Breach]:
     for job in records.jobs:
         bucket = job.id % size
         with records.reading(job):
-            if bucket not in chains:
+            chain = chains.get(bucket)
+            if chain is None:
                 chain = chains[bucket] = set()
                 address = heads[bucket]
                 while address and address not in chain:
@@ -150,7 +165,9 @@ def job_hash(records: Records) -> Iterator[Breach]:
                     address = controller.memory.word(address + link)
                 if address:
                     yield breach(f"the hash chain of job {job.id} loops at {address:#x}", job_id=job.id)
-            if job.record.address not in chains[bucket]:
+                elif len(chain) <= _SHORT_CHAIN:  # walking it again costs less than keeping them all
+                    del chains[bucket]
+            if job.record.address not in chain:
                 yield breach(f"job {job.id} is not on its chain of job_hash", job_id=job.id)
 
 
