@@ -6,6 +6,8 @@ from tests.support.launcher import Gdbext
 from tests.support.samples import Sample
 from tests.support.slurm_lab import SlurmLab
 
+_TOO_LONG_TO_REPEAT = 120
+
 
 def _both_ways(name, pid, cgroup, command):
     gdbext = Gdbext()
@@ -16,7 +18,8 @@ def _both_ways(name, pid, cgroup, command):
     assert cgroup.kills == 0
     cgroup.limit_to(100 * resident)
     show(f"{name}, {resident // 10**6} MB: {command}", short)
-    compare("over the time with plenty", short / best_of(line, 1, env=environment))
+    if short < _TOO_LONG_TO_REPEAT:
+        compare("over the time with plenty", short / best_of(line, 1, env=environment))
 
 
 def run(folder):
