@@ -12,10 +12,12 @@ class LibraryLayout(NamedTuple):
     """Sizes and offsets in glibc and libstdc++."""
 
     mutex_size: int
+    mutex_kind: int
     rwlock_size: int
     rwlock_alignment: int
     rwlock_writer: int  # its thread id
-    descriptor_tid: Optional[int]
+    descriptor_tid: int
+    descriptor_state: int  # its `cancelhandling`
     arena_tops: Dict[
         int, Tuple[int, int]
     ]  # by where `top` may lie: the fastbins before it, and the alignment

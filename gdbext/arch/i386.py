@@ -35,15 +35,17 @@ I386 = Arch(
     decoder=X86Decoder("e", 4),
     system_call=("orig_eax", "ebx", "ecx", "edx", "esi", "edi", "ebp"),
     call_names=numbered(
-        """0 restart_syscall 3 read 4 write 5 open 7 wait4 8 creat 29 pause 55 fcntl 82 select 102 socketcall
-        114 wait4 117 ipc 118 fsync 142 select 143 flock 145 readv 146 writev 148 fdatasync 162 nanosleep 168 poll
-        177 rt_sigtimedwait 179 rt_sigsuspend 181 pwrite64 187 sendfile 221 fcntl 239 sendfile 240 futex
-        247 io_getevents 256 epoll_wait 259 timer_create 260 timer_settime 267 clock_nanosleep
-        280 mq_timedreceive 284 waitid 295 openat 308 pselect6 309 ppoll 313 splice 319 epoll_pwait 337 recvmmsg
-        345 sendmmsg 356 memfd_create 362 connect 364 accept4 369 sendto 370 sendmsg 371 recvfrom 372 recvmsg
-        377 copy_file_range 378 preadv2 379 pwritev2 385 io_pgetevents 401 msgrcv 407 clock_nanosleep
-        413 pselect6 414 ppoll 416 io_pgetevents 417 recvmmsg 420 semtimedop 421 rt_sigtimedwait 422 futex
-        426 io_uring_enter 441 epoll_pwait2"""
+        """0 restart_syscall 3 read 4 write 5 open 6 close 7 wait4 8 creat 29 pause 39 mkdir 45 brk 55 fcntl
+        82 select 91 munmap 102 socketcall 114 wait4 117 ipc 118 fsync 120 clone 125 mprotect 142 select
+        143 flock 145 readv 146 writev 148 fdatasync 158 sched_yield 162 nanosleep 163 mremap 168 poll
+        177 rt_sigtimedwait 179 rt_sigsuspend 181 pwrite64 187 sendfile 190 vfork 192 mmap 195 stat 196 lstat
+        219 madvise 221 fcntl 239 sendfile 240 futex 247 io_getevents 256 epoll_wait 259 timer_create
+        260 timer_settime 267 clock_nanosleep 280 mq_timedreceive 284 waitid 295 openat 308 pselect6
+        309 ppoll 313 splice 319 epoll_pwait 337 recvmmsg 345 sendmmsg 356 memfd_create 359 socket
+        361 bind 362 connect 364 accept4 369 sendto 370 sendmsg 371 recvfrom 372 recvmsg
+        377 copy_file_range 378 preadv2 379 pwritev2 383 statx 385 io_pgetevents 401 msgrcv
+        407 clock_nanosleep 413 pselect6 414 ppoll 416 io_pgetevents 417 recvmmsg 420 semtimedop
+        421 rt_sigtimedwait 422 futex 426 io_uring_enter 435 clone3 441 epoll_pwait2"""
     ),
     socket_calls=numbered(
         """3 connect 5 accept 9 send 10 recv 11 sendto 12 recvfrom 16 sendmsg 17 recvmsg 18 accept4 19 recvmmsg
@@ -59,10 +61,12 @@ I386 = Arch(
     split_note=x86.split_note,
     library=LibraryLayout(
         mutex_size=24,
+        mutex_kind=12,
         rwlock_size=32,
         rwlock_alignment=4,
         rwlock_writer=28,
-        descriptor_tid=None,
+        descriptor_tid=0x68,
+        descriptor_state=0x80,
         arena_tops={56: (11, 16), 52: (11, 16), 48: (10, 8), 8: (0, 16)},
         heap_alignments=(1 << 20, 8 << 20),
         exception_type=48,

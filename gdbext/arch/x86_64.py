@@ -35,13 +35,16 @@ X86_64 = Arch(
     decoder=X86Decoder("r", 8),
     system_call=("orig_rax", "rdi", "rsi", "rdx", "r10", "r8", "r9"),
     call_names=numbered(
-        """0 read 1 write 2 open 7 poll 18 pwrite64 19 readv 20 writev 23 select 34 pause 35 nanosleep 40 sendfile
-        42 connect 43 accept 44 sendto 45 recvfrom 46 sendmsg 47 recvmsg 61 wait4 65 semop 70 msgrcv 72 fcntl
-        73 flock 74 fsync 75 fdatasync 85 creat 128 rt_sigtimedwait 130 rt_sigsuspend 202 futex 208 io_getevents
-        219 restart_syscall 220 semtimedop 222 timer_create 223 timer_settime 230 clock_nanosleep 232 epoll_wait
-        243 mq_timedreceive 247 waitid 257 openat 270 pselect6 271 ppoll 275 splice 281 epoll_pwait 288 accept4
-        299 recvmmsg 307 sendmmsg 319 memfd_create 326 copy_file_range 327 preadv2 328 pwritev2
-        333 io_pgetevents 426 io_uring_enter 441 epoll_pwait2"""
+        """0 read 1 write 2 open 3 close 4 stat 6 lstat 7 poll 9 mmap 10 mprotect 11 munmap 12 brk 18 pwrite64
+        19 readv 20 writev 23 select 24 sched_yield 25 mremap 28 madvise 34 pause 35 nanosleep
+        40 sendfile 41 socket 42 connect 43 accept 44 sendto 45 recvfrom 46 sendmsg 47 recvmsg 49 bind
+        56 clone 58 vfork 61 wait4 65 semop 70 msgrcv 72 fcntl 73 flock 74 fsync 75 fdatasync 83 mkdir 85 creat
+        128 rt_sigtimedwait 130 rt_sigsuspend 202 futex 208 io_getevents 219 restart_syscall
+        220 semtimedop 222 timer_create 223 timer_settime 230 clock_nanosleep 232 epoll_wait
+        243 mq_timedreceive 247 waitid 257 openat 262 newfstatat 270 pselect6 271 ppoll 275 splice
+        281 epoll_pwait 288 accept4 299 recvmmsg 307 sendmmsg 319 memfd_create 326 copy_file_range
+        327 preadv2 328 pwritev2 332 statx 333 io_pgetevents 426 io_uring_enter 435 clone3
+        441 epoll_pwait2"""
     ),
     socket_calls={},
     ipc_calls={},
@@ -54,10 +57,12 @@ X86_64 = Arch(
     split_note=x86.split_note,
     library=LibraryLayout(
         mutex_size=40,
+        mutex_kind=16,
         rwlock_size=56,
         rwlock_alignment=8,
         rwlock_writer=24,
         descriptor_tid=0x2D0,
+        descriptor_state=0x308,
         arena_tops={96: (10, 16), 88: (10, 16), 8: (0, 16)},
         heap_alignments=(64 << 20, 8 << 20, 4 << 30),
         exception_type=80,

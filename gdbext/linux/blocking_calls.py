@@ -119,10 +119,10 @@ class Calls:
         else:
             is_partial = name in _BULK or (name in _WRITES and self._may_be_split(tid, call))
         descriptor = arguments[_BULK.get(name, 0)] & 0xFFFFFFFF if is_partial else None
-        return None if descriptor is None else Transfer(tid, name, descriptor, _path(tid, descriptor))
+        return None if descriptor is None else Transfer(tid, name, descriptor, path_of(tid, descriptor))
 
     def _may_be_split(self, tid: int, call: Call) -> bool:
-        path, size = _path(tid, call.arguments[0] & 0xFFFFFFFF), self._size(tid, call)
+        path, size = path_of(tid, call.arguments[0] & 0xFFFFFFFF), self._size(tid, call)
         if path.startswith("socket:"):
             return size != 1 and self._is_stream(tid, call.arguments[0] & 0xFFFFFFFF, path)
         # Asking the file system what it is could hang, as the daemon may have.
@@ -213,7 +213,7 @@ def _blocks(tid: int, call: Call) -> bool:
     return False
 
 
-def _path(tid: int, descriptor: int) -> str:
+def path_of(tid: int, descriptor: Optional[int]) -> str:
     with contextlib.suppress(OSError):
         return os.readlink(f"/proc/{tid}/fd/{descriptor}")
     return ""

@@ -1,12 +1,12 @@
 """How much memory we may use: the least that the host and every cgroup above us have left."""
 
 import contextlib
-import os
 import re
 from typing import Dict, Iterator, List, NamedTuple, Tuple, Union
 
 from gdbext.base import units
 from gdbext.base.errors import UsageError
+from gdbext.linux import cgroups
 from gdbext.linux.procfs import text_of
 
 _STRICT_OVERCOMMIT = "2"
@@ -65,28 +65,14 @@ class Cgroups:
     """Those above a process that limit its memory."""
 
     def __init__(self, pid: Union[int, str] = "self") -> None:
-        self._limited = [each for each in _memory_cgroups(pid) if any(_rooms_of(*each))]
+        above = ((folder, _V1 if is_v1 else _V2) for folder, is_v1 in cgroups.above(pid, "memory"))
+        self._limited = [each for each in above if any(_rooms_of(*each))]
 
     def rooms(self) -> List[Room]:
         return [room for each in self._limited for room in _rooms_of(*each)]
 
     def tightest(self) -> Room:
         return min([host_room(), *self.rooms()])
-
-
-def _memory_cgroups(pid: Union[int, str]) -> Iterator[Tuple[str, _Version]]:
-    mounts = re.findall(
-        r"^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S+ (\S+)", text_of("/proc/self/mountinfo"), re.M
-    )
-    for controllers, path in re.findall(r"^\d+:([^:]*):(/.*)", text_of(f"/proc/{pid}/cgroup"), re.M):
-        for root, mount, kind, options in mounts:
-            is_v1 = "memory" in controllers.split(",") and "memory" in options.split(",")
-            if is_v1 or (kind == "cgroup2" and not controllers):
-                # A container sees only the part of the tree from its own cgroup down.
-                inside = os.path.relpath(path, root)
-                names = [] if inside.startswith("..") or inside == "." else inside.split("/")
-                for depth in range(len(names), -1, -1):
-                    yield os.path.join(mount, *names[:depth]), _V1 if is_v1 else _V2
 
 
 def _rooms_of(folder: str, version: _Version) -> Iterator[Room]:

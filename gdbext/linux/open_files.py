@@ -4,15 +4,13 @@ import contextlib
 import os
 import stat
 import threading
-import time
-from typing import Dict, Iterator, List, NamedTuple, Optional, Set
+from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from gdbext.base.errors import UsageError
 from gdbext.elf.core import DELETED, undeleted
 from gdbext.linux import procfs
 
 _PATIENCE = 2.0  # seconds for one file system to answer
-_PIPE_SEARCH = 0.2  # seconds, as a login node has many processes
 _KINDS = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",
@@ -151,20 +149,3 @@ def moved_to(file: OpenFile, offset: int) -> OpenFile:
     """If the process read or wrote past the size that we saw a moment before, the file has grown."""
     grew = file.offset <= file.size_bytes < offset
     return file._replace(offset=offset, size_bytes=offset if grew else file.size_bytes)
-
-
-def pipe_ends(files: List[OpenFile], others: List[int]) -> List[PipeEnd]:
-    """Which of the `others`, as many as there is time for, hold the pipes among `files`."""
-    inodes = {file.path: file.inode for file in files if file.path.startswith("pipe:")}
-    found: Set[PipeEnd] = set()
-    give_up = time.process_time() + _PIPE_SEARCH
-    for pid in others if inodes else ():
-        if time.process_time() > give_up:
-            break
-        with contextlib.suppress(OSError, UsageError):
-            for link in (f"/proc/{pid}/fd/{number}" for number in procfs.numbered(pid, "fd")):
-                inode = inodes.get(os.readlink(link))
-                if inode:
-                    writes = bool(os.lstat(link).st_mode & stat.S_IWUSR)
-                    found.add(PipeEnd(inode, pid, procfs.stat(pid).name, writes))
-    return sorted(found)

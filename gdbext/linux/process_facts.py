@@ -3,12 +3,19 @@
 import contextlib
 import os
 import re
+import stat
 import time
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from gdbext.base.errors import UsageError
-from gdbext.linux import open_files, procfs
+from gdbext.cdata.memory import Memory
+from gdbext.elf.core import DELETED
+from gdbext.linux import ceilings, open_files, peers, procfs, sleeps
+from gdbext.linux.ceilings import Ceiling
+from gdbext.linux.channels import LOCKED_FILE, Channel, Host
 from gdbext.linux.open_files import OpenFile, PipeEnd
+from gdbext.linux.peers import Peer
+from gdbext.linux.sleeps import Sleep
 
 
 class Limit(NamedTuple):
@@ -26,12 +33,26 @@ class ThreadFacts(NamedTuple):
     context_switches: int  # voluntary ones: it grows each time the thread goes to sleep
     waits_in: str  # the kernel function it sleeps in, if the kernel tells
     system_call: List[int]  # the number and six arguments; empty unless it sleeps in one
+    sleep: Optional[Sleep] = None
+    read_calls: int = 0  # these three count read() and write(), but not recv() and send()
+    read_bytes: int = 0
+    written_bytes: int = 0
 
 
 class Child(NamedTuple):
     pid: int
     name: str
     state: str
+
+
+class Surroundings(NamedTuple):
+    channels: List[Channel]
+    peers: List[Peer]
+    is_searched: bool  # every process was, so a pipe or socket with no other end has none
+    socket_failure: str  # why the kernel did not describe the sockets
+    caught_signals: List[int]
+    pending_signals: List[int]
+    ceilings: List[Ceiling]
 
 
 class ProcessFacts(NamedTuple):
@@ -50,6 +71,7 @@ class ProcessFacts(NamedTuple):
     children: List[Child]
     open_files: List[OpenFile]
     pipe_ends: List[PipeEnd]  # who else holds its pipes; on a crowded host some may be missing
+    surroundings: Optional[Surroundings] = None  # None in a snapshot of 1.0.0
 
     def seen_from_inside(self) -> "ProcessFacts":
         """With thread ids as a core has them."""
@@ -70,8 +92,33 @@ class ProcessFacts(NamedTuple):
 def read(pid: int) -> ProcessFacts:
     thread = procfs.live_thread(pid)
     process, status, now = procfs.stat(pid), procfs.status(thread), time.time()
-    threads, children, files = list(_threads(pid)), list(_children(pid)), open_files.read(thread)
-    strangers = set(procfs.process_ids()) - {pid, os.getpid()} - {child.pid for child in children}
+    families, files, limits = _families(), open_files.read(thread), limits_of(thread)
+    children = families.get(pid, [])
+    host = Host(thread, [child.pid for child in children])
+    found = (
+        host.channel(
+            thread, each.descriptor, each.path + DELETED * each.deleted, each.kind == "pipe", each.inode
+        )
+        for each in files
+    )
+    channels = {each.descriptor: each for each in found if each}
+    memory = procfs.ProcessMemory(thread)
+    threads = list(_threads(pid, memory, channels))
+    first = [
+        *peers.lock_owners(memory, (each.system_call for each in threads if each.system_call)),
+        *_likely_peers(threads, channels, children),
+    ]
+    descendants = {parent: [child.pid for child in family] for parent, family in families.items()}
+    most_processes = limits["processes"].soft if "processes" in limits else None
+    surroundings = Surroundings(
+        list(channels.values()),
+        peers.read(host, pid, first, descendants),
+        host.is_searched,
+        host.socket_failure,
+        _signals(status["SigCgt"]),
+        _signals(status["ShdPnd"]),
+        ceilings.read(thread, most_processes),
+    )
     with open("/proc/uptime") as uptime:
         booted_at = now - float(uptime.read().split()[0])
     return ProcessFacts(
@@ -85,14 +132,42 @@ def read(pid: int) -> ProcessFacts:
         swap_bytes=procfs.kilobytes(status.get("VmSwap")),
         virtual_bytes=procfs.kilobytes(status.get("VmSize")),
         cpu_seconds=process.cpu_seconds,
-        limits=limits_of(thread),
+        limits=limits,
         threads=threads,
         children=children,
         open_files=files,
-        pipe_ends=open_files.pipe_ends(
-            files, [child.pid for child in children] + sorted(strangers, reverse=True)
-        ),
+        pipe_ends=sorted(set(_pipe_ends(host, thread, files))),
+        surroundings=surroundings,
     )
+
+
+def _signals(mask: str) -> List[int]:
+    return [number for number in range(1, 65) if int(mask, 16) >> number - 1 & 1]
+
+
+def _likely_peers(
+    threads: List[ThreadFacts], channels: Dict[int, Channel], children: List[Child]
+) -> List[int]:
+    """A client that sends its next request when it likes is no suspect, so it comes last."""
+    awaited = set(peers.awaited([thread.sleep for thread in threads]))
+    clients, others = [], []
+    for channel in channels.values():
+        socket, pids = channel.socket, [end.pid for end in channel.ends]
+        if socket and (socket.unread or socket.unsent or socket.is_outgoing):
+            others += pids + channel.sharers
+        elif channel.descriptor in awaited and socket and socket.is_accepted:
+            clients += pids
+        elif channel.descriptor in awaited or channel.kind == LOCKED_FILE:
+            others += pids
+    return [*others, *(child.pid for child in children), *clients]
+
+
+def _pipe_ends(host: Host, pid: int, files: List[OpenFile]) -> Iterator[PipeEnd]:
+    for file in (file for file in files if file.path.startswith("pipe:")):
+        for end, mode in host.pipe_ends(file.path):
+            with contextlib.suppress(UsageError):
+                if end.pid != pid:
+                    yield PipeEnd(file.inode, end.pid, procfs.stat(end.pid).name, bool(mode & stat.S_IWUSR))
 
 
 def _boot_id() -> str:
@@ -109,10 +184,11 @@ def limits_of(pid: int) -> Dict[str, Limit]:
     }
 
 
-def _threads(pid: int) -> Iterator[ThreadFacts]:
+def _threads(pid: int, memory: Memory, channels: Dict[int, Channel]) -> Iterator[ThreadFacts]:
     for tid in procfs.thread_ids(pid):
         with contextlib.suppress(UsageError):  # it ended meanwhile
-            thread, status = procfs.stat(pid, tid), procfs.status(tid)
+            thread, status, call = procfs.stat(pid, tid), procfs.status(tid), procfs.system_call(tid)
+            counts = dict(re.findall(r"(\w+): (\d+)", procfs.text_of(f"/proc/{pid}/task/{tid}/io")))
             yield ThreadFacts(
                 tid=tid,
                 host_tid=tid,
@@ -121,23 +197,20 @@ def _threads(pid: int) -> Iterator[ThreadFacts]:
                 state=thread.state,
                 cpu_seconds=thread.cpu_seconds,
                 context_switches=int(status.get("voluntary_ctxt_switches", 0)),
-                waits_in=_if_allowed(tid, "wchan").lstrip("0"),
-                system_call=[
-                    int(word, 0) for word in _if_allowed(tid, "syscall").split()[:-2] if word != "-1"
-                ],
+                waits_in=procfs.kernel_function(tid),
+                system_call=call,
+                sleep=sleeps.decode(call[0], call[1:], memory, channels) if call else None,
+                read_calls=int(counts.get("syscr", 0)),
+                read_bytes=int(counts.get("rchar", 0)),
+                written_bytes=int(counts.get("wchar", 0)),
             )
 
 
-def _if_allowed(tid: int, name: str) -> str:
-    try:
-        return procfs.read(tid, name).decode()
-    except UsageError:
-        return ""
-
-
-def _children(pid: int) -> Iterator[Child]:
-    for other in procfs.process_ids():
+def _families() -> Dict[int, List[Child]]:
+    """By parent."""
+    found: Dict[int, List[Child]] = {}
+    for pid in procfs.process_ids():
         with contextlib.suppress(UsageError):
-            process = procfs.stat(other)
-            if process.parent == pid:
-                yield Child(other, process.name, process.state)
+            process = procfs.stat(pid)
+            found.setdefault(process.parent, []).append(Child(pid, process.name, process.state))
+    return found

@@ -84,6 +84,16 @@ def stat(pid: int, tid: Optional[int] = None) -> Stat:
     )
 
 
+def system_call(tid: int) -> List[int]:
+    """The number and six arguments; empty unless it sleeps in one."""
+    return [int(word, 0) for word in text_of(f"/proc/{tid}/syscall").split()[:-2] if word != "-1"]
+
+
+def kernel_function(tid: int) -> str:
+    """That it sleeps in, if the kernel tells."""
+    return text_of(f"/proc/{tid}/wchan").lstrip("0")
+
+
 def run_seconds(tid: int) -> float:
     """A thread's CPU time, finer than `stat` has it where the kernel keeps that."""
     nanoseconds = text_of(f"/proc/{tid}/schedstat").partition(" ")[0]

@@ -16,6 +16,7 @@ Span = Tuple[int, int]  # an address and a length
 O_TMPFILE, SEEK_DATA, SEEK_HOLE = 0o20200000, 3, 4
 MOST_SPANS = 1024  # IOV_MAX
 _PTRACE_GETREGSET, _PTRACE_SETREGSET, _PTRACE_SEIZE, _PTRACE_INTERRUPT = range(0x4204, 0x4208)
+_PTRACE_SYSCALL, _PTRACE_SETOPTIONS, _PTRACE_O_TRACESYSGOOD = 24, 0x4200, 1
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 MADV_DONTNEED, MADV_HUGEPAGE = 4, 14
 _RAM_FILE_SYSTEMS = (0x01021994, 0x858458F6)  # tmpfs and ramfs
@@ -27,7 +28,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 def _call(name: str, *arguments: object) -> int:
     function = getattr(_libc, name)
-    function.restype = ctypes.c_int if name in ("prctl", "madvise", "fstatfs") else ctypes.c_long
+    function.restype = ctypes.c_int if name in ("prctl", "madvise", "fstatfs", "setns") else ctypes.c_long
     result: int = function(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
     if result == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -44,6 +45,19 @@ def seize(tid: int, interrupts: bool = True) -> None:
     _call("ptrace", _PTRACE_SEIZE, tid, 0, 0)
     if interrupts:
         _call("ptrace", _PTRACE_INTERRUPT, tid, 0, 0)
+
+
+def trace_calls(tid: int) -> None:
+    """Let a thread that we have stopped run to the start or end of a system call.
+
+    It then stops with a number that is no signal, so the kernel has none to deliver if we die.
+    """
+    _call("ptrace", _PTRACE_SETOPTIONS, tid, 0, _PTRACE_O_TRACESYSGOOD)
+    _call("ptrace", _PTRACE_SYSCALL, tid, 0, 0)
+
+
+def enter_namespace(descriptor: int) -> None:
+    _call("setns", descriptor, 0)
 
 
 def register_set(tid: int, note_type: int) -> Optional[bytes]:

@@ -47,13 +47,21 @@ def current_facts(earlier: ProcessFacts) -> ProcessFacts:
         now = process_facts.read(earlier.pid)
         if now.is_same_run(earlier):
             return now.seen_from_inside()
-    raise NotSampled(
-        f"process {earlier.pid} exited after the snapshot", "If it crashed, open its core with -c."
-    )
+    raise _exited(earlier.pid)
+
+
+def _exited(pid: int) -> NotSampled:
+    return NotSampled(f"process {pid} exited after the snapshot", "If it crashed, open its core with -c.")
 
 
 def sample(earlier: ProcessFacts, spans: Sequence[Span] = ()) -> Sample:
-    before = current_facts(earlier)
+    return glance(current_facts(earlier), spans)
+
+
+def glance(before: ProcessFacts, spans: Sequence[Span] = ()) -> Sample:
+    """With facts that are recent enough."""
+    if not before.is_running():
+        raise _exited(before.pid)
     try:
         taken, cut_short = forking.call(_take, before, spans)
     except UsageError as error:

@@ -195,6 +195,13 @@ def _with_note(path, text):
     return CoreFile(str(path))
 
 
+def _keeps(new, old):
+    """Keys may be added, at any depth."""
+    if isinstance(old, dict):
+        return all(key in new and _keeps(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(_keeps, new, old)) if isinstance(old, list) else new == old
+
+
 def test_the_documented_note_of_format_1_stays_readable(tmp_path):
     """Never change that example to make this pass: snapshots in that format exist."""
     documented = re.search(r"```json\n(.*?)```", (ROOT / "docs/snapshot-format.md").read_text(), re.S).group(
@@ -202,7 +209,7 @@ def test_the_documented_note_of_format_1_stays_readable(tmp_path):
     )
     read = note.read(_with_note(tmp_path / "core", documented))
     assert read.process.open_files[0].offset == 5120
-    assert json.loads(note.encode(read)).items() >= json.loads(documented).items()
+    assert _keeps(json.loads(note.encode(read)), json.loads(documented))
     later = json.dumps({**json.loads(documented), "added_later": 1})
     assert note.read(_with_note(tmp_path / "later", later)) == read
 

@@ -53,7 +53,7 @@ def test_system_calls_have_the_numbers_of_the_kernel_headers(arch, flag):
     line = ["cc", flag, "-dM", "-E", "-include", "sys/syscall.h", "-"]
     macros = subprocess.run(line, input="", capture_output=True, text=True, check=True).stdout
     known = {int(number): name for name, number in re.findall(r"__NR_(\w+) (\d+)", macros)}
-    twins = {"waitpid": "wait4", "_newselect": "select"}
+    twins = {"waitpid": "wait4", "_newselect": "select", "mmap2": "mmap"}
     for number, name in arch.call_names.items():
         theirs = twins.get(known[number], known[number])
         assert theirs in (name, f"{name}64", f"{name}_time64"), number

@@ -1,0 +1,74 @@
+"""The next few system calls of one thread, with their results. The other threads are left alone.
+
+As in a pause, the tracer lets go only by ending, and never collects a stop, so no signal is lost.
+"""
+
+import os
+import signal
+import time
+from typing import Callable, List, NamedTuple, Optional
+
+from gdbext.arch.base import signed
+from gdbext.elf.core import NT_PRSTATUS
+from gdbext.linux import blocking_calls, procfs, sleeps, syscalls
+from gdbext.linux.pause import Terms, in_tracer, wait_until_untraced
+from gdbext.linux.sleeps import Sleep
+
+_AT_CALL, _INTERRUPTED = signal.SIGTRAP | 0x80, signal.SIGTRAP | 0x80 << 8
+_ANY_THREAD = 0x40000000  # __WALL
+_RESTARTS = range(-516, -511)
+_ENTERING = -38
+
+
+class Returned(NamedTuple):
+    call: Sleep
+    result: int  # minus errno for a failure
+    path: str  # of its descriptor
+
+
+Enough = Callable[[List[Returned]], bool]  # asked after each nap
+
+
+def trace(pid: int, tid: int, seconds: float, most: int, is_enough: Enough) -> List[Returned]:
+    """It ends early at a signal. A thread in a transfer is not touched."""
+    return in_tracer(pid, Terms(seconds + 1), lambda _: _trace(pid, tid, seconds, most, is_enough))
+
+
+def _trace(pid: int, tid: int, seconds: float, most: int, is_enough: Enough) -> List[Returned]:
+    arch = procfs.arch(tid)
+    found: List[Returned] = []
+    calls, deadline = blocking_calls.Calls(arch), time.monotonic() + seconds
+    wait_until_untraced(pid)
+    asleep = calls.asleep_in(tid)
+    if asleep and (calls.transfer(tid, asleep) or calls.time_limit(tid, asleep) > blocking_calls.SHORT_WAIT):
+        return found
+    syscalls.KillTimer().set(seconds + 1)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    try:
+        syscalls.seize(tid)
+        while len(found) < most and not (found and found[-1].call.kind == sleeps.NAP and is_enough(found)):
+            stop = _next_stop(tid, deadline)
+            data = syscalls.register_set(tid, NT_PRSTATUS) if stop in (_AT_CALL, _INTERRUPTED) else None
+            if data is None:
+                break
+            registers = arch.unpack_registers(data)
+            number, result = arch.call_in(registers), signed(registers[arch.result], arch.word)
+            if stop == _INTERRUPTED:
+                calls.mend(tid, data, blocking_calls.SHORT_WAIT)
+            elif number is not None and result != _ENTERING and result not in _RESTARTS:
+                arguments = [registers[name] for name in arch.system_call[1:]]
+                call = sleeps.decode(number, arguments, procfs.ProcessMemory(tid), {})
+                found.append(Returned(call, result, call.path or blocking_calls.path_of(tid, call.number)))
+            syscalls.trace_calls(tid)
+    except OSError:  # it has ended, or another tracer was quicker
+        pass
+    return found
+
+
+def _next_stop(tid: int, deadline: float) -> Optional[int]:
+    while time.monotonic() < deadline:
+        stop = os.waitid(os.P_PID, tid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT | _ANY_THREAD)
+        if stop:
+            return stop.si_status
+        signal.sigtimedwait([signal.SIGCHLD], 0.01)
+    return None
