@@ -11,6 +11,7 @@ from gdbext.base.lazy import lazy
 from gdbext.base.problems import Details, Problems
 from gdbext.cdata import ranges
 from gdbext.cdata.types import Type
+from gdbext.heap.glibc import second_look
 from gdbext.heap.glibc.blocks import Block, Blocks
 from gdbext.heap.glibc.chunks import Damage
 from gdbext.heap.naming.hints import Anchor, HeapHints
@@ -21,6 +22,7 @@ from gdbext.target.target import Target, unread_registers
 
 _MOST_SAMPLES = 5
 _MOST_IN_FLUX = 2  # chunks that one call of malloc or free leaves inconsistent for a moment
+_MOST_LOOKED_AT_AGAIN = 64
 _FATAL_SIGNALS = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)
 
 Counted = Tuple[Cell, Tally]
@@ -90,7 +92,7 @@ class Heap:
 
     def _walk(self) -> Blocks:
         try:
-            return Blocks(self.target, [thread.pointer for thread in self.threads])
+            return Blocks(self.target, self.threads)
         finally:
             console.progress(None)
 
@@ -249,11 +251,18 @@ class Heap:
         if core and any(thread.signal in _FATAL_SIGNALS for thread in core.threads):
             return False
         locked = any(arena.is_locked for arena in self.blocks.arenas)
-        return locked or any(thread.is_in_libc for thread in self.threads)
+        return locked or any(thread.may_allocate for thread in self.threads)
 
     @lazy
     def _damage(self) -> List[Damage]:
-        return [each for each in self.blocks.damage if not (self.is_busy and self._is_top_being_cut(each))]
+        damage = self.blocks.damage
+        if not self.is_busy or len(damage) > _MOST_LOOKED_AT_AGAIN:
+            return damage
+        return [
+            each
+            for each in damage
+            if not (self._is_top_being_cut(each) or second_look.has_changed(self.target, each))
+        ]
 
     @property
     def is_corrupt(self) -> bool:
@@ -278,7 +287,7 @@ class Heap:
             return
         for each in self._damage:
             self._note_damage(each, problems)
-        if blocks.unread:
+        if blocks.unread and (self._damage or not self.target.running_pid):
             message = f"damage hides {units.size(ranges.total(blocks.unread))} of the heap"
             problems.gap("heap-partly-read", message, "The figures leave that part out.")
 

@@ -86,12 +86,17 @@ class Gdbext:
     def _gdb_environment(self, **more):
         return {key: value for key, value in self.environment(**more).items() if key != "PYTHONPATH"}
 
-    def batch(self, *commands, target=(), gdb=()):
+    def batch(self, *commands, target=(), gdb=(), timeout=180):
         """`gdb -batch` with gdbext loaded. `target` is gdb's own arguments, such as ("-p", pid)."""
         line = [*(gdb or [self.gdb.path]), "-nx", "-batch", *map(str, target), "-x", str(LOADER)]
         line += [part for command in commands for part in ("-ex", command)]
         return subprocess.run(
-            line, env=self._gdb_environment(), capture_output=True, text=True, errors="replace", timeout=180
+            line,
+            env=self._gdb_environment(),
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
         )
 
     def prompt(self, *arguments, cwd=None, **env):

@@ -15,15 +15,17 @@ from gdbext.heap.glibc.caches import Caches
 from gdbext.heap.glibc.chunks import BUDGET, Damage
 from gdbext.heap.glibc.pools import Pool
 from gdbext.heap.kernel import compiling
-from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables
+from gdbext.heap.kernel.tables import IDLE, MOST_WORDS, NONE, Tables, as_words
 from gdbext.heap.kernel.twin import Kernel
 from gdbext.libc import malloc_sizes
+from gdbext.libc.threads import ThreadState
 from gdbext.target.target import Target
 
 USED, FREE = "used", "free"
 MOST_ROOTS = 1 << 22
 _SMALLEST_REAL_HEAP = 1 << 20  # beside another allocator, glibc's may hold only what start-up code asked for
 _LARGEST_BLANK_FRAME = 1 << 23
+_MALLOC_STACK = 1 << 14
 _SLOW_FROM_BYTES = 20_000_000
 
 
@@ -64,8 +66,8 @@ def _load_kernel(tables: Tables) -> Kernel:
 
 
 class Blocks:
-    def __init__(self, target: Target, thread_pointers: List[int]) -> None:
-        self.target = target
+    def __init__(self, target: Target, threads: List[ThreadState]) -> None:
+        self.target, self._threads = target, threads
         self.gaps: List[Gap] = []
         other = arenas.other_allocator(target)
         try:
@@ -80,7 +82,7 @@ class Blocks:
                 raise failure
             self.gaps.append(Gap(failure.code, failure.message, failure.advice))
         self.image = image.take(target)
-        self.plan = chunks.plan(target.memory, self.image, self.layout, self.arenas, thread_pointers)
+        self.plan = chunks.plan(target.memory, self.image, self.layout, self.arenas, threads)
         self.areas = sorted([(run.first, run.end) for run in self.plan.runs] + self.plan.mmapped)
         # Room for pools of two-word slots. Only what is used costs memory.
         capacity = ranges.total(run[:2] for run in self.plan.runs) // (2 * self.layout.word)
@@ -105,7 +107,7 @@ class Blocks:
             raise Incomplete("the heap is not in the core", _advice_on_absence(self.target))
         self._index()
         caches = Caches(self.kernel, self.layout)
-        caches.release(self.arenas)
+        caches.release(self.arenas, self._values_in_hand())
         self.damage: List[Damage] = walker.damage + caches.damage
         self.unread, self.foreign, self.absent = walker.unread, walker.foreign, walker.absent
         cached_blocks, cached_bytes = tables.found, tables.found_bytes + tables.found * word
@@ -125,6 +127,16 @@ class Blocks:
             message = f"malloc counts {units.size(self.plan.unlocated_bytes)} of heap that could not be found"
             advice = "Its records may be damaged. If the daemon is healthy, please report its glibc version."
             self.gaps.append(Gap("heap-not-found", message, advice))
+
+    def _values_in_hand(self) -> Iterator[int]:
+        """Of the threads that may be inside malloc, or in a signal handler on top of it."""
+        word = self.layout.word
+        for thread in (each for each in self._threads if each.is_running or each.may_allocate):
+            yield from thread.values(word)
+            for start, end in self.image.parts(
+                thread.sp // word * word, thread.sp // word * word + _MALLOC_STACK
+            ):
+                yield from as_words(memoryview(self.kernel.bytes_at(start, end - start) or b""), word)
 
     def _index(self) -> None:
         self.tables.lay_out_areas(self.areas)

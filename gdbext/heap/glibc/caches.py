@@ -1,7 +1,7 @@
 """The chunks that look used, but wait in a thread's cache or in a fastbin."""
 
 import struct
-from typing import Iterator, List, NamedTuple, Optional, Sequence
+from typing import Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
 from gdbext.cdata.memory import INTEGER_FORMATS
 from gdbext.heap.glibc.arenas import Arena, Layout
@@ -11,6 +11,7 @@ from gdbext.heap.kernel.twin import Kernel
 from gdbext.libc import malloc_sizes
 
 _SMALL_BINS = 64
+_LARGEST_FAST_WORDS = 23
 _MOST_SPARE_BYTES = 32
 
 
@@ -39,19 +40,37 @@ class Caches:
         self._layout = layout
         self.damage: List[Damage] = []
 
-    def release(self, ring: List[Arena]) -> None:
+    def release(self, ring: List[Arena], in_hand: Iterable[int]) -> None:
         """Mark their chunks as free. The tables' `found` and `found_bytes` then count them."""
         word, tables = self._layout.word, self._tables
         bins = list(self._tcache_bins())
         for arena in ring:
             heads = enumerate(arena.fastbins)
             bins += [_Bin(head, 2 * word, 2 * index + 3, "a fastbin", arena) for index, head in heads if head]
-        masked = self._links_are_masked(bins)
+        in_hand = set(in_hand)
+        masked = self._links_are_masked(bins, in_hand)
         tables.found = tables.found_bytes = 0
         for head, offset, words, what, owner in bins:
             tables.address, tables.target = head, 0
             if self._kernel.release(offset, words, masked) != DONE:
                 self.damage.append(self._explain(tables.address + offset, tables.target, what, owner))
+        for head in sorted({value for value in in_hand if self._is_detached_fastbin(value, masked)}):
+            tables.address, index = head, self._kernel.find(head + 2 * word)
+            self._kernel.release(2 * word, tables.words[index], masked)
+
+    def _is_detached_fastbin(self, chunk: int, masked: bool) -> bool:
+        """malloc_consolidate takes a fastbin out of its arena, and keeps the rest of it in a register.
+
+        No program links its blocks by their headers.
+        """
+        kernel, tables, offset = self._kernel, self._tables, 2 * self._layout.word
+        if chunk % self._layout.word or not self._is_block(chunk + offset, 0):
+            return False
+        index = kernel.find(chunk + offset)
+        following = (kernel.read_word(chunk + offset) ^ (chunk + offset >> 12) * masked) + offset
+        if tables.words[index] > _LARGEST_FAST_WORDS or not self._is_block(following, tables.words[index]):
+            return False
+        return not (tables.labels[index] | tables.labels[kernel.find(following)]) & IDLE
 
     def _explain(self, bad: int, last_good: int, what: str, arena: Optional[Arena]) -> Damage:
         if self._is_block(bad, 0) and self._tables.labels[self._kernel.find(bad)] & IDLE:
@@ -69,14 +88,16 @@ class Caches:
             and words in (0, self._tables.words[index])
         )
 
-    def _links_are_masked(self, bins: List[_Bin]) -> bool:
+    def _links_are_masked(self, bins: List[_Bin], in_hand: Iterable[int]) -> bool:
         """Safe-linking came with 2.32. Each list's first link has a vote."""
         votes = 0
         for head, offset, words, _, _ in bins:
             link = self._kernel.read_word(head + offset & NONE)
             for value, vote in ((link, -1), (link ^ head + offset >> 12, 1)):
                 votes += vote if not value or self._is_block(value + offset, words) else 0
-        return votes >= 0
+        return votes > 0 or (
+            not votes and not any(self._is_detached_fastbin(value, False) for value in in_hand)
+        )
 
     def _tcache_bins(self) -> Iterator[_Bin]:
         """A cache is known by its contents, as nothing says where a thread keeps the pointer to it."""

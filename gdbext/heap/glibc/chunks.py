@@ -15,6 +15,7 @@ from gdbext.heap.glibc.image import Image
 from gdbext.heap.kernel.tables import BAD_FOOTER, BAD_LINK, DONE, PAUSED, as_words
 from gdbext.heap.kernel.twin import Kernel
 from gdbext.libc.malloc_sizes import smallest_chunk
+from gdbext.libc.threads import ThreadState
 
 BUDGET = 1 << 19  # blocks between two chances to show progress and to notice Ctrl-C
 _PREVIOUS_IN_USE, _IS_MMAPPED, _NOT_MAIN_ARENA = 1, 2, 4
@@ -47,15 +48,16 @@ class Plan(NamedTuple):
     unlocated_bytes: int  # that the arenas count, and that were not found
 
 
-def plan(memory: Memory, image: Image, layout: Layout, ring: List[Arena], pointers: List[int]) -> Plan:
-    """Where the chunks are. `pointers` are those of the threads, which tell a stack from a mapped block."""
+def plan(memory: Memory, image: Image, layout: Layout, ring: List[Arena], threads: List[ThreadState]) -> Plan:
+    """Where the chunks are. The threads' pointers tell a stack from a mapped block."""
+    pointers, is_busy = [thread.pointer for thread in threads], any(thread.may_allocate for thread in threads)
     main, runs, claimed = ring[0], [], []
     for arena in ring[1:]:
         for heap in arenas.thread_heaps(memory, layout, arena):
             runs.append(Run(heap.first_chunk, heap.end, arena, False))
             claimed.append((heap.start, _end_of_reservation(memory, heap)))
     anonymous = ranges.merged([*(region[:2] for region in image.regions if not region.path), *image.sealed])
-    extent = _contiguous_extent(memory, layout, main, anonymous) if main.is_contiguous else None
+    extent = _contiguous_extent(memory, layout, main, anonymous, is_busy) if main.is_contiguous else None
     if extent:
         runs.append(Run(layout.first_chunk(extent[0]), extent[1], main, True))
         claimed.append(extent)
@@ -79,6 +81,10 @@ def plan(memory: Memory, image: Image, layout: Layout, ring: List[Arena], pointe
                     done = run_end
     located = sum(ranges.round_up(run.end - run.first, memory.arch.page) for run in runs)
     unlocated = max(0, sum(arena.system_memory for arena in ring) - located)
+    # A heap grows or shrinks a moment before its arena counts that. An arena lies at the start of its first heap.
+    firsts = {run.first // memory.arch.page for run in runs}
+    if is_busy and extent and all(arena.address // memory.arch.page in firsts for arena in ring[1:]):
+        unlocated = 0
     return Plan(
         sorted(runs), mmapped, ranges.merged(claimed), unlocated if unlocated > memory.arch.page else 0
     )
@@ -93,7 +99,7 @@ def _end_of_reservation(memory: Memory, heap: arenas.ThreadHeap) -> int:
 
 
 def _contiguous_extent(
-    memory: Memory, layout: Layout, main: Arena, anonymous: List[Range]
+    memory: Memory, layout: Layout, main: Arena, anonymous: List[Range], is_busy: bool
 ) -> Optional[Range]:
     mapping = ranges.holding(anonymous, main.top)
     if mapping is None:
@@ -107,6 +113,8 @@ def _contiguous_extent(
             and stated - main.system_memory >= mapping[0]
         ):
             end = stated
+        elif is_busy and stated > end and stated - main.system_memory == mapping[0]:
+            return mapping  # free has given the top back, and has yet to note that
     start = end - main.system_memory
     return (start, end) if mapping[0] <= start <= main.top else None
 

@@ -52,6 +52,7 @@ class Roots:
         anonymous = ranges.without(((r.start, r.end) for r in image.regions if not r.path), taken)
         self.stacks = live_stacks.find_stacks(target, states, anonymous)
         taken += [*self._false, *self.stacks.stale, *self.stacks.alive]
+        self.other_anonymous = ranges.without(anonymous, taken)
         self._other = ranges.without(
             sorted([*(region[:2] for region in image.regions), *image.sealed]), taken
         )
@@ -226,7 +227,7 @@ class Roots:
 
     def _chunks_in_hand(self, state: ThreadState) -> bytes:
         """Inside malloc and free, a block may be known only by the address of its header."""
-        if not state.is_in_libc:
+        if not state.may_allocate:
             return b""
         stack = self._blocks.kernel.bytes_at(state.sp, _MALLOC_FRAMES) or b""
         blocks = (

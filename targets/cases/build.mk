@@ -1,0 +1,14 @@
+# Small programs, each mode of which has one right verdict. A folder is named COMPILER-KIND.
+CASES := $(OUT)/cases
+CASES_debug := -gdwarf-4
+CASES_plain :=
+CASES_stripped := -s
+CASES_32 := -gdwarf-4 -m32
+
+define case_rule
+PROGRAMS += $(CASES)/gcc-debug/$(1)
+$(CASES)/%/$(1): cases/$(1).c cases/case.h
+	@mkdir -p $$(@D)
+	$$(firstword $$(subst -, ,$$*)) -O2 -Wall -pthread $$(CASES_$$(lastword $$(subst -, ,$$*))) -o $$@ $$<
+endef
+$(foreach source,$(wildcard cases/*.c),$(eval $(call case_rule,$(basename $(notdir $(source))))))
