@@ -23,6 +23,7 @@ from gdbext.dataflow.origins import (
 from gdbext.stacks.frames import Stack
 
 _MOST_STEPS = 600
+_LARGE_FUNCTION = 6000  # instructions
 _MOST_LOADS = 5
 _MOST_WAYS = 6
 _NO_PATH = Reach(0, [], frozenset())
@@ -91,6 +92,21 @@ class Tracer:
             return self._trace(call, in_registers[number], value)
         slot = Operand("memory", self._arch.sp, (number - len(in_registers)) * self._word)
         return self._operand(call, slot, value, self._word)
+
+    def passed_on(self, function: Function, at: int, received: Optional[int] = None) -> Optional[int]:
+        """The first argument of a call in a function that is not on the stack: a constant, or an offset from the
+        first argument that the function `received`."""
+        for register in self._arch.arguments[:1]:
+            for reach in function.writers(at, register)[:1]:
+                if reach.at == ENTRY:
+                    return received
+                writer = function.instructions[reach.at]
+                source = writer.operands[0] if writer.operands else Operand("other")
+                if writer.steps(register):
+                    return received and received + source.number
+                if source.kind == "immediate" or (writer.is_a(Kind.ADDRESS) and source.is_absolute):
+                    return source.number
+        return None
 
     def start_of(self, point: Point, register: str) -> Optional[Origin]:
         """If a loop steps the register along, the value that it had before the loop."""
@@ -192,8 +208,9 @@ class Tracer:
         return 2 if root.kind in (LOAD, RESULT) else 1
 
     def _trace(self, point: Point, location: Location, value: Optional[int]) -> Origin:
-        self._steps += 1
         function = point.function
+        # A step through an interpreter's main loop costs as much as hundreds.
+        self._steps += 1 + max(0, len(function.instructions) - _LARGE_FUNCTION) // 20
 
         def writes(index: int) -> bool:
             if isinstance(location, int):
@@ -238,7 +255,9 @@ class Tracer:
         place = (point.level, point.function.start, reach.at)
         if place in point.visiting:
             return Origin(UNKNOWN)
-        lost = reach.changed | (point.function.clobbered_by(reach.at) if reach.at != ENTRY else set())
+        lost = point.function.changed_after(reach) | (
+            point.function.clobbered_by(reach.at) if reach.at != ENTRY else set()
+        )
         earlier = point._replace(
             at=reach.at,
             registers={name: held for name, held in point.registers.items() if name not in lost},

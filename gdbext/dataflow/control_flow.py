@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import re
-from typing import Callable, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
+from typing import AbstractSet, Callable, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
 
 from gdbext.arch.base import Arch, signed
 from gdbext.arch.instructions import Instruction, Kind, Operand
@@ -25,7 +25,7 @@ class Reach(NamedTuple):
 
     at: int  # or ENTRY
     path: List[int]  # a shortest way from the search's start back to just after it
-    changed: FrozenSet[str]  # registers that any way between the two may change
+    between: AbstractSet[int]  # all that the search passed
 
 
 class Function:
@@ -129,7 +129,7 @@ class Function:
             path = [towards[index]]
             while path[-1] != start:
                 path.append(towards[path[-1]])
-            reaches.append(Reach(index, path[::-1], self._changed_after(index, between)))
+            reaches.append(Reach(index, path[::-1], between))
         return reaches
 
     def writers(self, start: int, register: str) -> List[Reach]:
@@ -137,6 +137,19 @@ class Function:
 
     def leads_to(self, start: int, goal: int) -> bool:
         return any(reach.at == start for reach in self.search_back(goal, lambda index: index == start))
+
+    def reachable(self, start: int) -> Set[int]:
+        """What may run after that instruction; itself only if it is in a loop."""
+        return _closure(start, self.successors.__getitem__)
+
+    def loop_through(self, index: int) -> Set[int]:
+        """The instructions of every loop that it is in."""
+        ahead = self.reachable(index)
+        return ahead & _closure(index, self._predecessors.__getitem__) if index in ahead else set()
+
+    def way(self, start: int, goal: int) -> List[int]:
+        """A shortest one, without `start`."""
+        return next((reach.path for reach in self.search_back(goal, start.__eq__) if reach.at == start), [])
 
     def saved_registers(self) -> List[int]:
         """The slots in which it keeps its caller's registers."""
@@ -150,7 +163,9 @@ class Function:
                     slots.append(slot)
         return slots
 
-    def _changed_after(self, index: int, between: Set[int]) -> FrozenSet[str]:
+    def changed_after(self, reach: Reach) -> FrozenSet[str]:
+        """The registers that any way from there to the search's start may change."""
+        index, _, between = reach
         changed: Set[str] = set()
         unvisited, pending = set(between), [0] if index == ENTRY else list(self.successors[index])
         while pending:
@@ -168,12 +183,24 @@ class Function:
         return self.instructions[index].changes
 
 
+def _closure(start: int, neighbours: Callable[[int], List[int]]) -> Set[int]:
+    found: Set[int] = set()
+    pending = list(neighbours(start))
+    while pending:
+        index = pending.pop()
+        if index not in found:
+            found.add(index)
+            pending += neighbours(index)
+    return found
+
+
 class Code:
     """The target's functions, each disassembled once. Get it with `target.derived(Code)`."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
         self._functions: Dict[Tuple[int, int], Optional[Function]] = {}
+        self._calls: Dict[Function, Dict[int, Tuple[int, str]]] = {}
         self._callees: Dict[int, Tuple[int, str]] = {}
 
     def _instructions(self, start: int, end: int) -> List[Instruction]:
@@ -204,6 +231,17 @@ class Code:
         if call.address not in self._callees:
             self._callees[call.address] = self._resolve(call)
         return self._callees[call.address]
+
+    def calls_in(self, function: Function) -> Dict[int, Tuple[int, str]]:
+        """By index, what `callee` gives for its calls, those that it ends with included."""
+        if function not in self._calls:
+            self._calls[function] = {
+                index: self.callee(each)
+                for index, each in enumerate(function.instructions)
+                if each.is_a(Kind.CALL)
+                or (each.is_a(Kind.JUMP) and each.label and not function.successors[index])
+            }
+        return self._calls[function]
 
     def jumps_to(self, goal: int, called: int) -> List[Tuple[Function, int]]:
         """The jumps by which a call of one function can end up in another, with no frame to show for it."""

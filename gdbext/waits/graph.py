@@ -3,12 +3,12 @@
 from typing import Dict, List, Sequence, Set
 
 from gdbext.waits import calls
-from gdbext.waits.survey import SurveyedThread
+from gdbext.waits.threads import SurveyedThread
 
 
 class WaitGraph:
     def __init__(self, threads: Dict[int, SurveyedThread], blocked: Set[int]) -> None:
-        """Of the threads that wait for a lock, only those in `blocked` count: the others got it since."""
+        """Of the threads that wait for a lock or a leader, only those in `blocked` count: the others got it since."""
         self._blocked = frozenset(blocked)
         self._blockers = {
             tid: [blocker for blocker in thread.blockers if blocker in threads]

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.arch.instructions import Kind
 from gdbext.base.errors import Incomplete
@@ -12,12 +12,12 @@ from gdbext.dataflow.control_flow import ENTRY
 from gdbext.elf.reader import Symbol
 from gdbext.libc.locks import LockState, mutex_state, rwlock_state
 from gdbext.libc.threads import owning_thread
-from gdbext.stacks.frames import RUNTIME, Stack, is_runtime
+from gdbext.stacks.frames import Stack, is_runtime
 from gdbext.target.target import Target
 from gdbext.waits.hints import NamedLock, WaitHints
+from gdbext.waits.thread_code import ThreadCode
 
 _LOCK_NAME = re.compile("lock|mutex|mtx", re.IGNORECASE)
-_MOST_FRAMES = 40
 
 
 class HeldLock(NamedTuple):
@@ -33,14 +33,6 @@ def named_state(memory: Memory, lock: NamedLock) -> LockState:
     return LockState(0, bool(writers), readers)
 
 
-def _points_outside_runtime(tracer: Tracer) -> Iterator[Point]:
-    stack = tracer.stack
-    for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
-        point = tracer.point(level) if not frame.inlined and stack.places[level].role != RUNTIME else None
-        if point:
-            yield point
-
-
 def is_between(stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
     """Whether some frame's code has called a locking function, and not yet its counterpart.
 
@@ -48,7 +40,7 @@ def is_between(stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
     """
     tracer = Tracer(stack)
     takes, drops = {take for take, _ in pairs}, {drop for _, drop in pairs}
-    for point in _points_outside_runtime(tracer):
+    for point in ThreadCode(stack).points():
         code = point.function.instructions
         called = {n: tracer.code.callee(each)[1] for n, each in enumerate(code) if each.is_a(Kind.CALL)}
         locking = {n: name in takes for n, name in called.items() if name in takes or name in drops}
@@ -57,8 +49,9 @@ def is_between(stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
         outcomes = {locking[index] for index in last_calls if index != ENTRY}
         if outcomes == {True} or (outcomes == {False} and ENTRY not in last_calls):
             return outcomes.pop()
-        # With both calls under conditions, the ways here differ, and what comes next decides.
-        if True in outcomes and _unlocks_next(point, locking):
+        # With both calls under conditions, the ways here differ, and what comes next decides,
+        # unless the thread is only now taking the lock.
+        if True in outcomes and not locking.get(point.at) and _unlocks_next(point, locking):
             return True
     return False
 
@@ -76,7 +69,7 @@ def _unlocks_next(point: Point, locking: Dict[int, bool]) -> bool:
 def frames_naming(stack: Stack, variable: Symbol) -> int:
     """How many of a thread's frames are in a function that takes the address of a global, or of a part of it."""
     memory, count = stack.target.memory, 0
-    for point in _points_outside_runtime(Tracer(stack)):
+    for point in ThreadCode(stack).points():
         addresses = set()
         for instruction in point.function.instructions:
             for operand in instruction.operands:

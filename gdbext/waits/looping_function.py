@@ -5,7 +5,7 @@ from typing import Iterable, NamedTuple, Optional
 from gdbext.stacks.frames import OWN, Place
 from gdbext.target.debugger import Debugger
 from gdbext.waits.progress import Progress
-from gdbext.waits.survey import Loop, SurveyedThread
+from gdbext.waits.threads import Loop, SurveyedThread
 
 
 class LoopingFunction(NamedTuple):
@@ -14,6 +14,9 @@ class LoopingFunction(NamedTuple):
 
 
 def locate(debugger: Debugger, thread: SurveyedThread, progress: Optional[Progress]) -> LoopingFunction:
+    if progress and thread.tid not in progress.visited:  # it naps, and was not sampled
+        looping = next((thread.places[loop.level] for loop in thread.loops), thread.own_place)
+        return LoopingFunction(looping, looping)
     endless = thread.endless_loop
     # No frame below this one lasts.
     lowest = max(progress.spinning[thread.tid] if progress else 0, endless.level if endless else 0)

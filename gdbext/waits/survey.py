@@ -1,148 +1,185 @@
-"""Every thread at one moment: what it waits for, and who holds that. Plain data, which outlasts the stop."""
+"""Every thread at one moment: what it waits for, who holds that, and what its code says of the wait."""
 
 import contextlib
-import re
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Dict, List, Optional, Sequence, Set, TypeVar, cast
 
 from gdbext.base.errors import Incomplete
-from gdbext.dataflow.backward_slice import Tracer
-from gdbext.dataflow.control_flow import Function
-from gdbext.dataflow.expressions import Speller
-from gdbext.dataflow.names_by_frame import Trail
-from gdbext.dataflow.origins import CONSTANT, Origin
-from gdbext.libc.locks import LockState, mutex_state, rwlock_state, stream_owner
-from gdbext.libc.threads import owning_thread
-from gdbext.stacks.frames import HELPER, OWN, RUNTIME, Place, Stack
+from gdbext.libc import threads as libc_threads
+from gdbext.libc.locks import LockState, barrier_size, mutex_state, rwlock_state
+from gdbext.linux import sleeps
+from gdbext.stacks.frames import RUNTIME, Stack
 from gdbext.target.target import Target
-from gdbext.waits import calls, endless_loops, held_locks
-from gdbext.waits.calls import SystemCall, Wait
+from gdbext.waits import calls, endings, endless_loops, failures, held_locks, loops
+from gdbext.waits.calls import Wait
+from gdbext.waits.chains import Neighbours
 from gdbext.waits.held_locks import HeldLock
-from gdbext.waits.hints import NamedLock, WaitHints
+from gdbext.waits.hints import WaitHints
+from gdbext.waits.lock_holders import LockHolders
+from gdbext.waits.thread_code import ThreadCode
+from gdbext.waits.threads import Lock, SurveyedThread
 
-_READ_CALLS = [(f"pthread_rwlock_{kind}rdlock", "pthread_rwlock_unlock") for kind in ("", "timed", "clock")]
-_MUTEX_CALLS = [("pthread_mutex_lock", "pthread_mutex_unlock")]
-_LOCK_WORD = re.compile(r"(?<![a-z])(rd|wr|read_|write_)?lock(?![a-z])")
-_WRAPPER_DEPTH = 2
-_MOST_FRAMES = 40
-_MOST_BUSY_THREADS = 16  # each costs some disassembly
+T = TypeVar("T")
 
-
-class Lock(NamedTuple):
-    name: str
-    address: int
-    state: LockState
-    holders: List[int]  # tids
-    waiters: List[int]
-    is_inferred: bool  # the holders were worked out from their code, as the lock does not record them
-    is_named: bool  # one of the daemon's own
-    is_forgotten: bool = False  # its owner has left the code that took it
-
-
-class ReturnSlot(NamedTuple):
-    """A return address or saved register. It changes only once the function called from `level` has returned."""
-
-    level: int
-    address: int
-    value: int
-
-
-class Loop(NamedTuple):
-    """A frame that stands inside a loop of its code."""
-
-    level: int
-    inlined: range  # the levels of what is inlined into it there
-    function: Function
-    return_slot: int  # where a call from it leaves the return address
-
-
-class SurveyedThread:
-    def __init__(self, stack: Stack, call: Optional[SystemCall], wait: Wait) -> None:
-        self.tid = stack.tid
-        self.name = stack.thread.name
-        self.places = stack.places
-        self.own_place: Place = stack.own_place
-        self.call = call
-        self.wait = wait
-        self.lock: Optional[Lock] = None  # that it waits for
-        self.is_studied = False  # it holds an awaited lock, or runs; only then is what follows known
-        self.holds: List[HeldLock] = []
-        self.is_locking = False  # its code is between taking and dropping the daemon's named locks
-        self.duty = ""  # why it should not sleep for long, as in `serving an RPC`
-        self.slots: List[ReturnSlot] = []
-        self.loops: List[Loop] = []
-        self.endless_loop: Optional[endless_loops.EndlessLoop] = None
-
-    @property
-    def blockers(self) -> List[int]:
-        if self.wait.kind == calls.JOIN and self.wait.number:
-            return [self.wait.number]
-        return self.lock.holders if self.lock else []
+_MOST_STUDIED = 16  # each costs some disassembly
+_CONDITION_BYTES = 48
 
 
 class Survey:
     def __init__(self, target: Target, stacks: Sequence[Stack], hints: WaitHints) -> None:
         self._target = target
         self._hints = hints
-        self._named = hints.named_locks
+        self._all_stacks = stacks
         self._stacks = {stack.tid: stack for stack in stacks}
-        self._between: Dict[Tuple[object, ...], bool] = {}
+        self._neighbours = Neighbours(target.facts)
+        self._answers: Dict[object, object] = {}
         self._main_tid = (target.core.pid if target.core else 0) or target.pid
         self.threads = {tid: self._thread(stack) for tid, stack in self._stacks.items()}
-        locks: Dict[int, Lock] = {}
-        for thread in self.threads.values():
-            if thread.wait.kind in calls.LOCKS:
-                with contextlib.suppress(Incomplete):
-                    if thread.wait.address not in locks:
-                        locks[thread.wait.address] = self._lock(thread)
-                    thread.lock = locks[thread.wait.address]
-                    thread.lock.waiters.append(thread.tid)
-        self._study(list(locks.values()))
-
-    def _thread(self, stack: Stack) -> SurveyedThread:
-        call = calls.call_of(stack)
-        wait = calls.wait_of(stack, call, list(self._stacks.values()))
-        if wait.call.startswith("pthread_cond"):
-            with contextlib.suppress(Incomplete):
-                name, mode = self._hints.awaited_lock(stack.frames) or ("", "")
-                for lock in self._named:
-                    if lock.name == name:
-                        wait = Wait(calls.COUNTER_LOCK, wait.call, lock.address, mode)
-        thread = SurveyedThread(stack, call, wait)
-        is_main_join = wait.kind == calls.JOIN and stack.tid == self._main_tid
-        thread.duty = self._hints.duty([place.function for place in stack.places], is_main_join)
-        return thread
+        self._holders = LockHolders(target, self._stacks, self.threads, hints)
+        self._note_ending()
+        awaited = self._find_locks() + self._find_semaphore_cycles()
+        self._study(awaited)
+        self._find_leaders()
+        self._study_closed_world()
 
     def locks(self) -> List[Lock]:
-        """Those that are awaited, and the daemon's own that are held."""
-        locks = {each.lock.address: each.lock for each in self.threads.values() if each.lock}
-        for named in (each for each in self._named if each.address not in locks):
+        return self._holders.locks()
+
+    def _ask(self, tid: int, question: Callable[[ThreadCode], T]) -> T:
+        """Threads with the same stack have the same answer."""
+        key = question, tuple(self._stacks[tid].places)
+        if key not in self._answers:
+            self._answers[key] = question(ThreadCode(self._stacks[tid]))
+        return cast(T, self._answers[key])
+
+    def _thread(self, stack: Stack) -> SurveyedThread:
+        wait = calls.wait_of(stack, calls.call_of(stack), self._all_stacks, self._neighbours.channels)
+        if wait.ownerless == calls.CONDITION:
             with contextlib.suppress(Incomplete):
-                state = held_locks.named_state(self._target.memory, named)
-                if state.is_held:
-                    owner = owning_thread(self._target, state.owner)
-                    holders = [owner] if owner else [] if state.owner else self._past(named)
-                    locks[named.address] = Lock(
-                        f"{named.name} lock", named.address, state, holders, [], not state.owner, True
+                name, mode = self._hints.awaited_lock(stack.frames) or ("", "")
+                for lock in self._hints.named_locks:
+                    if lock.name == name:
+                        wait = Wait(calls.COUNTER_LOCK, wait.call, lock.address, mode, sleep=wait.sleep)
+        is_in_loop = wait.sleep.kind == sleeps.NAP or wait.kind == calls.RUNNING
+        thread = SurveyedThread(stack, (is_in_loop and self._retried_lock(stack, wait)) or wait)
+        is_main_join = wait.kind == calls.JOIN and stack.tid == self._main_tid
+        thread.duty = self._hints.duty([place.function for place in stack.places], is_main_join)
+        thread.duty = thread.duty or endings.duty(stack, wait.kind == calls.JOIN)
+        if is_in_loop and not thread.wait.is_retried:
+            self._suspect_failure(thread, stack)
+        if wait.sleep.kind in (sleeps.READ, sleeps.POLL) and self._neighbours.sole_input(wait.sleep):
+            thread.has_just_sent = self._ask(stack.tid, ThreadCode.has_just_sent)
+        if wait.ownerless:
+            thread.awaited = self._variable_at(wait.address)
+        return thread
+
+    def _retried_lock(self, stack: Stack, wait: Wait) -> Optional[Wait]:
+        name, address = (self._ask(stack.tid, ThreadCode.tried_lock) and ThreadCode(stack).tried_lock()) or (
+            "",
+            0,
+        )
+        is_rwlock = "rwlock" in name
+        with contextlib.suppress(Incomplete):
+            state = (rwlock_state if is_rwlock else mutex_state)(self._target.memory, address or 0)
+            is_own = libc_threads.owning_thread(self._target, state.owner) == stack.tid
+            if address and state.is_held and not is_own and (state.owner or "wrlock" in name):
+                mode = ("read" if "rdlock" in name else "write") * is_rwlock
+                kind = calls.RWLOCK if is_rwlock else calls.MUTEX
+                return Wait(kind, name, address, mode, sleep=wait.sleep, is_retried=True)
+        return None
+
+    def _suspect_failure(self, thread: SurveyedThread, stack: Stack) -> None:
+        error = libc_threads.errno(self._target, stack.thread_descriptor) or 0
+        candidates = [error] * failures.is_telling(error) + [
+            failures.END_OF_FILE
+        ] * self._neighbours.has_ended_input
+        for candidate in candidates:
+            thread.has_failing_call = failures.may_give(
+                candidate, self._ask(stack.tid, ThreadCode.calls_in_loop)
+            )
+            if thread.has_failing_call or candidate in failures.HARD:
+                thread.suspect_errno = candidate
+                return
+
+    def _variable_at(self, address: int) -> str:
+        """The global, or the member of one, that holds a futex."""
+        key = "variable", address
+        if key not in self._answers:
+            symbol = self._target.modules.symbol_at(address)
+            name = symbol.name.partition(".")[0] if symbol and symbol.kind == "object" else ""
+            type_ = (
+                self._target.types.global_type(name) if symbol and symbol.size > _CONDITION_BYTES else None
+            )
+            if symbol and type_ and type_.size == symbol.size:
+                name += "".join(
+                    f".{f.name}"
+                    for f in type_.fields
+                    if 0 <= address - symbol.address - f.offset < f.type.size
+                )
+            self._answers[key] = name
+        return str(self._answers[key])
+
+    def _note_ending(self) -> None:
+        main = self.threads.get(self._main_tid) or next(iter(self.threads.values()), None)
+        flag = endings.raised_flag(self._target) if main and not main.duty else None
+        if main and flag:
+            main.flag, main.duty = flag, f"shutting down or reconfiguring, as `{flag.name}` is set"
+
+    def _find_locks(self) -> List[Lock]:
+        locks: Dict[int, Lock] = {}
+        in_line: Dict[object, bool] = {}
+        for thread in (each for each in self.threads.values() if each.wait.kind in calls.LOCKS):
+            with contextlib.suppress(Incomplete):
+                if thread.wait.address not in locks:
+                    locks[thread.wait.address] = self._holders.lock_of(thread)
+                lock = thread.lock = locks[thread.wait.address]
+                lock.waiters.append(thread.tid)
+                key = lock.address, tuple(thread.places)
+                if len(lock.holders) == 1 and not lock.is_named and key not in in_line:
+                    holder = (
+                        ThreadCode(self._stacks[lock.holders[0]]) if lock.holders[0] in self._stacks else None
                     )
+                    in_line[key] = bool(
+                        holder and ThreadCode(self._stacks[thread.tid]).is_next_in_line_after(holder)
+                    )
+                thread.is_next_in_line = in_line.get(key, False)
         return list(locks.values())
 
-    def _past(self, lock: NamedLock) -> List[int]:
-        """They are taken in order, so whoever waits for a later one may have this one already."""
-        return [
-            tid
-            for tid, thread in self.threads.items()
-            if thread.is_locking
-            or (thread.lock and thread.lock.is_named and thread.lock.address > lock.address)
-        ]
+    def _find_semaphore_cycles(self) -> List[Lock]:
+        """A semaphore counts as a lock only where each of its takers waits for one that another has taken."""
+        waiters = [each for each in self.threads.values() if each.wait.ownerless == calls.SEMAPHORE]
+        if len({each.wait.address for each in waiters}) < 2:
+            return []
+        taken: Dict[int, Set[int]] = {
+            each.tid: ThreadCode(self._stacks[each.tid]).semaphores_taken() - {each.wait.address}
+            for each in waiters[: 4 * _MOST_STUDIED]
+        }
+        caught = [each for each in waiters if taken.get(each.tid)]
+        for _ in waiters[: len(caught)]:
+            caught = [
+                each for each in caught if any(each.wait.address in taken[other.tid] for other in caught)
+            ]
+        locks: Dict[int, Lock] = {}
+        for thread in waiters:
+            address = thread.wait.address
+            holders = [each.tid for each in caught if address in taken[each.tid]]
+            if holders:
+                name = thread.awaited or f"semaphore at {address:#x}"
+                made = Lock(name, address, LockState(0, True, 0), holders, [], True, False)
+                thread.lock = locks.setdefault(address, made)
+                thread.lock.waiters.append(thread.tid)
+                thread.wait = thread.wait._replace(kind=calls.SEMAPHORE_LOCK, ownerless="")
+        return list(locks.values())
 
     def _study(self, awaited: Sequence[Lock]) -> None:
         """The costly facts, for the threads that a finding could be about."""
         holding = {tid for lock in awaited for tid in lock.holders}
-        running = [tid for tid, thread in self.threads.items() if thread.wait.kind == calls.RUNNING]
+        running = [tid for tid, thread in self.threads.items() if thread.wait.kind == calls.RUNNING][
+            :_MOST_STUDIED
+        ]
         for tid, thread in self.threads.items():
             stack = self._stacks[tid]
-            if tid in holding or tid in running[:_MOST_BUSY_THREADS]:
-                thread.is_locking = self._is_between(stack, self._hints.lock_calls)
+            if tid in holding or tid in running:
+                thread.is_locking = self._holders.is_between(stack, self._hints.lock_calls)
                 thread.is_studied = True
                 thread.holds = held_locks.held_by(stack, self._hints)
                 thread.holds += [
@@ -150,124 +187,49 @@ class Survey:
                     for lock in awaited
                     if tid in lock.holders and not lock.is_named and HeldLock(lock.name) not in thread.holds
                 ]
-            if tid in running[:_MOST_BUSY_THREADS]:
+            if tid in running:
                 thread.endless_loop = endless_loops.find(stack, self._hints)
-                _map_loops(thread, stack)
+                loops.map_loops(thread, stack)
+                loops.find_results(thread, stack)
 
-    def _is_between(self, stack: Stack, pairs: Sequence[Tuple[str, str]]) -> bool:
-        key = (*pairs, *stack.places)
-        if key not in self._between:
-            self._between[key] = bool(pairs) and held_locks.is_between(stack, pairs)
-        return self._between[key]
-
-    def _lock(self, waiter: SurveyedThread) -> Lock:
-        target, wait = self._target, waiter.wait
-        named = next((lock for lock in self._named if lock.address == wait.address), None)
-        if named:
-            state = held_locks.named_state(target.memory, named)
-        elif wait.kind == calls.LIBRARY_LOCK:
-            state = LockState(0, True, 0)
-        else:
-            read = rwlock_state if wait.kind == calls.RWLOCK else mutex_state
-            state = read(target.memory, wait.address)
-        owner = owning_thread(target, state.owner)
-        if state.owner or not state.is_held:
-            holders = [owner] if owner else []
-        elif named:
-            holders = self._inside_named(named, state)
-        elif wait.kind == calls.LIBRARY_LOCK:
-            holders = self._inside_library(waiter)
-        else:
-            stacks = self._stacks.items() if state.readers else ()
-            pairs = _READ_CALLS + _wrappers(waiter)
-            holders = [tid for tid, stack in stacks if self._is_between(stack, pairs)]
-        name = f"{named.name} lock" if named else self._name(self._stacks[waiter.tid], wait)
-        is_forgotten = owner in self._stacks and not named and self._has_forgotten(owner or 0, waiter)
-        return Lock(name, wait.address, state, holders, [], not state.owner, bool(named), is_forgotten)
-
-    def _has_forgotten(self, owner: int, waiter: SurveyedThread) -> bool:
-        """The waiter's code names the lock, a global, and the code that its owner is in does not."""
-        variable, stack = self._target.modules.symbol_at(waiter.wait.address), self._stacks[owner]
-        if variable is None or not held_locks.frames_naming(self._stacks[waiter.tid], variable):
-            return False
-        if self._is_between(stack, _wrappers(waiter)):
-            return False
-        naming = held_locks.frames_naming(stack, variable)
-        if self.threads[owner].wait.address == waiter.wait.address:  # it names the lock to take it again
-            return naming == 1 and not self._is_between(stack, _MUTEX_CALLS)
-        return not naming
-
-    def _inside_named(self, lock: NamedLock, state: LockState) -> List[int]:
-        inside = [
-            tid for tid, stack in self._stacks.items() if self._is_between(stack, self._hints.lock_calls)
+    def _find_leaders(self) -> None:
+        """A lock made of a flag and a condition has no owner, but its holder's code will signal it."""
+        followers = [
+            each
+            for each in self.threads.values()
+            if each.wait.ownerless in (calls.CONDITION, calls.SEMAPHORE)
         ]
-        # They are taken in order, so whoever waits for a later one may have this one already.
-        later = [other.address for other in self._named[self._named.index(lock) + 1 :]]
-        queued = [
-            tid for tid, thread in self.threads.items() if thread.wait.address in later and tid not in inside
+        leaders = [
+            each
+            for each in self.threads.values()
+            if each.wait.kind == calls.CALL or self._neighbours.is_asking(each.wait.sleep, each.has_just_sent)
         ]
-        return inside if len(inside) >= max(state.readers, 1) else inside + queued
+        for leader in leaders[:_MOST_STUDIED] if followers else ():
+            woken = ThreadCode(self._stacks[leader.tid]).wakes_next()
+            functions = {place.function for place in leader.places if place.role != RUNTIME}
+            for thread in followers:
+                own = [place.function for place in thread.places if place.role != RUNTIME]
+                is_named = any(
+                    address and 0 <= thread.wait.address - address < _CONDITION_BYTES for address in woken
+                )
+                # Those that share no code with it are its consumers, which may well be idle.
+                if functions.intersection(own[:3] if is_named else own[1:2] * (None in woken)):
+                    thread.leaders.append(leader.tid)
 
-    def _inside_library(self, waiter: SurveyedThread) -> List[int]:
-        """A stream's lock records its owner. Any other, such as malloc's, may be held under a signal handler."""
-        owner = stream_owner(self._target.memory, waiter.wait.address)
-        for tid, stack in self._stacks.items():
-            if owner and stack.thread_descriptor == owner:
-                return [tid]
-        return [
-            tid
-            for tid, stack in self._stacks.items()
-            if any(
-                frame.is_signal_return and stack.places[frame.level + 1].role == RUNTIME
-                for frame in stack.frames[:-1]
-            )
-        ]
-
-    def _name(self, stack: Stack, wait: Wait) -> str:
-        if wait.kind == calls.LIBRARY_LOCK:
-            return f"C library's lock in {wait.call}"
-        with contextlib.suppress(Incomplete):
-            known = self._hints.lock_name(wait.address)
-            if known:
-                return known
-        caller, tracer = stack.first(OWN, HELPER), Tracer(stack)
-        own = stack.own_level()
-        symbol = self._target.modules.symbol_at(wait.address)
-        if symbol and symbol.address == wait.address:
-            return symbol.name.partition(".")[0]
-        call = tracer.point(caller) if caller else None
-        passed = tracer.argument(call, 0, wait.address) if call else Origin(CONSTANT, wait.address)
-        spelled = Speller(self._target, own).derivation(passed)
-        step = Trail(stack, passed, own).at_fault
-        text = spelled.text if spelled and spelled.type else step.expression if step else ""
-        kind = "mutex" if wait.kind == calls.MUTEX else "rwlock"
-        return f"{text.lstrip('&') or kind} at {wait.address:#x}"
-
-
-def _wrappers(waiter: SurveyedThread) -> List[Tuple[str, str]]:
-    """A thread that waits in `cache_lock` shows that the readers are between that and `cache_unlock`."""
-    callers = [place.function for place in waiter.places if place.role != RUNTIME][:_WRAPPER_DEPTH]
-    return [
-        (_LOCK_WORD.sub(f"{mode}lock", name), _LOCK_WORD.sub(f"{kept}unlock", name))
-        for name in filter(_LOCK_WORD.search, callers)
-        for mode in ("", "rd", "read_")
-        for kept in ("", mode)
-    ]
-
-
-def _map_loops(thread: SurveyedThread, stack: Stack) -> None:
-    arch, memory, tracer = stack.target.arch, stack.target.memory, Tracer(stack)
-    for level, frame in enumerate(stack.frames[:_MOST_FRAMES]):
-        point = None if frame.inlined else tracer.point(level)
-        if point and point.function.leads_to(point.at, point.at):
-            return_slot = arch.return_slot(frame.register(arch.sp) or 0)
-            thread.loops.append(Loop(level, stack.levels_in(level)[:-1], point.function, return_slot))
-        caller = stack.frames[level + 1] if level + 1 < len(stack.frames) and not frame.inlined else None
-        entry_sp = arch.return_slot(caller.register(arch.sp) or 0) if caller else 0
-        with contextlib.suppress(Incomplete):
-            if caller and memory.word(entry_sp) == caller.pc:
-                addresses = [
-                    entry_sp + slot for slot in (0, *(point.function.saved_registers() if point else ()))
-                ]
-                in_use = [address for address in addresses if address >= (frame.register(arch.sp) or 0)]
-                thread.slots += [ReturnSlot(level + 1, address, memory.word(address)) for address in in_use]
+    def _study_closed_world(self) -> None:
+        """If no thread waits for anything from outside, it matters which could wake the others."""
+        resting = (sleeps.NAP, sleeps.SIGNAL, sleeps.FUTEX)
+        threads = self.threads.values()
+        if all(
+            each.wait.sleep.kind in resting or self._neighbours.is_inner(each.wait.sleep) for each in threads
+        ):
+            for thread in threads:
+                if thread.wait.sleep.kind in (sleeps.NAP, sleeps.SIGNAL):
+                    thread.only_sleeps = self._ask(thread.tid, ThreadCode.only_sleeps)
+                else:
+                    thread.waits_for_work = self._ask(thread.tid, ThreadCode.waits_for_work)
+            at_barriers = [each for each in threads if each.wait.ownerless == calls.BARRIER]
+            for thread in at_barriers[: 4 * _MOST_STUDIED]:
+                arrived = sum(each.wait.address == thread.wait.address for each in at_barriers)
+                with contextlib.suppress(Incomplete):
+                    thread.barrier_size = barrier_size(self._target.memory, thread.wait.address, arrived)

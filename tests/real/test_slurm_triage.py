@@ -1,6 +1,7 @@
 """Crashes and hangs provoked in real controllers, which differ from any in the samples."""
 
 import os
+import re
 
 import pytest
 
@@ -83,10 +84,14 @@ def test_a_full_pipe_under_the_job_lock(system_gdbext, patient, tmp_path):
         live = system_gdbext("hang-explain", "-p", controller.pid, "--watch", "0.5")
         core = gcore(controller.pid, tmp_path / "core")
     assert f"{tmp_path}/completions" in live.finding("lock-held-too-long")["message"]
-    for result in (live, system_gdbext("hang-explain", "-c", core)):
-        finding = result.finding("lock-held-too-long")
-        assert (finding["function"], finding["involved"]["job"]) == ("jobcomp_p_log_record", "3")
-        assert {"job write lock", "node write lock"} <= set(finding["locks_held"])
+    finding = live.finding("lock-held-too-long")
+    assert (finding["function"], finding["involved"]["job"]) == ("jobcomp_p_log_record", "3")
+    assert {"job write lock", "node write lock"} <= set(finding["locks_held"])
+    # One look cannot tell it from a write that is about to end.
+    doubt = system_gdbext("hang-explain", "-c", core).unchecked[0]
+    assert doubt["code"] == "one-look" and re.search(
+        "jobcomp_p_log_record.*job and node write", doubt["message"]
+    )
 
 
 def test_requests_that_wait_for_a_wake_up_that_never_comes(system_gdbext, patient):

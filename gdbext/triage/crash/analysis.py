@@ -1,6 +1,5 @@
 """Everything about a crash: the general analysis first, then the daemon's known bugs."""
 
-import re
 from typing import Dict, Iterator, List, NamedTuple, Optional, Union
 
 from gdbext.base.errors import Incomplete
@@ -17,9 +16,8 @@ from gdbext.triage.crash import diagnosis, exhaustion, known_bugs, verdict
 from gdbext.triage.crash.cause import Cause
 from gdbext.triage.crash.fault import Fault
 from gdbext.triage.involved import Involved
-from gdbext.waits import held_locks
+from gdbext.waits import endings, held_locks
 
-_EXITING = re.compile(r"(__GI_)?exit$|__run_exit_handlers$")
 _WITH_DEBUG_INFO = "the source line, the name of the bad value and more of the records involved"
 
 
@@ -123,7 +121,7 @@ def _note_heap_damage(problems: Problems, target: Target) -> None:
 
 def _note_shutdown(problems: Problems, target: Target) -> None:
     for stack in stacks_of(target):
-        if any(place.role == RUNTIME and _EXITING.match(place.function) for place in stack.places):
+        if endings.is_exiting(stack):
             problems.find(
                 "crashed-while-exiting",
                 NOTE,

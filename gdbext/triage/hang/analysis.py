@@ -1,6 +1,6 @@
 """hang-explain: survey the threads, watch them if they live, and judge."""
 
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Dict, List, NamedTuple, Optional, Sequence, Set
 
 from gdbext.base.errors import Incomplete
 from gdbext.base.problems import Problems
@@ -10,12 +10,16 @@ from gdbext.stacks.frames import RUNTIME, note_absent_files, note_missing_symbol
 from gdbext.target.target import Target
 from gdbext.triage import involved
 from gdbext.triage.hang.verdicts import Verdict, judge
-from gdbext.waits import calls, looping_function
+from gdbext.waits import accounts, calls, looping_function
+from gdbext.waits.accounts import Reason
 from gdbext.waits.looping_function import LoopingFunction
-from gdbext.waits.progress import Progress, watch
-from gdbext.waits.survey import Lock, Survey, SurveyedThread
+from gdbext.waits.progress import Progress
+from gdbext.waits.survey import Survey
+from gdbext.waits.threads import Lock, SurveyedThread
+from gdbext.waits.watch import watch
 
-SPINNING, BLOCKED, RUNNING, WAITING, IDLE = STATES = ("spinning", "blocked", "running", "waiting", "idle")
+STATES = ("spinning", "blocked", "unknown", "running", "waiting", "idle")
+SPINNING, BLOCKED, UNKNOWN, RUNNING, WAITING, IDLE = STATES
 
 
 class StackGroup(NamedTuple):
@@ -23,6 +27,7 @@ class StackGroup(NamedTuple):
 
     threads: List[SurveyedThread]
     state: str
+    account: accounts.Account  # of the first
 
 
 class Threads(NamedTuple):
@@ -53,12 +58,17 @@ def explain(target: Target, problems: Problems, seconds: float) -> Hang:
         note_absent_files(problems, stack)
     progress = None
     with problems.attempt("watching the process"):
-        progress = watch(target, threads, seconds) if seconds else None
+        progress = watch(target, threads, _suspects(threads, target.facts), seconds) if seconds else None
     facts = progress.facts if progress else target.facts
     verdict = judge(threads, progress, facts)
     spinners = (cause.threads[0] for cause in verdict.causes if cause.code == "spinning")
     loops = {each.tid: looping_function.locate(target.debugger, each, progress) for each in spinners}
     groups = _grouped(list(threads.values()), verdict, progress)
+    if facts and facts.surroundings and facts.surroundings.socket_failure:
+        message = f"the kernel would not describe the daemon's sockets: {facts.surroundings.socket_failure}"
+        problems.gap(
+            "sockets-unread", message, "Run gdbext as root, or `modprobe tcp_diag udp_diag unix_diag`."
+        )
     is_clean = not (verdict.is_stuck or verdict.doubts or problems.gaps)
     return Hang(Threads(groups, records, facts), verdict, progress, locks, loops, is_clean)
 
@@ -66,8 +76,21 @@ def explain(target: Target, problems: Problems, seconds: float) -> Hang:
 def threads_of(target: Target) -> Threads:
     """With no verdict: in a crashed process, whoever waits for the crashed thread is not to blame."""
     survey = Survey(target, stacks_of(target), insight_of(target))
-    groups = _grouped(list(survey.threads.values()), Verdict([], [], set(), set()), None)
+    groups = _grouped(
+        list(survey.threads.values()),
+        Verdict([], [], set(), set(), accounts.of(survey.threads, target.facts, None)),
+        None,
+    )
     return Threads(groups, _records(target, survey), target.facts)
+
+
+def _suspects(threads: Dict[int, SurveyedThread], facts: Optional[ProcessFacts]) -> Set[int]:
+    """Those that one look cannot account for, those in their way, and any that may wait for a dead child."""
+    found = {tid for tid, account in accounts.of(threads, facts, None).items() if not account.is_sound}
+    found.update([blocker for tid in found for blocker in threads[tid].blockers if blocker in threads])
+    if facts and any(child.state == "Z" for child in facts.children):
+        found.update(tid for tid, thread in threads.items() if thread.wait.kind == calls.READ)
+    return found
 
 
 def _records(target: Target, survey: Survey) -> Dict[int, Dict[str, str]]:
@@ -76,13 +99,16 @@ def _records(target: Target, survey: Survey) -> Dict[int, Dict[str, str]]:
 
 
 def _state(thread: SurveyedThread, verdict: Verdict, progress: Optional[Progress]) -> str:
-    if thread.tid in progress.spinning if progress else thread.endless_loop:
+    account = verdict.accounts[thread.tid]
+    if account.reason is Reason.SPINNING:
         return SPINNING
     if thread.wait.kind == calls.RUNNING:
         return RUNNING
     if thread.tid in verdict.blocked or thread.tid in verdict.culprits:
         return BLOCKED
-    return WAITING if thread.wait.kind in (*calls.LOCKS, calls.CALL) else IDLE
+    if account.is_sound:
+        return WAITING if account.reason is Reason.MOVED else IDLE
+    return WAITING if thread.wait.kind in (*calls.LOCKS, calls.CALL) and not progress else UNKNOWN
 
 
 def _grouped(
@@ -95,10 +121,11 @@ def _grouped(
         key = (
             thread.tid in verdict.culprits,
             state,
+            verdict.accounts[thread.tid].reason,
             thread.wait.address if thread.lock else thread.wait.call,
             code,
         )
-        alike.setdefault(key, StackGroup([], state)).threads.append(thread)
+        alike.setdefault(key, StackGroup([], state, verdict.accounts[thread.tid])).threads.append(thread)
     return sorted(
         alike.values(),
         key=lambda each: (

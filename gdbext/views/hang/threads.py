@@ -4,14 +4,17 @@ import collections
 from typing import List, Optional
 
 from gdbext.base import units
+from gdbext.linux.process_facts import ProcessFacts
 from gdbext.report import Column, FindingsHere, Listing, Report, Row
 from gdbext.stacks.frames import HELPER, OWN
 from gdbext.triage.hang.analysis import IDLE, STATES, Hang, Threads
-from gdbext.views.hang import causes, words
+from gdbext.views.hang import causes, chains, words
 from gdbext.views.stacks import frame_row, listing
-from gdbext.waits.survey import Lock, SurveyedThread
+from gdbext.waits.chains import Neighbours
+from gdbext.waits.threads import Lock, SurveyedThread
 
 _SHOWN_TIDS = 4
+_MOST_COMPARED = 50
 _OPEN_STACKS = 4
 _FEWEST_ROWS = 8
 _LOCK_COLUMNS = (
@@ -45,10 +48,25 @@ def show(hang: Hang, report: Report) -> None:
     tally = ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])
     how = f"{progress.looks} looks in {units.duration(progress.seconds)}" if progress else "one look"
     report.say(f"{'No hang found. ' * hang.is_clean}{units.plural(len(threads), 'thread')}: {tally} ({how}).")
+    if hang.is_clean:
+        report.say(f"Looked at: {looked_at(hang.threads.facts)}.", "dim")
+    chain = next((cause.chain for cause in hang.verdict.causes if any(link.peer for link in cause.chain)), [])
+    report.table("chain", chains.COLUMNS if chain else (), "The wait, followed to its end").extend(
+        chains.rows(chain)
+    )
     report.table("locks", _LOCK_COLUMNS, "Locks").extend(map(_lock_row, hang.locks))
     # Once there is a culprit, a screen of idle threads only hides it.
     shown = max(sum(group.state != IDLE for group in groups), _FEWEST_ROWS) if hang.verdict.culprits else None
     _show_groups(hang.threads, report, shown, _OPEN_STACKS)
+
+
+def looked_at(facts: Optional[ProcessFacts]) -> str:
+    around = facts.surroundings if facts else None
+    if around is None:
+        return "every thread's wait, but no sockets or peers, which this core does not hold"
+    count = sum(channel.socket is not None for channel in around.channels)
+    peers = units.plural(len(around.peers), "peer")
+    return f"every thread's wait, {peers} and the queues of {units.plural(count, 'socket')}"
 
 
 def show_stacks(threads: Threads, report: Report) -> None:
@@ -86,9 +104,12 @@ def _show_groups(threads: Threads, report: Report, first_rows: Optional[int], op
     rows = report.table(
         "stacks", _STACK_COLUMNS, "Threads, with identical stacks folded", first_rows=first_rows
     )
-    for position, (alike, state) in enumerate(threads.groups):
+    neighbours = Neighbours(threads.facts)
+    for position, (alike, state, account) in enumerate(threads.groups):
         thread, tids = alike[0], [each.tid for each in alike]
-        doings = {words.doing(each, threads.facts) for each in alike}
+        doings = {
+            words.doing(each, threads.facts, neighbours, state != IDLE) for each in alike[:_MOST_COMPARED]
+        }
         doing = doings.pop() if len(doings) == 1 else f"waits in {thread.wait.call}"
         rows.append(
             {
@@ -99,6 +120,12 @@ def _show_groups(threads: Threads, report: Report, first_rows: Optional[int], op
                 "function": thread.own_place.function,
                 "wait": thread.wait.kind,
                 "doing": doing,
+                "reason": account.reason.value,
+                "evidence": words.evidence(thread, account),
+                "waits_for": {
+                    "tids": thread.blockers,
+                    "pids": [link.peer.pid for link in account.chain if link.peer],
+                },
                 "frames": [frame_row(place) for place in thread.places],
             }
         )

@@ -2,8 +2,10 @@ import os
 
 import pytest
 
+from gdbext.linux import sleeps
 from gdbext.linux.open_files import PipeEnd
 from gdbext.linux.process_facts import Child
+from gdbext.linux.sleeps import Sleep
 from gdbext.report import Report
 from gdbext.triage.hang.analysis import Hang, Threads
 from gdbext.triage.hang.verdicts import judge
@@ -12,7 +14,7 @@ from gdbext.waits import calls
 from gdbext.waits.calls import Wait
 from tests.unit.triage.hang.threads import RUNS, by_tid, facts, mutex, pipe, thread, waiter, watched
 
-READS = Wait(calls.READ, "read", number=3)
+READS = Wait(calls.READ, "read", number=3, sleep=Sleep("read", sleeps.READ, reads=[3], number=3))
 
 
 def summed(verdict):
@@ -29,7 +31,7 @@ def deadlocked():
 
 @pytest.mark.parametrize("progress", [None, watched()])
 def test_idle_threads_are_no_cause(progress):
-    assert judge(by_tid(thread(1), thread(2, READS)), progress, facts()) == ([], [], set(), set())
+    assert judge(by_tid(thread(1), thread(2, READS)), progress, facts())[:4] == ([], [], set(), set())
 
 
 def test_a_cycle_is_blamed_and_not_those_behind_it():

@@ -2,22 +2,24 @@
 
 from types import SimpleNamespace
 
+from gdbext.linux import sleeps
 from gdbext.linux.open_files import OpenFile
 from gdbext.linux.process_facts import ProcessFacts
+from gdbext.linux.sleeps import Sleep
 from gdbext.stacks.frames import OWN, Place
 from gdbext.waits import calls
 from gdbext.waits.calls import Wait
 from gdbext.waits.held_locks import LockState
 from gdbext.waits.progress import Progress
-from gdbext.waits.survey import Lock, SurveyedThread
+from gdbext.waits.threads import Lock, SurveyedThread
 
-IDLE, RUNS = Wait(calls.IDLE, "poll"), Wait(calls.RUNNING)
+IDLE, RUNS = Wait(calls.IDLE, "poll", sleep=Sleep("poll", sleeps.POLL)), Wait(calls.RUNNING)
 
 
 def thread(tid, wait=IDLE, function=None):
     place = Place(function or f"work{tid}", "daemon.c", 10, "daemon", 0x1000 + tid, OWN)
     stack = SimpleNamespace(tid=tid, thread=SimpleNamespace(name=""), places=[place], own_place=place)
-    return SurveyedThread(stack, None, wait)
+    return SurveyedThread(stack, wait)
 
 
 def mutex(name, owner, is_alive=True):

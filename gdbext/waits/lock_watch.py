@@ -1,0 +1,61 @@
+"""The awaited locks of a running process, from look to look."""
+
+import contextlib
+from typing import Dict, Iterable, List, Mapping
+
+from gdbext.base.errors import Incomplete
+from gdbext.cdata.memory import Memory
+from gdbext.libc.locks import mutex_state, rwlock_state
+from gdbext.linux.process_facts import ThreadFacts
+from gdbext.waits import calls
+from gdbext.waits.threads import SurveyedThread
+
+_CRAWL_SLEEPS_PER_SECOND = 25  # a handover takes about three, so each holder keeps it for 0.1 s or more
+_MOST_LOOKS_FREE = 0.1  # of all
+
+
+class LockWatch:
+    def __init__(self, waiter: SurveyedThread, members: Iterable[int]) -> None:
+        """`members` are the threads that held it or waited for it."""
+        assert waiter.lock
+        self._address, self._state = waiter.lock.address, waiter.lock.state
+        self._read = mutex_state if waiter.wait.kind == calls.MUTEX else rwlock_state
+        self._members = list(members)
+        self._looks = self._free_looks = 0
+        self._is_slow = True
+        self.handovers = 0
+
+    def look(
+        self, memory: Memory, now: Mapping[int, ThreadFacts], sleeps: Mapping[int, int], seconds: float
+    ) -> None:
+        with contextlib.suppress(Incomplete):
+            state = self._read(memory, self._address)
+            self.handovers += state != self._state
+            self._state = state
+        holder = now.get(self._state.owner)
+        self._looks += 1
+        self._free_looks += not (holder and holder.state != "R")
+        count = sum(sleeps.get(tid, 0) for tid in self._members)
+        self._is_slow &= count <= len(self._members) + 2 + _CRAWL_SLEEPS_PER_SECOND * seconds
+        self._is_slow &= self._free_looks <= 1 + _MOST_LOOKS_FREE * self._looks
+        has_queue = any(each.sleep and 0 <= each.sleep.address - self._address < 16 for each in now.values())
+        self._is_slow &= has_queue or self._looks < 2
+
+    @property
+    def may_crawl(self) -> bool:
+        """Threads have queued throughout, behind holders that sleep."""
+        return self._is_slow
+
+
+def of(suspects: List[SurveyedThread]) -> Dict[int, LockWatch]:
+    """By address."""
+    waiters = {
+        each.lock.address: each
+        for each in suspects
+        if each.lock and each.wait.kind in (calls.MUTEX, calls.RWLOCK)
+    }
+    return {
+        address: LockWatch(each, [*each.lock.holders, *each.lock.waiters])
+        for address, each in waiters.items()
+        if each.lock
+    }

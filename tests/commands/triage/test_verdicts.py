@@ -1,0 +1,165 @@
+"""Each mode of targets/cases gets its right verdict, and each healthy twin is clean."""
+
+import ctypes
+import os
+import re
+
+import pytest
+
+from tests.support.cases import case
+
+# By mode: the code, and what its message must hold. Names of the program's own are in backquotes.
+WAITS = {
+    "timedlock": ("deadlock", "`accounts_lock`", "`journal_lock`"),
+    "trylock": ("deadlock", "livelock", "`accounts_lock`", "`journal_lock`"),
+    "semaphores": ("deadlock", "`back_up`", "`tape_slot`", "`restore`", "`disk_slot`"),
+    "condition": ("wait-never-ends", "`wait_for_result`", "`result_came`"),
+    "barrier": ("wait-never-ends", "`phase_done`", "3 of 4"),
+    "once": ("deadlock", "`config_once`", "it runs itself"),
+    "child-pipe": ("deadlock", "is blocked in write on pipe", "only the daemon holds (descriptor 3)"),
+    "full-socket": ("blocked-in-call", "has not read", "`send_reports`", "TCP 127.0.0.1", "3 threads wait"),
+    "silent-peer": ("peer-stuck", "has not read the 7 B", "`ask_status`", "3 threads wait"),
+    "pool": ("wait-never-ends", "`wait_for_task`", "`outer_task`", "like 3 other threads"),
+    "spin": ("spinning", "read on descriptor 3", "keeps giving 0"),
+    "static-mutexes": ("deadlock", "`cache_lock`", "`index_lock`", "`evict`", "`reindex`"),
+    "pi-mutexes": ("deadlock", "`transfer`", "`audit`", "`accounts_lock`", "`journal_lock`"),
+}
+STALLS = {
+    "crawl": ("crawling", "`backend_lock`", "3 threads wait"),
+    "refused": ("keeps-failing", "connect keeps failing with ECONNREFUSED"),
+    "file-lock": ("blocked-in-call", "while it holds the lock on /tmp/gdbext-lock"),
+    "file-lock-retried": ("keeps-failing", "flock on descriptor", "EAGAIN"),
+    "script-stopped": ("peer-stuck", "(cleanup) is stopped"),
+    "script-in-kernel": ("peer-stuck", "(cleanup) is in uninterruptible sleep"),
+    "helper-input": ("wait-never-ends", "waits in read on pipe", "only the daemon holds"),
+    "backlog": ("work-untaken", "3 connections wait to be accepted"),
+    "unix-backlog": ("work-untaken", "1 connection waits", "@gdbext-"),
+    "unread": ("work-untaken", "10 bytes wait to be read"),
+    "unanswered": ("request-unanswered", "descriptor 4"),
+    "join-after-signal": ("stalled", "shutting down"),
+    "flag-unseen": ("stalled", "`shutdown_requested`"),
+    "signal-blocked": ("work-untaken", "SIGTERM"),
+    "swallowed": ("lock-held-too-long", "(stalls) waits in read", "`backend_lock`", "2 threads wait"),
+    "exiting": ("stalled", "it is exiting"),
+    "robust": ("deadlock", "`move_money`"),
+    "heap-trylock": ("deadlock", "livelock"),
+    "wrapped-trylock": ("deadlock", "livelock"),
+    "read-twice": ("deadlock", "`table_lock`", "it holds itself"),
+    "no-children": ("spinning", "`wait_for_all_tasks`", "ECHILD"),
+    "poll-closed": ("spinning", "recv on descriptor 3", "keeps giving 0"),
+}
+HEALTHY = {
+    "waits": [
+        f"{mode}-ok"
+        for mode in [
+            "timedlock",
+            "trylock",
+            "semaphores",
+            "condition",
+            "barrier",
+            "child",
+            "silent-peer",
+            "pool",
+            "spin",
+        ]
+    ],
+    "idle": ["accept-turns", "epoll-turns", "busy"],
+    "stalls": [
+        f"{mode}-ok"
+        for mode in [
+            "refused",
+            "file-lock",
+            "script",
+            "backlog",
+            "unanswered",
+            "join",
+            "compute",
+            "poll",
+            "handler",
+        ]
+    ],
+}
+CLONE_NEWNET = 0x40000000
+BUILDS = ["gcc-debug", "gcc-stripped", "clang-debug", "clang-stripped"]
+# The first set is run in every build. CASE_BUILDS does that for the second too.
+MORE_BUILDS = os.environ.get("CASE_BUILDS", "gcc-debug").split()
+FAULTS = [
+    *(("waits", mode, build) for mode in WAITS for build in BUILDS),
+    *(("stalls", mode, build) for mode in STALLS for build in MORE_BUILDS),
+]
+TWINS = [
+    (program, mode, build)
+    for program, modes in HEALTHY.items()
+    for mode in modes
+    for build in (MORE_BUILDS if program == "stalls" else BUILDS)
+]
+
+
+@pytest.mark.parametrize(("program", "mode", "build"), FAULTS)
+def test_a_stuck_program_gets_its_cause(system_gdbext, program, mode, build):
+    code, *words = {**WAITS, **STALLS}[mode]
+    with case(program, mode, build) as sample:
+        result = system_gdbext(
+            "hang-explain", "-p", sample.pid, "--watch", "1.5" if mode == "crawl" else "0.5"
+        )
+    assert (result.codes, result.summary["stuck"]) == ({code}, True)
+    message = result.finding(code)["message"]
+    wanted = [each.strip("`") for each in words if not (each.startswith("`") and "stripped" in build)]
+    assert not [each for each in wanted if each not in message], message
+    assert "missed an unlock" not in message
+
+
+@pytest.mark.parametrize(("program", "mode", "build"), TWINS)
+def test_a_healthy_program_is_clean_without_a_long_watch(system_gdbext, program, mode, build):
+    with case(program, mode, build) as sample:
+        result = system_gdbext("hang-explain", "-p", sample.pid, "--watch", "60")
+    assert (result.status, result.summary["unknown_threads"]) == ("clean", 0), result
+    assert result.summary["watched_seconds"] < 30
+    assert all(row["evidence"] and row["reason"] != "unknown" for row in result.tables["stacks"])
+
+
+def test_a_chain_is_followed_to_its_last_link_in_every_gdb_and_kept_in_a_snapshot(gdbext, tmp_path):
+    with case("stalls", "script-stopped") as sample:
+        gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
+        live = gdbext("hang-explain", "-p", sample.pid, "--watch", "0.3")
+    for result in (live, gdbext("hang-explain", "-c", tmp_path / "core")):
+        chain = result.finding("peer-stuck")["chain"]
+        assert [(link["name"], link["state"]) for link in chain] == [
+            ("epilog", "waits"),
+            ("cleanup", "stopped"),
+        ]
+        assert result.finding("peer-stuck")["message"].startswith(f"process {chain[-1]['pid']} (cleanup)")
+
+
+def test_a_ticket_hides_the_command_lines_of_peers(system_gdbext):
+    with case("stalls", "script-stopped") as sample:
+        hidden, shown = (
+            system_gdbext.run("triage", "-p", sample.pid, "--watch", "0.3", "--json", *more).stdout
+            for more in ([], ["--no-redact"])
+        )
+    assert ("stalls script-stopped" in hidden, "stalls script-stopped" in shown) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("program", "mode"), [("idle", "busy"), ("waits", "timedlock-ok"), ("waits", "trylock-ok")]
+)
+def test_one_look_at_a_busy_process_is_never_stuck(system_gdbext, tmp_path, program, mode):
+    with case(program, mode) as sample:
+        for _ in range(3):
+            system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
+            result = system_gdbext("triage", "-c", tmp_path / "core")
+            assert not result.codes and result.unchecked_codes <= {"one-look"}
+
+
+def test_a_clean_ticket_says_what_was_looked_at(system_gdbext):
+    with case("idle", "accept-turns") as sample:
+        text = system_gdbext.run("triage", "-p", sample.pid).stdout
+    assert re.match(
+        r"No problem found in idle.\nLooked at the waits of 5 threads, their peers, socket queues", text
+    )
+
+
+def test_the_sockets_of_another_network_namespace_are_read(system_gdbext, namespaces):
+    with case("stalls", "unix-backlog", preexec_fn=lambda: ctypes.CDLL(None).unshare(CLONE_NEWNET)) as sample:
+        assert os.readlink(f"/proc/{sample.pid}/ns/net") != os.readlink("/proc/self/ns/net")
+        assert system_gdbext("hang-explain", "-p", sample.pid, "--watch", "0.3").codes == {"work-untaken"}
