@@ -1,10 +1,15 @@
 """triage: each analysis and its view fill a report of their own, so that one failure costs one section."""
 
-from gdbext.base.errors import UsageError
+import contextlib
+
+from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.problems import NOTE
 from gdbext.commands.running import guarded
 from gdbext.daemons import registry
+from gdbext.heap.glibc.arenas import OtherAllocator
 from gdbext.linux import liveness
 from gdbext.report import Report
+from gdbext.resources import usage
 from gdbext.target.target import Target
 from gdbext.triage.crash import analysis as crash
 from gdbext.triage.crash import diagnosis, fault
@@ -13,13 +18,14 @@ from gdbext.triage.ticket import heap, identity, verdict
 from gdbext.views import crash as crash_view
 from gdbext.views import daemons as daemons_view
 from gdbext.views import liveness as liveness_view
+from gdbext.views import resources as resources_view
 from gdbext.views.hang import threads as threads_view
 from gdbext.views.ticket import heap as heap_view
 from gdbext.views.ticket import identity as identity_view
 from gdbext.views.ticket import redaction
 from gdbext.views.ticket import sections as sections_view
 
-_SECTIONS = ("daemon", "crash", "threads", "checks", "heap")
+_SECTIONS = ("daemon", "crash", "threads", "checks", "heap", "resources")
 
 
 class Ticket:
@@ -40,6 +46,7 @@ class Ticket:
             ("crash", self._crash),
             ("checks", self._checks),
             ("heap", self._heap),
+            ("resources", self._resources),
         ]
         # Watching should follow a snapshot closely. Under gdb it lets the process run, which voids the target.
         steps.insert(2 if target.core else len(steps), ("threads", self._threads))
@@ -82,6 +89,8 @@ class Ticket:
         else:
             found = hang.explain(self._target, section.problems, self._watch_seconds)
             self._evidence.is_stuck = found.verdict.is_stuck
+            self._evidence.threads = len(found.verdict.accounts)
+            self._evidence.has_surroundings = bool(found.threads.facts and found.threads.facts.surroundings)
             threads_view.show(found, section)
 
     def _checks(self, section: Report) -> None:
@@ -89,7 +98,21 @@ class Ticket:
         if daemon:
             daemons_view.show_check(daemon, section)
 
+    def _resources(self, section: Report) -> None:
+        walked = None
+        with contextlib.suppress(Incomplete):  # the heap's section says why
+            walked = registry.heap_of(self._target)
+        found = usage.measure(self._target, walked)
+        self._evidence.resources = [each.name for each in found if each.limit]
+        resources_view.show(found, section, is_shown=True)
+        usage.check(found, section.problems)
+
     def _heap(self, section: Report) -> None:
-        brief = heap.HeapBrief(self._target, section.problems)
+        try:
+            brief = heap.HeapBrief(self._target, section.problems)
+        except OtherAllocator as other:  # a daemon is no less healthy for that
+            section.find(other.code, NOTE, f"the heap was not looked at: {other.message}", other.advice)
+            return
+        self._evidence.has_heap = True
         heap_view.show(brief, section)
         brief.explain_leaks()

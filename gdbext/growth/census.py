@@ -17,6 +17,8 @@ from gdbext.heap.analysis import Heap, Owner, grouped
 from gdbext.heap.naming.paths import Cell
 from gdbext.heap.reach.roots import STACKS
 from gdbext.linux import procfs
+from gdbext.resources import usage
+from gdbext.resources.usage import Resource
 from gdbext.target.target import Target
 
 FORMAT = 1
@@ -74,6 +76,7 @@ class Census(NamedTuple):
     damage: List[str]
     unchecked: List[Gap]
     room: Optional[Room] = None
+    resources: List[Resource] = []
 
     def is_same_run(self, other: "Census") -> bool:
         return (self.run, self.build) == (other.run, other.build) and (
@@ -120,6 +123,7 @@ def take(target: Target, core_path: Optional[str] = None) -> Census:
         types=Breakdown(list(_types(heap))),
         damage=[finding.message for finding in problems.findings],
         unchecked=problems.gaps,
+        resources=usage.measure(target, heap),
     )
 
 

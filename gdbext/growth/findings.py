@@ -4,7 +4,7 @@ from typing import Sequence
 
 from gdbext.base import units
 from gdbext.base.problems import NOTE, WARNING, Details, Problems
-from gdbext.growth import classify, trend
+from gdbext.growth import classify, resources, trend
 from gdbext.growth.census import Census
 from gdbext.growth.classify import Growth, Judged
 
@@ -18,6 +18,7 @@ def record_growth(growth: Growth, problems: Problems) -> bool:
     for group in retained:
         _record_retained(growth, group, problems)
     _record_load(growth, problems)
+    resources.record(growth, problems)
     return any(group.is_sure_leak for group in growth.owners) or any(map(growth.is_alarming, retained))
 
 

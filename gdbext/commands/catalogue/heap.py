@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from gdbext.base.errors import Incomplete
 from gdbext.commands.declaration import Options, argument, byte_count, command, positive_integer
 from gdbext.report import Report
 
@@ -42,16 +43,27 @@ def leak_scan(target: "Target", options: Options, report: Report) -> None:
     """Find and name the blocks that no pointer leads to.
 
     Lost blocks are grouped under the block that heads each leak. Memory that grows but is still reachable
-    is no leak to this scan: `heap-owners` shows that.
+    is no leak to this scan: `heap-owners` shows that. It also counts descriptors, threads and mappings that are lost
+    or near their limits.
     """
     from gdbext.daemons.registry import heap_of
-    from gdbext.heap.queries import contents, leaks
+    from gdbext.heap.queries import contents, footprint, leaks
+    from gdbext.resources import usage
+    from gdbext.views import resources as resources_view
     from gdbext.views.heap import leaks as view
 
-    heap = heap_of(target)
+    try:
+        heap = heap_of(target)
+    except Incomplete:
+        usage.check(usage.measure(target, None), report.problems)
+        raise
     view.show_totals(heap.totals, report)
     scan = leaks.scan(heap, report.problems, options.tolerate)
-    view.show_verdict(scan, report)
+    resources = usage.measure(target, heap)
+    is_well = usage.check(resources, report.problems)
+    footprint.check_address_space(target, report.problems)
+    view.show_verdict(scan, report, is_well)
+    resources_view.show(resources, report, is_shown=not is_well)
     view.show_leaks(scan.leaks, (contents.samples(heap, leak) for leak in scan.leaks), report)
 
 

@@ -1,6 +1,6 @@
 """The problems of all sections as one list, and the one word that leads a ticket."""
 
-from typing import Mapping
+from typing import Mapping, Sequence
 
 from gdbext.base.problems import NOTE, Problems
 
@@ -22,6 +22,10 @@ class Evidence:
     has_faulted = False  # and that was its own doing; a watchdog's signal says nothing itself
     is_stuck = False
     is_gone = False
+    threads = 0
+    has_heap = False
+    has_surroundings = False  # sockets and peers, which a plain core lacks
+    resources: Sequence[str] = ()  # whose limits are known
 
 
 def merge(sections: Mapping[str, Problems], into: Problems) -> None:

@@ -3,7 +3,7 @@
 from gdbext.base import units
 from gdbext.growth.diff import Diff
 from gdbext.report import Report
-from gdbext.views.growth import groups
+from gdbext.views.growth import groups, resources
 
 
 def show(diff: Diff, report: Report) -> None:
@@ -16,3 +16,4 @@ def show(diff: Diff, report: Report) -> None:
     groups.show_totals(growth, report)
     if diff.has_comparable_groups:
         groups.show_groups(growth, report, with_trend=False)
+    resources.show(growth, report)

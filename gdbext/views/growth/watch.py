@@ -11,7 +11,7 @@ from gdbext.growth.classify import Growth
 from gdbext.growth.forecast import Outlook
 from gdbext.growth.watch import Course
 from gdbext.report import Chart, Curve, Report
-from gdbext.views.growth import groups
+from gdbext.views.growth import groups, resources
 
 _MOST_GROUP_CHARTS = 8
 _TONES = {classify.LEAK: "error", classify.RETAINED: "warning", classify.LOAD: "busy"}
@@ -46,6 +46,7 @@ def show(seen: Assessment, report: Report) -> None:
     )
     groups.show_totals(growth, report)
     groups.show_groups(growth, report, with_trend=True)
+    resources.show(growth, report)
     if seen.outlook:
         _show_outlook(growth, seen.outlook, report)
 
@@ -54,7 +55,7 @@ def _show_outlook(growth: Growth, outlook: Outlook, report: Report) -> None:
     room, ahead = outlook
     if ahead is None:
         report.say(
-            f"The daemon has {forecast.describe_room(room)}, and no lasting growth that would use it up."
+            f"The daemon has {forecast.describe_room(room)}, and no lasting growth of its memory that would use it up."
         )
         return
     report.summary.update(remaining_seconds=round(ahead.seconds), growth_bytes_per_hour=ahead.bytes_per_hour)

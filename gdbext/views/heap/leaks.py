@@ -28,13 +28,15 @@ def show_totals(totals: Totals, report: Report) -> None:
     report.summary.update(leaked_blocks=None, leaked_bytes=None)
 
 
-def show_verdict(scan: LeakScan, report: Report) -> None:
+def show_verdict(scan: LeakScan, report: Report, is_all_else_well: bool = True) -> None:
     report.summary.update(leaked_blocks=scan.blocks, leaked_bytes=scan.bytes)
     used = scan.totals.used_bytes
     in_use = units.amount(used, scan.totals.used_blocks)
     if scan.leaks:
         lost = units.amount(scan.bytes, scan.blocks)
         report.say(f"Lost: {lost}, {share(scan.bytes, used):.1%} of the {units.size(used)} in use.")
+    elif scan.is_leak_free and not is_all_else_well:
+        report.say(f"The heap has lost nothing: all {in_use} are reachable.")
     elif scan.is_leak_free:
         report.say(f"No leaks: all {in_use} are reachable.", "clean")
         report.say("If the daemon grows even so, `heap-owners` says what retains its memory.", "dim")

@@ -16,7 +16,7 @@ _SENTENCES = {
     verdicts.STUCK: "{who} {is_stuck}.",
     verdicts.KILLED: "{who} was killed.",
     verdicts.FINDINGS: "{who} has not crashed and is not stuck, but has {problems}.",
-    verdicts.INCOMPLETE: "No problem found in {who}, but not everything could be checked.",
+    verdicts.INCOMPLETE: "{who} could not be checked in full, so it may have a problem.",
     verdicts.CLEAN: "No problem found in {who}.",
 }
 
@@ -31,6 +31,8 @@ def show_verdict(
         problems=units.plural(sum(each.severity != NOTE for each in problems.findings), "problem"),
     )
     report.say(sentence, {verdicts.CLEAN: "clean", verdicts.INCOMPLETE: "warning"}.get(verdict, "error"))
+    if verdict == verdicts.CLEAN:
+        report.say(_looked_at(evidence, identity), "dim")
     report.blocks.append(FindingsHere())
     # A step is advised once, such as installing debug info.
     advised = {gap.advice for gap in problems.gaps}
@@ -41,6 +43,16 @@ def show_verdict(
         problems.gaps = [
             gap._replace(advice="") if gap.code == "provisional" else gap for gap in problems.gaps
         ]
+
+
+def _looked_at(evidence: verdicts.Evidence, identity: Identity) -> str:
+    parts = [f"the waits of {units.plural(evidence.threads, 'thread')}"]
+    parts += ["their peers", "socket queues"] * evidence.has_surroundings
+    parts += ["the daemon's records"] * bool(identity.daemon) + ["the heap"] * evidence.has_heap
+    parts += [f"the limits on {units.listed(list(evidence.resources))}"] * bool(evidence.resources)
+    return f"Looked at {', '.join(parts)}." + " This core holds no sockets or peers." * (
+        not evidence.has_surroundings
+    )
 
 
 def show(verdict: str, sections: Mapping[str, Report], is_redacted: bool, report: Report) -> None:

@@ -89,6 +89,7 @@ def test_plain_compressed_cores_go_by_their_files_times_and_share_a_moved_progra
 
 def test_a_core_against_itself_is_clean(system_gdbext, cores):
     result = system_gdbext("leak-diff", cores / "new", "-c", cores / "new", "--interval", "1h")
+    assert {row["change"] for row in result.tables.pop("resources")} == {0}
     assert (result.status, result.findings, result.tables) == ("clean", [], {"owners": [], "types": []})
     assert result.summary["per_hour"]["leaked_bytes"] == 0
 

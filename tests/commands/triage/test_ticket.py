@@ -69,7 +69,13 @@ def test_a_healthy_controller_is_clean_and_its_page_is_self_contained(system_gdb
         version,
         3,
     )
-    assert [row["section"] for row in result.tables["sections"]] == ["daemon", "threads", "checks", "heap"]
+    assert [row["section"] for row in result.tables["sections"]] == [
+        "daemon",
+        "threads",
+        "checks",
+        "heap",
+        "resources",
+    ]
     assert stat.S_IMODE(page.stat().st_mode) == 0o600
     markup = page.read_text()
     assert not re.search(r"<script|<link|src=|href=|url\(", markup)
@@ -80,7 +86,13 @@ def test_any_program_gets_its_crash_first(gdbext, tmp_path):
     done = gdbext.run("triage", "-c", core_of("64/crashes", "chain", tmp_path / "run"))
     assert done.returncode == 1
     assert done.stdout.startswith("crashes crashed.\n\nerror: NULL pointer: `task->queue->limits` is NULL")
-    assert re.findall(r"^== (\w+) ==$", done.stdout, re.MULTILINE) == ["Daemon", "Crash", "Threads", "Heap"]
+    assert re.findall(r"^== (\w+) ==$", done.stdout, re.MULTILINE) == [
+        "Daemon",
+        "Crash",
+        "Threads",
+        "Heap",
+        "Resources",
+    ]
 
 
 def test_a_stuck_process_under_gdb(system_gdbext):
@@ -98,7 +110,13 @@ def test_one_failing_section_does_not_stop_the_others(system_gdbext, tmp_path):
     done = system_gdbext.batch(sabotage, "triage --json", target=[built("faults/64/crashes"), core])
     (record,) = records(done.stdout)
     statuses = {row["section"]: row["status"] for row in record["tables"]["sections"]}
-    assert statuses == {"daemon": "clean", "crash": "findings", "threads": "clean", "heap": "incomplete"}
+    assert statuses == {
+        "daemon": "clean",
+        "crash": "findings",
+        "threads": "clean",
+        "heap": "incomplete",
+        "resources": "clean",
+    }
     assert [gap["code"] for gap in record["unchecked"]] == ["internal-error"]
 
 

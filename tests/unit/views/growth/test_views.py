@@ -19,7 +19,7 @@ GROWTH = Growth([made_up(0), made_up(1, leaked={"gres": MB})], 3600)
 def test_the_totals_are_shown_even_if_the_groups_are_not(comparable, tables):
     report = Report("leak-diff")
     diff.show(Diff("/old", True, GROWTH, comparable), report)
-    assert (report.summary["per_hour"]["leaked_bytes"], list(report.tables)) == (MB, tables)
+    assert (report.summary["per_hour"]["leaked_bytes"], list(report.tables)) == (MB, [*tables, "resources"])
 
 
 @pytest.mark.parametrize(("days", "is_said"), [(1, False), (30, True)])

@@ -1,0 +1,1 @@
+"""What a process can run out of, other than its heap."""
