@@ -4,7 +4,7 @@ export GDBEXT_CACHE
 TOOLS := $(GDBEXT_CACHE)/venv/bin
 KERNEL := gdbext/heap/kernel
 
-.PHONY: all demo bundle targets ready quick test lint docs damage interruptions bench test-slurm-24.11 condor-real clean
+.PHONY: all demo bundle targets ready quick test lint docs damage interruptions servers bench test-slurm-24.11 condor-real clean
 
 all: $(KERNEL)/libscan.so
 
@@ -52,6 +52,12 @@ damage: ready
 # TRIALS is the number for each kind of command, and may go on to name kinds, as in TRIALS="50 attach trace-risk".
 interruptions: ready
 	$(TOOLS)/python -m tests.safety $(TRIALS)
+
+# RUNS is the number for each server, and may go on to name servers, as in RUNS="5 redis".
+servers: ready
+	@.ci/setup servers
+	$(TOOLS)/python -m tests.real.servers $(RUNS)
+	$(TOOLS)/pytest -q tests/real/stalled_servers.py
 
 # BENCH names the benchmarks to run, as in `make bench BENCH=jobs`.
 bench: ready
