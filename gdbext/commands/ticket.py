@@ -89,6 +89,7 @@ class Ticket:
         else:
             found = hang.explain(self._target, section.problems, self._watch_seconds)
             self._evidence.is_stuck = found.verdict.is_stuck
+            self._evidence.is_accounted_for = found.is_clean
             self._evidence.threads = len(found.verdict.accounts)
             self._evidence.has_surroundings = bool(found.threads.facts and found.threads.facts.surroundings)
             threads_view.show(found, section)

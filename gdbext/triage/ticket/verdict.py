@@ -21,6 +21,7 @@ class Evidence:
     has_signal = False  # one that dumps core
     has_faulted = False  # and that was its own doing; a watchdog's signal says nothing itself
     is_stuck = False
+    is_accounted_for = False  # every thread is, and no work waits
     is_gone = False
     threads = 0
     has_heap = False

@@ -15,7 +15,7 @@ _SENTENCES = {
     verdicts.CRASHED: "{who} crashed.",
     verdicts.STUCK: "{who} {is_stuck}.",
     verdicts.KILLED: "{who} was killed.",
-    verdicts.FINDINGS: "{who} has not crashed and is not stuck, but has {problems}.",
+    verdicts.FINDINGS: "{who} has not crashed{nor_stuck}, but has {problems}.",
     verdicts.INCOMPLETE: "{who} could not be checked in full, so it may have a problem.",
     verdicts.CLEAN: "No problem found in {who}.",
 }
@@ -28,6 +28,7 @@ def show_verdict(
     sentence = _SENTENCES[verdict].format(
         who=" ".join(filter(None, [identity.daemon or program or "The program", identity.version])),
         is_stuck="was stuck when it was killed" if evidence.has_signal else "is stuck",
+        nor_stuck=" and is not stuck" * evidence.is_accounted_for,
         problems=units.plural(sum(each.severity != NOTE for each in problems.findings), "problem"),
     )
     report.say(sentence, {verdicts.CLEAN: "clean", verdicts.INCOMPLETE: "warning"}.get(verdict, "error"))
