@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.linux import memory_budget
+from gdbext.linux import cgroups, memory_budget
 from tests.support.cgroups import MemoryCgroup, resident_bytes
 from tests.support.processes import marked
 from tests.support.running import Running, assert_left_alone, is_alive, status
@@ -200,5 +200,6 @@ COMMIT = "CommitLimit: 7 kB\nCommitted_AS: 7 kB\n"
     ids=["max", "high", "unwritten", "container", "host", "old-kernel", "strict-overcommit"],
 )
 def test_the_budget_of_cgroup_version_2_and_of_the_host(monkeypatch, changes, room):
-    monkeypatch.setattr(memory_budget, "text_of", lambda path: {**V2, **changes}.get(path, ""))
+    for module in (memory_budget, cgroups):
+        monkeypatch.setattr(module, "text_of", lambda path: {**V2, **changes}.get(path, ""))
     assert memory_budget.room().bytes == room
