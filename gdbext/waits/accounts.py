@@ -82,7 +82,9 @@ class _Accountant:
                 accounts[tid] = Account(Reason.FOLLOWING) if is_held_up else accounts[tid]
         forsaken = self._forsaken(accounts)
         if all(map(self._has_not_moved, forsaken)):
-            accounts.update({tid: accounts[tid]._replace(reason=Reason.FORSAKEN) for tid in forsaken})
+            is_sure = self._progress or not any(each.wait.may_be_woken for each in self._threads.values())
+            reason = Reason.FORSAKEN if is_sure else Reason.UNKNOWN
+            accounts.update({tid: accounts[tid]._replace(reason=reason) for tid in forsaken})
         return accounts
 
     def _has_not_moved(self, tid: int) -> bool:
@@ -125,10 +127,15 @@ class _Accountant:
             return Account(Reason.TURN if is_turn else Reason.IN_CALL, chain)
         channel = chain[0].channel if chain else None
         socket = channel.socket if channel else None
-        if chains.is_stuck(chain) and not (socket and socket.is_accepted):
+        is_awaited = thread.tid in self._awaited
+        # What it wrote before it read a pipe need not have gone to that peer.
+        is_asking = bool(socket or is_awaited) and neighbours.is_asking(sleep, thread.has_just_sent)
+        is_bystander = (socket and socket.is_accepted) or (
+            not is_asking and neighbours.may_be_unrelated(chain)
+        )
+        if chains.is_stuck(chain) and not is_bystander:
             return Account(Reason.PEER, chain)
-        is_telling = thread.tid in self._awaited or bool(socket and (socket.traffic or socket.unsent))
-        if is_telling and neighbours.is_asking(sleep, thread.has_just_sent):
+        if is_asking and (is_awaited or (socket and (socket.traffic or socket.unsent))):
             return Account(Reason.ASKING, chain)
         if neighbours.is_inner(sleep):
             return Account(Reason.THREAD, chain)

@@ -50,6 +50,7 @@ class Wait(NamedTuple):
     ownerless: str = ""
     sleep: Sleep = Sleep("", "")
     is_retried: bool = False  # the thread tries the lock in a loop, and naps or spins between
+    may_be_woken: bool = False  # its futex has changed, as it also does when another waiter is woken
 
 
 def call_of(stack: Stack) -> Optional[SystemCall]:
@@ -111,12 +112,12 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
         wait = Wait(MUTEX, "pthread_mutex_lock", refused or address, is_shared=is_shared)
     elif is_contended and not re.search("barrier|cond|sem_|syscall$", names):
         wait = Wait(LIBRARY_LOCK, names.rpartition(" ")[2], address, is_shared=is_shared)
-    elif word != expected:
-        return Wait(RUNNING)
     else:
         found = ((kind, pattern.search(names)) for kind, pattern in _OWNERLESS.items())
         kind, name = next(((kind, match.group()) for kind, match in found if match), (FUTEX, "futex"))
-        return Wait(IDLE, name, address, is_shared=is_shared, ownerless=kind)
+        if word != expected and kind in (SEMAPHORE, BARRIER):
+            return Wait(RUNNING)
+        return Wait(IDLE, name, address, is_shared=is_shared, ownerless=kind, may_be_woken=word != expected)
     # The lock was let go, and this thread has yet to notice.
     return Wait(RUNNING) if word != expected and not word & _CONTENDED else wait
 

@@ -1,6 +1,7 @@
 """Following a wait to the process at its other end, and on to what that waits for."""
 
 import enum
+import itertools
 import os
 from typing import AbstractSet, Dict, FrozenSet, Iterable, List, Mapping, NamedTuple, Optional
 
@@ -116,6 +117,14 @@ class Neighbours:
                 received is None or sent < received or (sent == received and has_just_sent)
             )
         return has_just_sent or bool(socket and socket.unsent)
+
+    def may_be_unrelated(self, chain: Chain) -> bool:
+        """What is stuck is one thread of many in a process that does not work for the daemon."""
+        is_child = bool(chain and chain[0].peer and chain[0].peer.parent == self._pid)
+        way = itertools.takewhile(lambda link: link.state not in (State.STOPPED, State.DEAD), chain)
+        return not (is_child or comes_back(chain)) and any(
+            link.peer and len(link.peer.threads) > 1 for link in way
+        )
 
     def is_inner(self, sleep: Sleep) -> bool:
         """Only another thread of the daemon can end it."""

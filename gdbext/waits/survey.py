@@ -58,7 +58,9 @@ class Survey:
                 name, mode = self._hints.awaited_lock(stack.frames) or ("", "")
                 for lock in self._hints.named_locks:
                     if lock.name == name:
-                        wait = Wait(calls.COUNTER_LOCK, wait.call, lock.address, mode, sleep=wait.sleep)
+                        wait = wait._replace(
+                            kind=calls.COUNTER_LOCK, address=lock.address, mode=mode, ownerless=""
+                        )
         is_in_loop = wait.sleep.kind == sleeps.NAP or wait.kind == calls.RUNNING
         thread = SurveyedThread(stack, (is_in_loop and self._retried_lock(stack, wait)) or wait)
         is_main_join = wait.kind == calls.JOIN and stack.tid == self._main_tid
@@ -189,6 +191,7 @@ class Survey:
                 ]
             if tid in running:
                 thread.endless_loop = endless_loops.find(stack, self._hints)
+                thread.has_nap_in_loop = self._ask(tid, ThreadCode.has_nap_in_loop)
                 loops.map_loops(thread, stack)
                 loops.find_results(thread, stack)
 

@@ -21,6 +21,7 @@ _WAKES = re.compile(r"pthread_cond_(signal|broadcast)$|sem_post$|condition_varia
 _SEMAPHORE = re.compile(r"sem_((timed|clock)?wait|post)$")
 _ENDS_MAIN_LOOP = re.compile(r"(pause|sigsuspend|sigwait|sigwaitinfo|accept4?|epoll_wait|pthread_cancel)$")
 _HARMLESS = re.compile(r"_*(pause|u?sleep|(clock_)?nanosleep|poll|puts|f?printf(_chk)?|fflush|time)$")
+_NAPS = re.compile(r"_*(u?sleep|(clock_)?nanosleep)$")
 _WAITS = re.compile(r"wait|clock_gettime|gettimeofday|errno|^time$")
 
 
@@ -100,6 +101,9 @@ class ThreadCode:
                 callee = self._callee(function, at) if depth < 2 and count < _MOST_CALLEES else None
                 pending += [(callee, inner, depth + 1) for inner in self._calls(callee)] if callee else []
         return names
+
+    def has_nap_in_loop(self) -> bool:
+        return any(map(_NAPS.match, self.calls_in_loop()))
 
     def has_just_sent(self) -> bool:
         """On every way to its wait, so that it waits for an answer rather than for work."""

@@ -72,6 +72,7 @@ class SurveyedThread:
         self.is_studied = False  # it holds an awaited lock, or runs; only then is what follows known
         self.holds: List[HeldLock] = []
         self.is_locking = False  # its code is between taking and dropping the daemon's named locks
+        self.has_nap_in_loop = False
         self.slots: List[ReturnSlot] = []
         self.loops: List[Loop] = []
         self.results: List[Span] = []  # memory that it may be working on

@@ -220,7 +220,11 @@ class _Watch:
         )
 
     def _naps_fast(self, tid: int) -> bool:
-        is_napper = self._threads[tid].wait.sleep.kind == sleeps.NAP or self._seen[tid, sleeps.NAP]
+        thread = self._threads[tid]
+        # Every look may miss a short nap, above all on a busy host.
+        is_napper = (
+            thread.wait.sleep.kind == sleeps.NAP or self._seen[tid, sleeps.NAP] or thread.has_nap_in_loop
+        )
         return bool(is_napper) and self._sleeps(tid) >= _SPINNING_NAPS * self._elapsed / 4
 
     def _gets_nowhere(self, tid: int) -> bool:

@@ -500,6 +500,19 @@ static void compute_ok(void)
 	start_many(1, computing_worker);
 }
 
+/* It takes end of file for "no data yet", and is so seldom in its nap that a few looks miss that. */
+static void poll_and_count(void)
+{
+	int ends[2];
+	char byte;
+
+	CHECK(pipe(ends) == 0);
+	close(ends[1]);
+	for (ready(); read(ends[0], &byte, 1) < 1; usleep(1))
+		for (int i = 0; i < 200 * 1000; i++)
+			sink = i;
+}
+
 static void poll_ok(void)
 {
 	int ends[2];
@@ -508,6 +521,70 @@ static void poll_ok(void)
 	CHECK(pipe2(ends, O_NONBLOCK) == 0);
 	for (ready(); read(ends[0], &byte, 1) < 0;)
 		usleep(1000);
+}
+
+pthread_mutex_t reply_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_cond_t reply_came = PTHREAD_COND_INITIALIZER;
+int has_reply;
+
+THREAD(await_reply)
+{
+	pthread_mutex_lock(&reply_lock);
+	while (!has_reply)
+		pthread_cond_wait(&reply_came, &reply_lock);
+	pthread_mutex_unlock(&reply_lock);
+	return NULL;
+}
+
+static void reply(void)
+{
+	pthread_mutex_lock(&reply_lock);
+	has_reply = 1;
+	pthread_cond_signal(&reply_came);
+	pthread_mutex_unlock(&reply_lock);
+}
+
+/* Of three, it wakes one. The others sleep on, although on a condition with a past their futex has changed. */
+static void signal_one(pthread_t *waiters)
+{
+	pthread_t earlier = start(await_reply, NULL);
+
+	settle();
+	reply();
+	pthread_join(earlier, NULL);
+	has_reply = 0;
+	for (int i = 0; i < 3; i++)
+		waiters[i] = start(await_reply, NULL);
+	settle();
+	reply();
+	settle();
+	ready();
+}
+
+static void no_broadcast(void)
+{
+	pthread_t waiters[3];
+
+	signal_one(waiters);
+	for (int i = 0; i < 3; i++)
+		pthread_join(waiters[i], NULL);
+}
+
+static void no_broadcast_ok(void)
+{
+	pthread_t waiters[3];
+	int listener = listen_locally();
+
+	for (signal_one(waiters); close(accept(listener, NULL, NULL)) == 0;)
+		pthread_cond_signal(&reply_came);
+}
+
+static void input_ok(void)
+{
+	char byte;
+
+	ready();
+	sink = read(STDIN_FILENO, &byte, 1);
 }
 
 sem_t told_to_end;
@@ -621,8 +698,12 @@ int main(int argc, char **argv)
 		{ "read-twice", read_twice },
 		{ "no-children", wait_for_all_tasks },
 		{ "poll-closed", poll_closed },
+		{ "poll-and-count", poll_and_count },
 		{ "compute-ok", compute_ok },
 		{ "poll-ok", poll_ok },
+		{ "no-broadcast", no_broadcast },
+		{ "no-broadcast-ok", no_broadcast_ok },
+		{ "input-ok", input_ok },
 		{ "handler-ok", handler_ok },
 		{ "child-stacks", child_stacks },
 		{ "child-stacks-ok", child_stacks_ok },

@@ -69,7 +69,10 @@ class _Judge:
         self._accounts = accounts.of(threads, facts, progress)
         self._neighbours = Neighbours(facts, progress.restless if progress else frozenset())
         # With no thread at work, nothing is about to change: one look is then proof enough.
-        is_quiet = all(each.wait.kind not in (calls.RUNNING, calls.CALL) for each in threads.values())
+        is_quiet = not any(
+            each.wait.kind in (calls.RUNNING, calls.CALL) or each.wait.may_be_woken
+            for each in threads.values()
+        )
         self._is_lasting = bool(progress) or is_quiet
         blocked = {
             each.tid for each in self._with(Reason.LOCKED, Reason.FOLLOWING) if each.lock or each.leaders

@@ -3,6 +3,9 @@
 import ctypes
 import os
 import re
+import signal
+import subprocess
+import threading
 
 import pytest
 
@@ -47,6 +50,8 @@ STALLS = {
     "read-twice": ("deadlock", "`table_lock`", "it holds itself"),
     "no-children": ("spinning", "`wait_for_all_tasks`", "ECHILD"),
     "poll-closed": ("spinning", "recv on descriptor 3", "keeps giving 0"),
+    "no-broadcast": ("wait-never-ends", "`await_reply`", "`reply_came`"),
+    "poll-and-count": ("spinning", "read on descriptor 3", "keeps giving 0"),
 }
 HEALTHY = {
     "waits": [
@@ -131,6 +136,24 @@ def test_a_chain_is_followed_to_its_last_link_in_every_gdb_and_kept_in_a_snapsho
         assert result.finding("peer-stuck")["message"].startswith(f"process {chain[-1]['pid']} (cleanup)")
 
 
+def test_a_reader_that_asked_nothing_is_idle_while_one_thread_of_its_writer_is_stuck(system_gdbext):
+    """The writer is this process."""
+    with (
+        case("stalls", "input-ok") as sample,
+        subprocess.Popen(["sleep", "60"], stdout=subprocess.PIPE) as other,
+    ):
+        other.send_signal(signal.SIGSTOP)
+        threading.Thread(target=other.stdout.read).start()
+        try:
+            results = [
+                system_gdbext("hang-explain", "-p", sample.pid, watch)
+                for watch in ("--watch=0.3", "--no-watch")
+            ]
+        finally:
+            other.kill()
+    assert [result.status for result in results] == ["clean", "clean"]
+
+
 def test_a_ticket_hides_the_command_lines_of_peers(system_gdbext):
     with case("stalls", "script-stopped") as sample:
         hidden, shown = (
@@ -149,6 +172,14 @@ def test_one_look_at_a_busy_process_is_never_stuck(system_gdbext, tmp_path, prog
             system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
             result = system_gdbext("triage", "-c", tmp_path / "core")
             assert not result.codes and result.unchecked_codes <= {"one-look"}
+
+
+@pytest.mark.parametrize(("mode", "is_clean"), [("no-broadcast-ok", True), ("no-broadcast", False)])
+def test_a_core_shows_the_waiters_that_a_signal_passed_over(system_gdbext, tmp_path, mode, is_clean):
+    with case("stalls", mode) as sample:
+        system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
+    result = system_gdbext("hang-explain", "-c", tmp_path / "core")
+    assert (result.status == "clean", result.summary["running_threads"]) == (is_clean, 0)
 
 
 def test_a_clean_ticket_says_what_was_looked_at(system_gdbext):
