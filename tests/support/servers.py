@@ -189,7 +189,8 @@ class Apache(Server):
 
 class Uwsgi(Server):
     def command(self):
-        options = "--master --processes 2 --threads 4 --thunder-lock --disable-logging --need-app=0"
+        options = "--master --processes 2 --threads 4 --thunder-lock --disable-logging"
+        options += f" --plugins-dir {self.root}/usr/lib/uwsgi/plugins --plugin 0:notfound"
         return [self.root / "usr/bin/uwsgi-core", "--http-socket", f"127.0.0.1:{self.port}", *options.split()]
 
 
