@@ -117,9 +117,16 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
         kind, name = next(((kind, match.group()) for kind, match in found if match), (FUTEX, "futex"))
         if word != expected and kind in (SEMAPHORE, BARRIER):
             return Wait(RUNNING)
+        is_shared = is_shared and _may_be_shared_memory(stack, address)
         return Wait(IDLE, name, address, is_shared=is_shared, ownerless=kind, may_be_woken=word != expected)
     # The lock was let go, and this thread has yet to notice.
     return Wait(RUNNING) if word != expected and not word & _CONTENDED else wait
+
+
+def _may_be_shared_memory(stack: Stack, address: int) -> bool:
+    """libstdc++ marks no futex as private. Shared memory always has a path, if only /dev/zero."""
+    region = stack.target.memory.region_at(address)
+    return region is None or bool(region.path and not stack.target.modules.at(address))
 
 
 def _refused_mutex(stack: Stack, caller: Optional[int]) -> Optional[int]:

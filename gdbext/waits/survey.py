@@ -117,7 +117,7 @@ class Survey:
                     for f in type_.fields
                     if 0 <= address - symbol.address - f.offset < f.type.size
                 )
-            self._answers[key] = name
+            self._answers[key] = (name.startswith("_Z") and self._target.types.name_at(address)) or name
         return str(self._answers[key])
 
     def _note_ending(self) -> None:

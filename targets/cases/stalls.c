@@ -1,9 +1,11 @@
 /* More ways to be stuck, many of them on another process, and healthy twins. */
 #include "case.h"
 
+#include <linux/futex.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -579,6 +581,29 @@ static void no_broadcast_ok(void)
 		pthread_cond_signal(&reply_came);
 }
 
+/* As std::future waits: on a futex that is not marked as private. */
+SEPARATE static void await_promise(int *is_kept)
+{
+	for (ready(); !*is_kept;)
+		syscall(SYS_futex, is_kept, FUTEX_WAIT, 0, NULL);
+}
+
+static void promise(void)
+{
+	await_promise(calloc(1, sizeof(int)));
+}
+
+/* Another process may keep it. */
+static void promise_ok(void)
+{
+	int *is_kept = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (!fork_tied())
+		for (;;)
+			pause();
+	await_promise(is_kept);
+}
+
 static void input_ok(void)
 {
 	char byte;
@@ -703,6 +728,8 @@ int main(int argc, char **argv)
 		{ "poll-ok", poll_ok },
 		{ "no-broadcast", no_broadcast },
 		{ "no-broadcast-ok", no_broadcast_ok },
+		{ "promise", promise },
+		{ "promise-ok", promise_ok },
 		{ "input-ok", input_ok },
 		{ "handler-ok", handler_ok },
 		{ "child-stacks", child_stacks },

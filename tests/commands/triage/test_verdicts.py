@@ -51,6 +51,7 @@ STALLS = {
     "no-children": ("spinning", "`wait_for_all_tasks`", "ECHILD"),
     "poll-closed": ("spinning", "recv on descriptor 3", "keeps giving 0"),
     "no-broadcast": ("wait-never-ends", "`await_reply`", "`reply_came`"),
+    "promise": ("wait-never-ends", "`await_promise`", "futex"),
     "poll-and-count": ("spinning", "read on descriptor 3", "keeps giving 0"),
 }
 HEALTHY = {
@@ -81,6 +82,7 @@ HEALTHY = {
             "compute",
             "poll",
             "handler",
+            "promise",
         ]
     ],
 }
