@@ -170,6 +170,9 @@ class _Accountant:
         waiters = [self._threads[tid] for tid in dependent if accounts[tid].reason is Reason.THREAD]
         around = self._facts.surroundings if self._facts else None
         caught = set(around.caught_signals) if around else _END_SIGNALS
+        # Python catches SIGINT unasked, so that is no sign of waiting for it.
+        if any(place.function.startswith("PyThread_") for each in waiters for place in each.places):
+            caught = caught - {signal.SIGINT}
         # A handler may post a semaphore or write to a pipe, and another process may do anything.
         handled = [each for each in waiters if each.wait.ownerless not in (calls.CONDITION, calls.BARRIER)]
         if (

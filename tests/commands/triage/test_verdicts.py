@@ -5,11 +5,14 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 
 from tests.support.cases import case
+from tests.support.samples import Sample
 
 # By mode: the code, and what its message must hold. Names of the program's own are in backquotes.
 WAITS = {
@@ -182,6 +185,21 @@ def test_a_core_shows_the_waiters_that_a_signal_passed_over(system_gdbext, tmp_p
         system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
     result = system_gdbext("hang-explain", "-c", tmp_path / "core")
     assert (result.status == "clean", result.summary["running_threads"]) == (is_clean, 0)
+
+
+@pytest.mark.parametrize(
+    ("main_wait", "codes"), [("worker.join()", {"wait-never-ends"}), ("server.accept()", set())]
+)
+def test_python_threads_that_wait_only_for_each_other_are_stuck(system_gdbext, main_wait, codes):
+    program = f"""if True:
+        import queue, signal, socket, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        server, worker = socket.create_server(("127.0.0.1", 0)), threading.Thread(target=queue.Queue().get)
+        worker.start()
+        print("ready", flush=True)
+        {main_wait}"""
+    with Sample(Path(sys.executable), "-c", program) as sample:
+        assert system_gdbext("hang-explain", "-p", sample.pid, "--watch", "0.5").codes == codes
 
 
 def test_a_clean_ticket_says_what_was_looked_at(system_gdbext):
