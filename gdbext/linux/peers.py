@@ -12,7 +12,7 @@ from gdbext.linux.channels import Channel, Host
 from gdbext.linux.sleeps import Sleep
 
 _MOST_PEERS = 32
-_MOST_THREADS = 200
+MOST_THREADS = 200
 _FEW_DESCRIPTORS = 4
 _PATIENCE = 2.0  # seconds; the memory of a process that hangs on a mount may hang its reader
 _MUTEX_OWNER = 8
@@ -73,7 +73,7 @@ def _looked_into(host: Host, peer: Peer) -> Peer:
         if "eventpoll" in path
     )
     epolls, threads = {each.descriptor: each for each in polls if each}, []
-    for tid in procfs.thread_ids(peer.pid)[:_MOST_THREADS]:
+    for tid in procfs.thread_ids(peer.pid)[:MOST_THREADS]:
         with contextlib.suppress(GdbextError):
             status, call = procfs.status(tid), procfs.system_call(tid)
             sleep = sleeps.decode(call[0], call[1:], memory, epolls) if call else None
@@ -82,7 +82,7 @@ def _looked_into(host: Host, peer: Peer) -> Peer:
             switches = int(status["voluntary_ctxt_switches"])
             threads.append(PeerThread(tid, status["State"][0], switches, procfs.kernel_function(tid), sleep))
     own = []
-    for number in sorted(set(awaited([thread.sleep for thread in threads])) & set(paths))[:_MOST_THREADS]:
+    for number in sorted(set(awaited([thread.sleep for thread in threads])) & set(paths))[:MOST_THREADS]:
         is_pipe = paths[number].startswith("pipe:") or any(
             "pipe" in thread.waits_in for thread in threads if thread.sleep and thread.sleep.number == number
         )

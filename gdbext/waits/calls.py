@@ -10,7 +10,7 @@ from gdbext.dataflow.backward_slice import Tracer
 from gdbext.libc.locks import inherits_priority, mutex_state, rwlock_around
 from gdbext.linux import sleeps
 from gdbext.linux.channels import Channel
-from gdbext.linux.sleeps import FUTEX_PRIVATE, Sleep
+from gdbext.linux.sleeps import CONTENDED, FUTEX_PRIVATE, FUTEX_WAIT, Sleep
 from gdbext.stacks.frames import HELPER, OWN, Stack
 
 RUNNING = "running"
@@ -30,8 +30,8 @@ _OWNERLESS = {
 }
 # EINTR and the kernel's ERESTART codes: the call was asleep when the debugger came. ENOSYS: it still is.
 _ASLEEP = (-4, -38, -512, -513, -514, -516)
-_FUTEX_WAIT, _FUTEX_LOCK_PI = 0, (6, 13)
-_CONTENDED, _READERS_WAIT = 2, 4
+_FUTEX_LOCK_PI = (6, 13)
+_READERS_WAIT = 4
 _THREAD_DESCRIPTOR_BYTES = 0x1000
 
 
@@ -87,18 +87,18 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
     if command in _FUTEX_LOCK_PI:
         return Wait(MUTEX, "pthread_mutex_lock", address, is_shared=is_shared)
     word = memory.integer(address, 4)
-    is_contended = command == _FUTEX_WAIT and expected == _CONTENDED
+    is_contended = command == FUTEX_WAIT and expected == CONTENDED
     # A function that ends in pthread_join leaves no name behind, but the word is the other thread's id.
     joined = (
         _joined(address, expected, others)
-        if "join" in names or (is_shared and expected > _CONTENDED)
+        if "join" in names or (is_shared and expected > CONTENDED)
         else None
     )
     if "join" in names or (joined and not re.search("mutex|cond|sem_|barrier|rwlock", names)):
         return Wait(JOIN, "pthread_join", number=joined)
     if "rwlock" in names:
         mode = "read" if re.search("rdlock", names) else "write"
-        base = rwlock_around(address, mode == "write" and expected != _CONTENDED, stack.target.arch)
+        base = rwlock_around(address, mode == "write" and expected != CONTENDED, stack.target.arch)
         if mode == "read" and expected & _READERS_WAIT:  # behind a writer that is preferred
             base = address
         wait = Wait(
@@ -120,7 +120,7 @@ def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
         is_shared = is_shared and _may_be_shared_memory(stack, address)
         return Wait(IDLE, name, address, is_shared=is_shared, ownerless=kind, may_be_woken=word != expected)
     # The lock was let go, and this thread has yet to notice.
-    return Wait(RUNNING) if word != expected and not word & _CONTENDED else wait
+    return Wait(RUNNING) if word != expected and not word & CONTENDED else wait
 
 
 def _may_be_shared_memory(stack: Stack, address: int) -> bool:

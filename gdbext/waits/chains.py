@@ -7,7 +7,7 @@ from typing import AbstractSet, Dict, FrozenSet, Iterable, List, Mapping, NamedT
 
 from gdbext.linux import channels, sleeps, sockets
 from gdbext.linux.channels import Channel, End
-from gdbext.linux.peers import Peer, PeerThread
+from gdbext.linux.peers import MOST_THREADS, Peer, PeerThread
 from gdbext.linux.process_facts import ProcessFacts
 from gdbext.linux.sleeps import Sleep
 
@@ -24,12 +24,13 @@ class State(enum.Enum):
     DAEMON = "daemon"  # the end is the daemon's own
     NOBODY = "nobody"
     BLOCKED = "blocked"  # in a write or on a lock, by the next link if there is one
+    DEADLOCKED = "deadlocked"  # on a lock of its own, with no thread left to let it go
     IN_KERNEL = "in-kernel"
     STOPPED = "stopped"
     DEAD = "dead"
 
 
-_GRAVE = (State.BLOCKED, State.IN_KERNEL, State.STOPPED, State.DEAD)
+_GRAVE = (State.BLOCKED, State.DEADLOCKED, State.IN_KERNEL, State.STOPPED, State.DEAD)
 _LONGEST = 8
 
 
@@ -57,6 +58,16 @@ def _likeliest_to_answer(chains: Iterable[Chain]) -> Chain:
         key=lambda chain: (is_stuck(chain), comes_back(chain), list(State).index(chain[0].state)),
         default=[],
     )
+
+
+def _deadlocked(peer: Peer) -> Optional[PeerThread]:
+    """As is the child of a fork that found a lock held."""
+    are_all_seen = len(peer.threads) < MOST_THREADS
+    if are_all_seen and all(
+        each.sleep and each.sleep.is_private and not each.sleep.is_timed for each in peer.threads
+    ):
+        return next((each for each in peer.threads if each.sleep and each.sleep.is_for_lock), None)
+    return None
 
 
 class Neighbours:
@@ -121,7 +132,9 @@ class Neighbours:
     def may_be_unrelated(self, chain: Chain) -> bool:
         """What is stuck is one thread of many in a process that does not work for the daemon."""
         is_child = bool(chain and chain[0].peer and chain[0].peer.parent == self._pid)
-        way = itertools.takewhile(lambda link: link.state not in (State.STOPPED, State.DEAD), chain)
+        way = itertools.takewhile(
+            lambda link: link.state not in (State.STOPPED, State.DEAD, State.DEADLOCKED), chain
+        )
         return not (is_child or comes_back(chain)) and any(
             link.peer and len(link.peer.threads) > 1 for link in way
         )
@@ -188,6 +201,9 @@ class Neighbours:
             and (still or not threads)
         ):
             return [Link(State.DEAD if peer.state == "Z" else State.STOPPED, channel, peer)]
+        locked = _deadlocked(peer)
+        if locked in still:
+            return [Link(State.DEADLOCKED, channel, peer, locked)]
         listening = next(
             (each for each in threads if each.sleep and end.descriptor in each.sleep.reads), None
         )

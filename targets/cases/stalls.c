@@ -181,6 +181,18 @@ static void script_stopped(void)
 	run_script(stop);
 }
 
+static void take_backend_lock(void)
+{
+	pthread_mutex_lock(&backend_lock);
+}
+
+/* The child has a copy of the lock, and nobody to let that go. */
+static void forked_with_lock(void)
+{
+	take_backend_lock();
+	run_script(take_backend_lock);
+}
+
 static void script_in_kernel(void)
 {
 	run_script(sleep_deeply);
@@ -703,6 +715,7 @@ int main(int argc, char **argv)
 		{ "file-lock-ok", file_lock_ok },
 		{ "script-stopped", script_stopped },
 		{ "script-in-kernel", script_in_kernel },
+		{ "forked-with-lock", forked_with_lock },
 		{ "script-ok", script_ok },
 		{ "helper-input", helper_input },
 		{ "backlog", backlog },

@@ -19,6 +19,7 @@ COLUMNS = (
 _FIXED = {
     State.STOPPED: "is stopped by a signal or a debugger",
     State.DEAD: "has ended",
+    State.DEADLOCKED: "waits for a lock that none of its threads can let go",
     State.RUNS: "runs",
     State.UNSEEN: "could not be looked at",
     State.REMOTE: "is on another host",

@@ -37,6 +37,7 @@ STALLS = {
     "file-lock-retried": ("keeps-failing", "flock on descriptor", "EAGAIN"),
     "script-stopped": ("peer-stuck", "(cleanup) is stopped"),
     "script-in-kernel": ("peer-stuck", "(cleanup) is in uninterruptible sleep"),
+    "forked-with-lock": ("peer-stuck", "(cleanup) waits for a lock that none of its threads can let go"),
     "helper-input": ("wait-never-ends", "waits in read on pipe", "only the daemon holds"),
     "backlog": ("work-untaken", "3 connections wait to be accepted"),
     "unix-backlog": ("work-untaken", "1 connection waits", "@gdbext-"),
