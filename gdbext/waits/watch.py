@@ -64,6 +64,7 @@ class _Watch:
         self._tallies: Dict[int, Set[bytes]] = collections.defaultdict(set)
         self._looks, self._elapsed = 0, 0.0
         self._moved_peers: Set[int] = set()
+        self._trace_stops: Counter[int] = collections.Counter()  # the kernel counts them as sleeps
 
     def run(self) -> Progress:
         self._first = self._last = self._look()
@@ -122,7 +123,10 @@ class _Watch:
         self._looks += 1
         self._seen.update((thread.tid, thread.state) for thread in self._facts.threads)
         self._seen.update((each.tid, each.sleep.kind) for each in self._facts.threads if each.sleep)
-        return {thread.tid: thread for thread in self._facts.threads}
+        return {
+            each.tid: each._replace(context_switches=each.context_switches - self._trace_stops[each.tid])
+            for each in self._facts.threads
+        }
 
     def _always(self, state: str) -> Set[int]:
         return {tid for tid in self._threads if self._seen[tid, state] == self._looks}
@@ -260,6 +264,7 @@ class _Watch:
             may_work = self._naps_fast(tid) or (len(self._tallies[tid]) > 1 and spinning.is_in_no_way(thread))
             if has_traffic or may_work:
                 trace = self._trace(tid, *_BRIEF_TRACE)
+                self._trace_stops[tid] += 2 * len(trace) + _OWN_WAKE_UPS  # into each call, and out of it
                 if failures.moves_data(trace) or (may_work and not self._failure(tid, trace)):
                     self._restless.remove(tid)
 

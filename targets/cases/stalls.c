@@ -527,6 +527,23 @@ static void poll_and_count(void)
 			sink = i;
 }
 
+/* It counts its tries, which is no progress. */
+THREAD(try_and_count)
+{
+	int ends[2];
+	char byte;
+
+	CHECK(pipe2(ends, O_NONBLOCK) == 0);
+	while (read(ends[0], &byte, 1) < 0)
+		sink++;
+	return NULL;
+}
+
+static void busy_wait(void)
+{
+	start_many(1, try_and_count);
+}
+
 static void poll_ok(void)
 {
 	int ends[2];
@@ -737,6 +754,7 @@ int main(int argc, char **argv)
 		{ "no-children", wait_for_all_tasks },
 		{ "poll-closed", poll_closed },
 		{ "poll-and-count", poll_and_count },
+		{ "busy-wait", busy_wait },
 		{ "compute-ok", compute_ok },
 		{ "poll-ok", poll_ok },
 		{ "no-broadcast", no_broadcast },
