@@ -41,8 +41,9 @@ _BY_KERNEL_NAME = {each: (name, kind) for name, kind, kernel_names in _CALLS for
 _MILLISECONDS = {"poll": 2, "epoll_wait": 3, "epoll_pwait": 3}
 _TIME_POINTER = {"ppoll": 2, "select": 4, "pselect6": 4, "epoll_pwait2": 3, "futex": 3, "rt_sigtimedwait": 2}
 _PATHS = {"open": 0, "creat": 0, "openat": 1, "stat": 0, "lstat": 0, "newfstatat": 1, "statx": 1, "mkdir": 0}
-FUTEX_WAIT, CONTENDED = 0, 2  # the latter is the word of a mutex that has waiters
+CONTENDED = 2  # the word of a mutex that has waiters
 _TIMED_FUTEX_WAITS = (0, 9, 128, 137, 265, 393)
+_FUTEX_WAIT = 0
 FUTEX_PRIVATE = 128
 _LARGEST_CLOCK = 16
 _MOST_DESCRIPTORS = 1 << 16
@@ -100,7 +101,7 @@ def decode(number: int, arguments: Sequence[int], memory: Memory, channels: Mapp
         return sleep._replace(number=first)
     if kind != FUTEX:
         return sleep
-    is_for_lock = (arguments[1] & 0x7F, signed(arguments[2], 4)) == (FUTEX_WAIT, CONTENDED)
+    is_for_lock = (arguments[1] & 0x7F, signed(arguments[2], 4)) == (_FUTEX_WAIT, CONTENDED)
     return sleep._replace(
         address=arguments[0], is_private=bool(arguments[1] & FUTEX_PRIVATE), is_for_lock=is_for_lock
     )

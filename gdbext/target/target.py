@@ -156,6 +156,10 @@ class Target:
         """In a static program, the program's own."""
         return self.symbol(name, [module for module in self.modules if is_libc(module.name)] or None)
 
+    def name_of(self, symbol: Symbol) -> str:
+        """Demangled, if it is of C++."""
+        return (symbol.name.startswith("_Z") and self.types.name_at(symbol.address)) or symbol.name
+
     def type(self, *names: str) -> Type:
         """The first of these types that is defined."""
         for name in names:

@@ -10,7 +10,7 @@ from gdbext.dataflow.backward_slice import Tracer
 from gdbext.libc.locks import inherits_priority, mutex_state, rwlock_around
 from gdbext.linux import sleeps
 from gdbext.linux.channels import Channel
-from gdbext.linux.sleeps import CONTENDED, FUTEX_PRIVATE, FUTEX_WAIT, Sleep
+from gdbext.linux.sleeps import CONTENDED, Sleep
 from gdbext.stacks.frames import HELPER, OWN, Stack
 
 RUNNING = "running"
@@ -71,23 +71,22 @@ def wait_of(
     sleep = sleeps.decode(*call, stack.target.memory, channels)
     if sleep.kind == sleeps.FUTEX:
         with contextlib.suppress(Incomplete):
-            return _futex(stack, call, others)._replace(sleep=sleep)
+            return _futex(stack, call, sleep, others)._replace(sleep=sleep)
     if sleep.is_for_room:
         return Wait(CALL, sleep.call, number=sleep.writes[0], sleep=sleep)
     number = None if sleep.kind == sleeps.ACCEPT else sleep.number
     return Wait(_KINDS.get(sleep.kind, IDLE), sleep.call, number=number, sleep=sleep)
 
 
-def _futex(stack: Stack, call: SystemCall, others: Sequence[Stack]) -> Wait:
+def _futex(stack: Stack, call: SystemCall, sleep: Sleep, others: Sequence[Stack]) -> Wait:
     address, operation, expected = call.arguments[0], call.arguments[1], call.arguments[2] % (1 << 32)
     memory, caller = stack.target.memory, stack.first(OWN, HELPER)
     names = " ".join(place.function for place in stack.places[:caller])
     names += f" {Tracer(stack).called_by(caller)}" if caller else ""
-    command, is_shared = operation & 0x7F, not operation & FUTEX_PRIVATE
-    if command in _FUTEX_LOCK_PI:
+    is_shared, is_contended = not sleep.is_private, sleep.is_for_lock
+    if operation & 0x7F in _FUTEX_LOCK_PI:
         return Wait(MUTEX, "pthread_mutex_lock", address, is_shared=is_shared)
     word = memory.integer(address, 4)
-    is_contended = command == FUTEX_WAIT and expected == CONTENDED
     # A function that ends in pthread_join leaves no name behind, but the word is the other thread's id.
     joined = (
         _joined(address, expected, others)

@@ -91,7 +91,9 @@ def _global_locks(target: Target) -> List[Tuple[str, int]]:
                 with contextlib.suppress(Incomplete):
                     state = (mutex_state, rwlock_state)[sizes.index(symbol.size)](memory, symbol.address)
                     tid = owning_thread(target, state.owner)
-                    found += [(symbol.name.partition(".")[0], tid)] if tid and state.is_held else []
+                    found += (
+                        [(target.name_of(symbol).partition(".")[0], tid)] if tid and state.is_held else []
+                    )
     return found
 
 

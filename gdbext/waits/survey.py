@@ -15,7 +15,7 @@ from gdbext.waits.chains import Neighbours
 from gdbext.waits.held_locks import HeldLock
 from gdbext.waits.hints import WaitHints
 from gdbext.waits.lock_holders import LockHolders
-from gdbext.waits.thread_code import ThreadCode
+from gdbext.waits.thread_code import ThreadCode, has_nap
 from gdbext.waits.threads import Lock, SurveyedThread
 
 T = TypeVar("T")
@@ -107,7 +107,9 @@ class Survey:
         key = "variable", address
         if key not in self._answers:
             symbol = self._target.modules.symbol_at(address)
-            name = symbol.name.partition(".")[0] if symbol and symbol.kind == "object" else ""
+            name = (
+                self._target.name_of(symbol).partition(".")[0] if symbol and symbol.kind == "object" else ""
+            )
             type_ = (
                 self._target.types.global_type(name) if symbol and symbol.size > _CONDITION_BYTES else None
             )
@@ -117,7 +119,7 @@ class Survey:
                     for f in type_.fields
                     if 0 <= address - symbol.address - f.offset < f.type.size
                 )
-            self._answers[key] = (name.startswith("_Z") and self._target.types.name_at(address)) or name
+            self._answers[key] = name
         return str(self._answers[key])
 
     def _note_ending(self) -> None:
@@ -191,7 +193,7 @@ class Survey:
                 ]
             if tid in running:
                 thread.endless_loop = endless_loops.find(stack, self._hints)
-                thread.has_nap_in_loop = self._ask(tid, ThreadCode.has_nap_in_loop)
+                thread.has_nap_in_loop = has_nap(self._ask(tid, ThreadCode.calls_in_loop))
                 loops.map_loops(thread, stack)
                 loops.find_results(thread, stack)
 

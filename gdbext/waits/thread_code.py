@@ -25,6 +25,10 @@ _NAPS = re.compile(r"_*(u?sleep|(clock_)?nanosleep)$")
 _WAITS = re.compile(r"wait|clock_gettime|gettimeofday|errno|^time$")
 
 
+def has_nap(functions: Set[str]) -> bool:
+    return any(map(_NAPS.match, functions))
+
+
 class ThreadCode:
     def __init__(self, stack: Stack) -> None:
         self._tracer = tracer = Tracer(stack)
@@ -101,9 +105,6 @@ class ThreadCode:
                 callee = self._callee(function, at) if depth < 2 and count < _MOST_CALLEES else None
                 pending += [(callee, inner, depth + 1) for inner in self._calls(callee)] if callee else []
         return names
-
-    def has_nap_in_loop(self) -> bool:
-        return any(map(_NAPS.match, self.calls_in_loop()))
 
     def has_just_sent(self) -> bool:
         """On every way to its wait, so that it waits for an answer rather than for work."""

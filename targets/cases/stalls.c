@@ -4,7 +4,6 @@
 #include <linux/futex.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -628,9 +627,23 @@ static void promise_ok(void)
 	int *is_kept = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	if (!fork_tied())
-		for (;;)
-			pause();
+		rest();
 	await_promise(is_kept);
+}
+
+/* Named as C++ names db::cache_lock. */
+pthread_mutex_t cache_lock __asm__("_ZN2db10cache_lockE") = PTHREAD_MUTEX_INITIALIZER;
+
+THREAD(keep_cache)
+{
+	pthread_mutex_lock(&cache_lock);
+	for (;;)
+		sleep(100);
+}
+
+static void mangled_lock(void)
+{
+	start_many(2, keep_cache);
 }
 
 static void input_ok(void)
@@ -654,71 +667,6 @@ static void handler_ok(void)
 	signal(SIGTERM, post_end);
 	ready();
 	sink = sem_wait(&told_to_end);
-}
-
-SEPARATE static void map_stack(void)
-{
-	CHECK(mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0) != MAP_FAILED);
-}
-
-/* As slurmd did with a child's stack: mapped, hardly touched, and never unmapped. */
-static void child_stacks(void)
-{
-	for (int i = 1; i < 2000; i++) {
-		map_stack();
-		if (i == 40)
-			ready();
-		usleep(i < 40 ? 0 : 100 * 1000);
-	}
-}
-
-char *pool;
-
-static void child_stacks_ok(void)
-{
-	pool = mmap(NULL, 64 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	ready();
-}
-
-/* Far below the limit. */
-static void closed_sockets(void)
-{
-	int listener = listen_locally();
-
-	for (int i = 1; i < 500; i++) {
-		close(connect_to(listener));
-		sink = accept(listener, NULL, NULL);
-		if (i == 61) {
-			usleep(400 * 1000);
-			ready();
-		}
-		usleep(i < 61 ? 0 : 100 * 1000);
-	}
-}
-
-THREAD(resting)
-{
-	rest();
-	return NULL;
-}
-
-/* Until the kernel refuses. */
-static void many_threads(void)
-{
-	pthread_t thread;
-
-	for (int i = 0; i < 200 && pthread_create(&thread, NULL, resting, NULL) == 0; i++)
-		continue;
-	idle();
-}
-
-static void many_mappings(void)
-{
-	void *last;
-
-	for (int protection = 0; (last = mmap(NULL, 4096, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) != MAP_FAILED;)
-		protection ^= PROT_READ;
-	sink = write(1, "ready\n", 6);
 }
 
 int main(int argc, char **argv)
@@ -761,13 +709,9 @@ int main(int argc, char **argv)
 		{ "no-broadcast-ok", no_broadcast_ok },
 		{ "promise", promise },
 		{ "promise-ok", promise_ok },
+		{ "mangled-lock", mangled_lock },
 		{ "input-ok", input_ok },
 		{ "handler-ok", handler_ok },
-		{ "child-stacks", child_stacks },
-		{ "child-stacks-ok", child_stacks_ok },
-		{ "closed-sockets", closed_sockets },
-		{ "many-threads", many_threads },
-		{ "many-mappings", many_mappings },
 		{ NULL, NULL },
 	};
 

@@ -139,8 +139,7 @@ class Roots:
         return Root(name, first, min(end, max(symbol.address + symbol.size, address + self._word)), type_)
 
     def _name(self, symbol: Symbol) -> str:
-        name = self._target.types.name_at(symbol.address) if symbol.name.startswith("_Z") else ""
-        return _COMPILER_SUFFIX.sub("", name or symbol.name).replace("[abi:cxx11]", "")
+        return _COMPILER_SUFFIX.sub("", self._target.name_of(symbol)).replace("[abi:cxx11]", "")
 
     def _type_of(self, module: Module, symbol: Symbol, name: str) -> Optional[Type]:
         if not module.has_dwarf or symbol.address % self._word:

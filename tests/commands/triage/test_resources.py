@@ -23,12 +23,12 @@ LEAKS = [
         r"2\d\d threads of `request_thread` never joined, with [12].\d GB",
     ),
     ("resources", "mappings", "mapping-leak", r"[5-9]\d.\d MB of anonymous memory outside malloc"),
-    ("stalls", "child-stacks", "mapping-leak", "to which nothing points"),
-    ("stalls", "closed-sockets", "descriptor-leak", "sockets that the peer has closed"),
+    ("resources", "child-stacks", "mapping-leak", "to which nothing points"),
+    ("resources", "closed-sockets", "descriptor-leak", "sockets that the peer has closed"),
 ]
 TWINS = [
     *(("resources", f"{mode}-ok") for mode in ("descriptors", "threads", "mappings")),
-    ("stalls", "child-stacks-ok"),
+    ("resources", "child-stacks-ok"),
 ]
 
 
@@ -62,7 +62,7 @@ def test_threads_never_joined_in_32_bits(system_gdbext):
 
 
 def test_the_counts_are_the_kernels(system_gdbext):
-    with case("stalls", "many-threads") as sample:
+    with case("resources", "many-threads") as sample:
         found = amounts(system_gdbext("leak-scan", "-p", sample.pid).tables["resources"])
         folder = Path(f"/proc/{sample.pid}")
         theirs = (
@@ -76,7 +76,7 @@ def test_the_counts_are_the_kernels(system_gdbext):
 def test_threads_at_the_limit_of_a_cgroup(system_gdbext):
     with PidsCgroup() as cgroup:
         cgroup.limit_to(20)
-        with case("stalls", "many-threads", preexec_fn=cgroup.join) as sample:
+        with case("resources", "many-threads", preexec_fn=cgroup.join) as sample:
             finding = system_gdbext("triage", "-p", sample.pid).finding("resource-exhausted")
     assert (finding["resource"], finding["amount"], "pids.max" in finding["message"]) == ("threads", 20, True)
 
@@ -85,7 +85,7 @@ def test_mappings_at_the_limit_of_the_host(system_gdbext):
     limit = int(Path("/proc/sys/vm/max_map_count").read_text())
     if limit > 100_000:
         pytest.skip("this host allows too many")
-    with case("stalls", "many-mappings") as sample:
+    with case("resources", "many-mappings") as sample:
         finding = system_gdbext("leak-scan", "-p", sample.pid).finding("resource-exhausted")
     assert (finding["resource"], finding["limit"]) == ("mappings", limit)
 
@@ -94,8 +94,8 @@ def test_mappings_at_the_limit_of_the_host(system_gdbext):
     ("program", "mode", "name"),
     [
         ("resources", "threads", "threads never joined"),
-        ("stalls", "child-stacks", "lost mappings"),
-        ("stalls", "closed-sockets", "unused descriptors"),
+        ("resources", "child-stacks", "lost mappings"),
+        ("resources", "closed-sockets", "unused descriptors"),
         ("resources", "threads-ok", None),
     ],
 )

@@ -56,6 +56,7 @@ STALLS = {
     "poll-closed": ("spinning", "recv on descriptor 3", "keeps giving 0"),
     "no-broadcast": ("wait-never-ends", "`await_reply`", "`reply_came`"),
     "promise": ("wait-never-ends", "`await_promise`", "futex"),
+    "mangled-lock": ("lock-held-too-long", "while it holds", "`holds db::cache_lock;`"),
     "busy-wait": ("spinning", "read on descriptor 3", "EAGAIN"),
     "poll-and-count": ("spinning", "read on descriptor 3", "keeps giving 0"),
 }
