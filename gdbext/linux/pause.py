@@ -7,17 +7,19 @@ We never wait() for a traced thread, as that would make its signal ours to pass 
 
 import contextlib
 import gc
+import io
 import os
 import pickle
 import signal
 import threading
 import time
 import traceback
-from typing import Any, Callable, List, NamedTuple, Optional, Tuple, TypeVar, cast
+from typing import Callable, List, NamedTuple, Optional, Tuple, TypeVar, cast
 
 from gdbext.base import units
 from gdbext.base.errors import GdbextError, UsageError
 from gdbext.linux import blocking_calls, forking, procfs, syscalls
+from gdbext.linux.blocking_calls import CutShort
 from gdbext.linux.thread_stops import AlreadySeized, HeldThread, Stopper
 
 T = TypeVar("T")
@@ -26,7 +28,7 @@ _TURN_WAIT = 10.0  # seconds to wait for another gdbext's pause to end
 _ATTEMPTS = 20
 _RETRIES = 4  # when a thread in a transfer wakes during the copy
 _TRACER_NAME = "gdbext-pause"
-_PAUSING, _RESUMED = b"P", b"R"
+_PAUSING, _RESUMED = "pausing", "resumed"
 
 
 class PauseTooLong(UsageError):
@@ -44,6 +46,11 @@ class Terms(NamedTuple):
     stops_all: bool = False  # even a thread whose transfer that cuts short
 
 
+class _Outcome(NamedTuple):
+    result: object
+    failure: Optional[Exception]
+
+
 class Tracer:
     """Handed to the work that `in_tracer` runs."""
 
@@ -53,8 +60,16 @@ class Tracer:
         self._pipe = pipe
         self._is_contained = procfs.inner_id(procfs.status(pid)) != pid
         self._timer = syscalls.KillTimer()
-        self._stopper = Stopper(pid, procfs.arch(procfs.live_thread(pid)), terms.stops_all)
-        self.cut_short = self._stopper.cut_short
+        self._stopper = Stopper(pid, procfs.arch(procfs.live_thread(pid)), terms.stops_all, self._on_cut)
+        self.cut_short: List[CutShort] = []
+
+    def _on_cut(self, cut: CutShort) -> None:
+        self.cut_short.append(cut)
+        self._tell(cut)
+
+    def _tell(self, event: object) -> None:
+        """At once, as this process may be killed before it has an outcome."""
+        os.write(self._pipe, pickle.dumps(event))
 
     def pause(self, work: Callable[[List[HeldThread]], T]) -> Tuple[T, float]:
         """What `work` returns while no thread runs code of its own, and the seconds of all the pauses for it."""
@@ -102,12 +117,15 @@ class Tracer:
         def trace() -> None:
             try:
                 tracers.append(os.readlink("/proc/thread-self"))
-                results.append(work(self._with_inner_ids(self._stopper.stop())))
+                try:
+                    results.append(work(self._with_inner_ids(self._stopper.stop())))
+                finally:
+                    self._stopper.find_cuts_by_signals()
             except BaseException as failure:
                 failures.append(failure)
 
         thread = threading.Thread(target=trace)
-        os.write(self._pipe, _PAUSING)
+        self._tell(_PAUSING)
         self._timer.set(max(limit, 1e-6))
         thread.start()
         thread.join()
@@ -116,7 +134,7 @@ class Tracer:
             time.sleep(0.0001)
         self._timer.set(0)
         ended = time.monotonic()
-        os.write(self._pipe, _RESUMED)
+        self._tell(_RESUMED)
         if failures:
             raise failures[0]
         return results[0], ended - (self._stopper.paused_at or ended)
@@ -141,7 +159,12 @@ def in_tracer(pid: int, terms: Terms, work: Callable[[Tracer], T]) -> T:
         with contextlib.suppress(ProcessLookupError, ChildProcessError):
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
-    return cast(T, _outcome(answer, pid, terms.max_pause))
+    events = _events(answer)
+    try:
+        return cast(T, _outcome(events, pid, terms.max_pause))
+    except GdbextError as error:  # no report will say it
+        error.message += "".join(f"; {event}" for event in events if isinstance(event, CutShort))
+        raise
 
 
 def _serve(parent: int, pipe: int, work: Callable[[], object]) -> None:
@@ -153,13 +176,12 @@ def _serve(parent: int, pipe: int, work: Callable[[], object]) -> None:
     syscalls.set_name(_TRACER_NAME)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # gdb's handler would tell the parent of every stop
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    outcome: Tuple[object, Optional[Exception]]
     try:
-        outcome = work(), None
+        outcome = _Outcome(work(), None)
     except (GdbextError, MemoryError) as error:
-        outcome = None, error
+        outcome = _Outcome(None, error)
     except Exception as error:
-        outcome = (
+        outcome = _Outcome(
             None,
             RuntimeError(traceback.format_exc() if os.environ.get("GDBEXT_DEBUG") else repr(error)),
         )
@@ -167,23 +189,29 @@ def _serve(parent: int, pipe: int, work: Callable[[], object]) -> None:
         pickle.dump(outcome, file)
 
 
-def _outcome(answer: bytes, pid: int, max_pause: float) -> Any:
-    pickled = answer.lstrip(_PAUSING + _RESUMED)
-    if not pickled and answer.endswith(_PAUSING):
+def _events(answer: bytes) -> List[object]:
+    events, file = [], io.BytesIO(answer)
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            events.append(pickle.load(file))
+    return events
+
+
+def _outcome(events: List[object], pid: int, max_pause: float) -> object:
+    last = next((event for event in reversed(events) if not isinstance(event, CutShort)), None)
+    if last == _PAUSING:
         raise PauseTooLong(
             f"gave up and resumed process {pid}: it could not be copied within {units.duration(max_pause)}",
             "Allow more with --max-pause, or try when the host is less busy.",
         )
-    try:
-        result, failure = pickle.loads(pickled)
-    except (EOFError, pickle.UnpicklingError):
+    if not isinstance(last, _Outcome):
         raise UsageError(
             f"gdbext's copy of process {pid} was killed, perhaps for lack of memory; the process runs on",
             "Free some memory, or use `gdbext snapshot --stream`.",
-        ) from None
-    if failure:
-        raise failure
-    return result
+        )
+    if last.failure:
+        raise last.failure
+    return last.result
 
 
 def wait_until_untraced(pid: int) -> None:

@@ -6,7 +6,7 @@ Of a thread that is left, /proc gives the pc, the sp and the system call. The co
 import math
 import signal
 import time
-from typing import Dict, List, NamedTuple, Optional, Set
+from typing import Callable, Dict, List, NamedTuple, Optional, Set
 
 from gdbext.arch.base import Arch
 from gdbext.base.errors import UsageError
@@ -53,14 +53,14 @@ class _Runner(NamedTuple):
 
 
 class Stopper:
-    def __init__(self, pid: int, arch: Arch, stops_all: bool) -> None:
-        self._pid, self._arch, self._stops_all = pid, arch, stops_all
+    def __init__(self, pid: int, arch: Arch, stops_all: bool, on_cut: Callable[[CutShort], None]) -> None:
+        self._pid, self._arch, self._stops_all, self._on_cut = pid, arch, stops_all, on_cut
         self._calls = Calls(arch)
         self._is_blind = not procfs.text_of(f"/proc/{procfs.live_thread(pid)}/syscall")
         self._sleepers: Dict[int, _Sleeper] = {}
         self._runners: Dict[int, _Runner] = {}
+        self._watched: List[int] = []  # traced but not stopped, to show what a signal did to them
         self._tries_without_main = _TRIES_WITHOUT_MAIN
-        self.cut_short: List[CutShort] = []
         self.paused_at: Optional[float] = None  # when the latest `stop` first stopped a thread
         # A thread that has woken since now is busy, and works out its time limits afresh anyway.
         self._idle = {tid: _switches(tid) for tid in procfs.thread_ids(pid) if self._is_in_long_wait(tid)}
@@ -73,7 +73,7 @@ class Stopper:
         """The calling thread becomes their tracer."""
         held: Dict[int, HeldThread] = {}
         seized: Set[int] = set()
-        self._sleepers, self._runners = {}, {}
+        self._sleepers, self._runners, self._watched = {}, {}, []
         decide_by = stop_by = time.monotonic() + _PATIENCE
         was_stopped, self.paused_at = procfs.is_stopped(self._pid), None
         while True:
@@ -157,9 +157,8 @@ class Stopper:
         return [tid for tid in transferring if signals & ~_blocked(tid)]
 
     def _interrupt(self, tid: int) -> bool:
-        # Traced, though not stopped, they show afterwards what a signal did to them.
-        for exposed in self._exposed_to_signals() if tid == self._pid else ():
-            _seize(exposed, interrupts=False)
+        if tid == self._pid:
+            self._watched = [each for each in self._exposed_to_signals() if _seize(each, interrupts=False)]
         return _seize(tid, interrupts=True)
 
     def _once_stopped(self, tid: int, was_stopped: bool) -> Optional[HeldThread]:
@@ -167,7 +166,8 @@ class Stopper:
         if registers is None:
             return None
         cut = None if was_stopped else self._calls.mend(tid, registers, math.inf)
-        self.cut_short += [cut] if cut else []
+        if cut:
+            self._on_cut(cut)
         return HeldThread(tid, tid, registers)
 
     def _if_stuck(self, tid: int) -> Optional[HeldThread]:
@@ -187,8 +187,15 @@ class Stopper:
             has_slept = self._calls.asleep_in(tid) == call and _switches(tid) == switches
             if not (has_slept or (writes and blocking_calls.completed_writes(tid, call) == writes)):
                 woken[tid] = transfer
-                self._once_stopped(tid, was_stopped=False)
         return woken
+
+    def find_cuts_by_signals(self) -> None:
+        """Last in a pause. A thread that a signal woke needs a CPU before it stops and shows its result."""
+        give_up = time.monotonic() + _PATIENCE
+        for tid in self._watched:
+            while procfs.state(tid) == "R" and time.monotonic() < give_up:
+                time.sleep(0.0001)
+            self._once_stopped(tid, was_stopped=False)
 
     def is_still_in(self, transfer: Transfer) -> bool:
         call = self._calls.asleep_in(transfer.tid)

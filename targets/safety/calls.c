@@ -334,15 +334,17 @@ int main(int argc, char **argv)
 	sigemptyset(&signals), sigaddset(&signals, SIGUSR1);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	pthread_create(&worker, NULL, work, NULL);
+	while (!worker_id) /* a thread that is starting takes any signal that is pending */
+		usleep(1000);
 	if (sample_switch(argv, "alarms", 0)) {
 		long interval = sample_switch(argv, "alarms", 0);
 		struct timeval every = { interval / 1000, interval % 1000 * 1000 };
 
-		signal(SIGALRM, on_alarm);
+		/* Blocked during its handler, it would go to the worker whenever this thread lost its CPU there. */
+		sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm, .sa_flags = SA_RESTART | SA_NODEFER },
+			  NULL);
 		setitimer(ITIMER_REAL, &(struct itimerval){ every, every }, NULL);
 	}
-	while (!worker_id)
-		usleep(1000);
 	printf("worker=%ld\ndescriptor=%d\nexpected=%ld\n", worker_id, near, expected);
 	for (;;) {
 		const char *command;

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.linux import blocking_calls
+from gdbext.base.errors import UsageError
+from gdbext.linux import blocking_calls, pause
 from tests.support.running import Running, assert_left_alone
 from tests.support.samples import Sample
 from tests.support.subject import status_field
@@ -149,8 +150,42 @@ def test_the_main_thread_is_left_to_take_the_signals_that_would_cut_a_transfer(s
 
 def test_a_write_cut_by_a_signal_that_the_stopped_main_thread_missed_is_reported(system_gdbext, tmp_path):
     with asleep_in("write-pipe", "alarms=1", "dense=200") as sample:
-        result = system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
+        # No further alarm comes if the main thread is stopped with one pending.
+        results = (system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core") for _ in range(10))
+        result = next(result for result in results if result.codes)
         assert result.finding("write-cut-short")["done_bytes"] == outcome(sample)
+
+
+@pytest.mark.parametrize("way", ["pause", "glance"])
+def test_so_is_one_that_a_signal_cuts_as_the_pause_ends(way):
+    def signal_at_the_end(threads):
+        if threads[0].is_stopped:
+            os.kill(sample.pid, signal.SIGALRM)
+        return threads[0].is_stopped
+
+    def work(tracer):
+        while not tracer.glance(lambda threads: threads[0].is_stopped)[0]:
+            pass  # the main thread is spared the first few times
+        getattr(tracer, way)(signal_at_the_end)
+        return tracer.cut_short
+
+    with asleep_in("write-pipe", "alarms=600000") as sample:
+        (cut,) = pause.in_tracer(sample.pid, pause.Terms(30), work)
+        assert (cut.tid, cut.done_bytes) == (sample.truth["worker"], outcome(sample))
+
+
+def fail(threads):
+    raise UsageError("the disk is full")
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"), [(fail, "the disk is full"), (lambda threads: time.sleep(60), "gave up and resumed")]
+)
+def test_a_copy_that_fails_still_says_what_it_cut(work, cause):
+    with asleep_in("write-pipe") as sample:
+        with pytest.raises(UsageError, match=cause) as failure:
+            pause.in_tracer(sample.pid, pause.Terms(1, stops_all=True), lambda tracer: tracer.pause(work))
+        assert f"short, after {outcome(sample):,} of {sample.truth['expected']:,} bytes" in str(failure.value)
 
 
 def test_a_thread_left_asleep_is_still_explained(gdbext):
