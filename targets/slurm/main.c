@@ -131,6 +131,15 @@ static void obey(const char *command)
 	unlock_slurmctld();
 }
 
+/* So that no stale pointer hides a block that was lost. */
+__attribute__((noinline)) static void wipe_stack(void)
+{
+	volatile char below[32768];
+
+	for (size_t at = 0; at < sizeof(below); at++)
+		below[at] = 0;
+}
+
 int main(int argc, char **argv)
 {
 	static const char *volatile version = VERSION;
@@ -140,6 +149,8 @@ int main(int argc, char **argv)
 	(void)argc;
 	if (sample_switch(argv, "background", 0) && daemon(1, 1))
 		return 1;
+	/* Made at the first read, its buffer would leave on the stack a pointer into the last block that was lost. */
+	setvbuf(stdin, NULL, _IOFBF, 0);
 	printf("version=%s\n", version);
 	nodes = sample_switch(argv, "nodes", 16);
 	leak = sample_switch(argv, "leak", 0);
@@ -157,6 +168,7 @@ int main(int argc, char **argv)
 		pthread_create(&backfill, NULL, backfill_agent, (void *)interval);
 	for (;;) {
 		printf("orphans=%ld\nbytes_lost=%ld\n", leak * copies_made * (nodes - 1), bytes_lost);
+		wipe_stack();
 		sample_ready();
 		obey(sample_command());
 	}
