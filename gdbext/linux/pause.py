@@ -7,14 +7,13 @@ We never wait() for a traced thread, as that would make its signal ours to pass 
 
 import contextlib
 import gc
-import io
 import os
 import pickle
 import signal
 import threading
 import time
 import traceback
-from typing import Callable, List, NamedTuple, Optional, Tuple, TypeVar, cast
+from typing import BinaryIO, Callable, List, NamedTuple, Optional, Tuple, TypeVar, cast
 
 from gdbext.base import units
 from gdbext.base.errors import GdbextError, UsageError
@@ -154,12 +153,11 @@ def in_tracer(pid: int, terms: Terms, work: Callable[[Tracer], T]) -> T:
     try:
         os.close(writing)
         with open(reading, "rb") as pipe:
-            answer = pipe.read()
+            events = _events(pipe)
     finally:
         with contextlib.suppress(ProcessLookupError, ChildProcessError):
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
-    events = _events(answer)
     try:
         return cast(T, _outcome(events, pid, terms.max_pause))
     except GdbextError as error:  # no report will say it
@@ -189,11 +187,11 @@ def _serve(parent: int, pipe: int, work: Callable[[], object]) -> None:
         pickle.dump(outcome, file)
 
 
-def _events(answer: bytes) -> List[object]:
-    events, file = [], io.BytesIO(answer)
+def _events(pipe: BinaryIO) -> List[object]:
+    events = []
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
-            events.append(pickle.load(file))
+            events.append(pickle.load(pipe))
     return events
 
 

@@ -160,6 +160,10 @@ class Target:
         """Demangled, if it is of C++."""
         return (symbol.name.startswith("_Z") and self.types.name_at(symbol.address)) or symbol.name
 
+    def variable_name(self, symbol: Symbol) -> str:
+        """As in the source, without the suffix that a compiler gives a static."""
+        return self.name_of(symbol).partition(".")[0]
+
     def type(self, *names: str) -> Type:
         """The first of these types that is defined."""
         for name in names:

@@ -91,9 +91,7 @@ def _global_locks(target: Target) -> List[Tuple[str, int]]:
                 with contextlib.suppress(Incomplete):
                     state = (mutex_state, rwlock_state)[sizes.index(symbol.size)](memory, symbol.address)
                     tid = owning_thread(target, state.owner)
-                    found += (
-                        [(target.name_of(symbol).partition(".")[0], tid)] if tid and state.is_held else []
-                    )
+                    found += [(target.variable_name(symbol), tid)] if tid and state.is_held else []
     return found
 
 

@@ -148,7 +148,7 @@ class LockHolders:
         own = stack.own_level()
         symbol = self._target.modules.symbol_at(wait.address)
         if symbol and symbol.address == wait.address:
-            return self._target.name_of(symbol).partition(".")[0]
+            return self._target.variable_name(symbol)
         call = tracer.point(caller) if caller and not wait.is_retried else None
         passed = tracer.argument(call, 0, wait.address) if call else Origin(CONSTANT, wait.address)
         spelled = Speller(self._target, own).derivation(passed)

@@ -107,9 +107,7 @@ class Survey:
         key = "variable", address
         if key not in self._answers:
             symbol = self._target.modules.symbol_at(address)
-            name = (
-                self._target.name_of(symbol).partition(".")[0] if symbol and symbol.kind == "object" else ""
-            )
+            name = self._target.variable_name(symbol) if symbol and symbol.kind == "object" else ""
             type_ = (
                 self._target.types.global_type(name) if symbol and symbol.size > _CONDITION_BYTES else None
             )
