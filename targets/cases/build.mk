@@ -7,7 +7,7 @@ CASES_32 := -gdwarf-4 -m32
 
 define case_rule
 PROGRAMS += $(CASES)/gcc-debug/$(1)
-$(CASES)/%/$(1): cases/$(1).c cases/case.h
+$(CASES)/%/$(1): cases/$(1).c $(wildcard cases/*.h)
 	@mkdir -p $$(@D)
 	$$(firstword $$(subst -, ,$$*)) -O2 -Wall -pthread $$(CASES_$$(lastword $$(subst -, ,$$*))) -o $$@ $$<
 endef

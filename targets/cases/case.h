@@ -41,6 +41,12 @@ static inline void settle(void)
 	usleep(200 * 1000);
 }
 
+static inline void rest(void)
+{
+	for (;;)
+		pause();
+}
+
 static inline pthread_t start(void *(*run)(void *), void *argument)
 {
 	pthread_t thread;
@@ -101,8 +107,7 @@ static inline int run_mode(const struct mode *modes, int argc, char **argv)
 	for (const struct mode *mode = modes; argc > 1 && mode->name; mode++)
 		if (strcmp(mode->name, argv[1]) == 0) {
 			mode->run();
-			for (;;)
-				pause();
+			rest();
 		}
 	fprintf(stderr, "usage: %s MODE, which is one of:\n", argv[0]);
 	for (const struct mode *mode = modes; mode->name; mode++)

@@ -31,13 +31,13 @@ def tracer_of(pid):
 
 
 def test_it_gives_each_call_with_its_result():
-    with case("stalls", "no-children") as sample:
+    with case("spins", "no-children") as sample:
         assert tracing(sample.pid, 20).communicate()[0] == f"{{('wait4', {-errno.ECHILD})}}\n"
 
 
 def test_a_tracer_that_is_killed_at_any_moment_leaves_the_thread_running():
     chance = random.Random(1)
-    with case("stalls", "no-children") as sample:
+    with case("spins", "no-children") as sample:
         for _ in range(20):
             with tracing(sample.pid) as launcher:
                 tracer = wait_for(lambda: tracer_of(sample.pid), "the trace to start")

@@ -30,35 +30,46 @@ WAITS = {
     "static-mutexes": ("deadlock", "`cache_lock`", "`index_lock`", "`evict`", "`reindex`"),
     "pi-mutexes": ("deadlock", "`transfer`", "`audit`", "`accounts_lock`", "`journal_lock`"),
 }
+# The same, by program.
 STALLS = {
-    "crawl": ("crawling", "`backend_lock`", "3 threads wait"),
-    "refused": ("keeps-failing", "connect keeps failing with ECONNREFUSED"),
-    "file-lock": ("blocked-in-call", "while it holds the lock on /tmp/gdbext-lock"),
-    "file-lock-retried": ("keeps-failing", "flock on descriptor", "EAGAIN"),
-    "script-stopped": ("peer-stuck", "(cleanup) is stopped"),
-    "script-in-kernel": ("peer-stuck", "(cleanup) is in uninterruptible sleep"),
-    "forked-with-lock": ("peer-stuck", "(cleanup) waits for a lock that none of its threads can let go"),
-    "helper-input": ("wait-never-ends", "waits in read on pipe", "only the daemon holds"),
-    "backlog": ("work-untaken", "3 connections wait to be accepted"),
-    "unix-backlog": ("work-untaken", "1 connection waits", "@gdbext-"),
-    "unread": ("work-untaken", "10 bytes wait to be read"),
-    "unanswered": ("request-unanswered", "descriptor 4"),
-    "join-after-signal": ("stalled", "shutting down"),
-    "flag-unseen": ("stalled", "`shutdown_requested`"),
-    "signal-blocked": ("work-untaken", "SIGTERM"),
-    "swallowed": ("lock-held-too-long", "(stalls) waits in read", "`backend_lock`", "2 threads wait"),
-    "exiting": ("stalled", "it is exiting"),
-    "robust": ("deadlock", "`move_money`"),
-    "heap-trylock": ("deadlock", "livelock"),
-    "wrapped-trylock": ("deadlock", "livelock"),
-    "read-twice": ("deadlock", "`table_lock`", "it holds itself"),
-    "no-children": ("spinning", "`wait_for_all_tasks`", "ECHILD"),
-    "poll-closed": ("spinning", "recv on descriptor 3", "keeps giving 0"),
-    "no-broadcast": ("wait-never-ends", "`await_reply`", "`reply_came`"),
-    "promise": ("wait-never-ends", "`await_promise`", "futex"),
-    "mangled-lock": ("lock-held-too-long", "while it holds", "`holds db::cache_lock;`"),
-    "busy-wait": ("spinning", "read on descriptor 3", "EAGAIN"),
-    "poll-and-count": ("spinning", "read on descriptor 3", "keeps giving 0"),
+    "stalls": {
+        "refused": ("keeps-failing", "connect keeps failing with ECONNREFUSED"),
+        "file-lock": ("blocked-in-call", "while it holds the lock on /tmp/gdbext-lock"),
+        "file-lock-retried": ("keeps-failing", "flock on descriptor", "EAGAIN"),
+        "script-stopped": ("peer-stuck", "(cleanup) is stopped"),
+        "script-in-kernel": ("peer-stuck", "(cleanup) is in uninterruptible sleep"),
+        "forked-with-lock": ("peer-stuck", "(cleanup) waits for a lock that none of its threads can let go"),
+        "helper-input": ("wait-never-ends", "waits in read on pipe", "only the daemon holds"),
+        "swallowed": ("lock-held-too-long", "(stalls) waits in read", "`backend_lock`", "2 threads wait"),
+    },
+    "untaken": {
+        "backlog": ("work-untaken", "3 connections wait to be accepted"),
+        "unix-backlog": ("work-untaken", "1 connection waits", "@gdbext-"),
+        "unread": ("work-untaken", "10 bytes wait to be read"),
+        "unanswered": ("request-unanswered", "descriptor 4"),
+    },
+    "shutdowns": {
+        "join-after-signal": ("stalled", "shutting down"),
+        "flag-unseen": ("stalled", "`shutdown_requested`"),
+        "signal-blocked": ("work-untaken", "SIGTERM"),
+        "exiting": ("stalled", "it is exiting"),
+    },
+    "locks": {
+        "crawl": ("crawling", "`backend_lock`", "3 threads wait"),
+        "robust": ("deadlock", "`move_money`"),
+        "heap-trylock": ("deadlock", "livelock"),
+        "wrapped-trylock": ("deadlock", "livelock"),
+        "read-twice": ("deadlock", "`table_lock`", "it holds itself"),
+        "no-broadcast": ("wait-never-ends", "`await_reply`", "`reply_came`"),
+        "promise": ("wait-never-ends", "`await_promise`", "futex"),
+        "mangled-lock": ("lock-held-too-long", "while it holds", "`holds db::cache_lock;`"),
+    },
+    "spins": {
+        "no-children": ("spinning", "`wait_for_all_tasks`", "ECHILD"),
+        "poll-closed": ("spinning", "recv on descriptor 3", "keeps giving 0"),
+        "busy-wait": ("spinning", "read on descriptor 3", "EAGAIN"),
+        "poll-and-count": ("spinning", "read on descriptor 3", "keeps giving 0"),
+    },
 }
 HEALTHY = {
     "waits": [
@@ -76,21 +87,11 @@ HEALTHY = {
         ]
     ],
     "idle": ["accept-turns", "epoll-turns", "busy"],
-    "stalls": [
-        f"{mode}-ok"
-        for mode in [
-            "refused",
-            "file-lock",
-            "script",
-            "backlog",
-            "unanswered",
-            "join",
-            "compute",
-            "poll",
-            "handler",
-            "promise",
-        ]
-    ],
+    "stalls": ["refused-ok", "file-lock-ok", "script-ok"],
+    "untaken": ["backlog-ok", "unanswered-ok"],
+    "shutdowns": ["join-ok", "handler-ok"],
+    "locks": ["promise-ok"],
+    "spins": ["compute-ok", "poll-ok"],
 }
 CLONE_NEWNET = 0x40000000
 BUILDS = ["gcc-debug", "gcc-stripped", "clang-debug", "clang-stripped"]
@@ -98,19 +99,19 @@ BUILDS = ["gcc-debug", "gcc-stripped", "clang-debug", "clang-stripped"]
 MORE_BUILDS = os.environ.get("CASE_BUILDS", "gcc-debug").split()
 FAULTS = [
     *(("waits", mode, build) for mode in WAITS for build in BUILDS),
-    *(("stalls", mode, build) for mode in STALLS for build in MORE_BUILDS),
+    *((program, mode, build) for program, modes in STALLS.items() for mode in modes for build in MORE_BUILDS),
 ]
 TWINS = [
     (program, mode, build)
     for program, modes in HEALTHY.items()
     for mode in modes
-    for build in (MORE_BUILDS if program == "stalls" else BUILDS)
+    for build in (MORE_BUILDS if program in STALLS else BUILDS)
 ]
 
 
 @pytest.mark.parametrize(("program", "mode", "build"), FAULTS)
 def test_a_stuck_program_gets_its_cause(system_gdbext, program, mode, build):
-    code, *words = {**WAITS, **STALLS}[mode]
+    code, *words = {"waits": WAITS, **STALLS}[program][mode]
     with case(program, mode, build) as sample:
         result = system_gdbext(
             "hang-explain", "-p", sample.pid, "--watch", "1.5" if mode == "crawl" else "0.5"
@@ -184,7 +185,7 @@ def test_one_look_at_a_busy_process_is_never_stuck(system_gdbext, tmp_path, prog
 
 @pytest.mark.parametrize(("mode", "is_clean"), [("no-broadcast-ok", True), ("no-broadcast", False)])
 def test_a_core_shows_the_waiters_that_a_signal_passed_over(system_gdbext, tmp_path, mode, is_clean):
-    with case("stalls", mode) as sample:
+    with case("locks", mode) as sample:
         system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
     result = system_gdbext("hang-explain", "-c", tmp_path / "core")
     assert (result.status == "clean", result.summary["running_threads"]) == (is_clean, 0)
@@ -214,6 +215,8 @@ def test_a_clean_ticket_says_what_was_looked_at(system_gdbext):
 
 
 def test_the_sockets_of_another_network_namespace_are_read(system_gdbext, namespaces):
-    with case("stalls", "unix-backlog", preexec_fn=lambda: ctypes.CDLL(None).unshare(CLONE_NEWNET)) as sample:
+    with case(
+        "untaken", "unix-backlog", preexec_fn=lambda: ctypes.CDLL(None).unshare(CLONE_NEWNET)
+    ) as sample:
         assert os.readlink(f"/proc/{sample.pid}/ns/net") != os.readlink("/proc/self/ns/net")
         assert system_gdbext("hang-explain", "-p", sample.pid, "--watch", "0.3").codes == {"work-untaken"}

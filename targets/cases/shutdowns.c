@@ -1,0 +1,98 @@
+/* Shutdowns that never end, and healthy twins. */
+#include "stall.h"
+
+/* It got its signal, and waits for a thread that never hears of that. */
+static void join_after_signal(void)
+{
+	pthread_t server;
+	sigset_t signals;
+	int number;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	server = start(serve, (void *) (long) listen_locally());
+	kill(getpid(), SIGTERM);
+	sigwait(&signals, &number);
+	idle();
+	sink = pthread_join(server, NULL);
+}
+
+/* The main thread only waits for the one that serves. */
+static void join_ok(void)
+{
+	pthread_t server = start(serve, (void *) (long) listen_locally());
+
+	idle();
+	sink = pthread_join(server, NULL);
+}
+
+volatile sig_atomic_t shutdown_requested;
+
+static void request_shutdown(__attribute__((unused)) int number)
+{
+	shutdown_requested = 1;
+}
+
+/* The handler has set the flag, and accept() was restarted. */
+static void flag_unseen(void)
+{
+	int listener = listen_locally();
+
+	signal(SIGTERM, request_shutdown);
+	raise(SIGTERM);
+	ready();
+	serve((void *) (long) listener);
+}
+
+static void signal_blocked(void)
+{
+	sigset_t signals;
+
+	sigfillset(&signals);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	kill(getpid(), SIGTERM);
+	ready();
+}
+
+static void flush_at_exit(void)
+{
+	ready();
+	rest();
+}
+
+static void exiting(void)
+{
+	atexit(flush_at_exit);
+	exit(0);
+}
+
+sem_t told_to_end;
+
+static void post_end(__attribute__((unused)) int number)
+{
+	sem_post(&told_to_end);
+}
+
+static void handler_ok(void)
+{
+	sem_init(&told_to_end, 0, 0);
+	signal(SIGTERM, post_end);
+	ready();
+	sink = sem_wait(&told_to_end);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct mode modes[] = {
+		{ "join-after-signal", join_after_signal },
+		{ "join-ok", join_ok },
+		{ "flag-unseen", flag_unseen },
+		{ "signal-blocked", signal_blocked },
+		{ "exiting", exiting },
+		{ "handler-ok", handler_ok },
+		{ NULL, NULL },
+	};
+
+	return run_mode(modes, argc, argv);
+}
