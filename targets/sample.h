@@ -19,6 +19,15 @@ static inline long sample_switch(char **argv, const char *name, long absent)
 	return absent;
 }
 
+/* So that no stale pointer hides a block that was lost. */
+__attribute__((noinline, unused)) static void wipe_stack(void)
+{
+	volatile char below[32768];
+
+	for (size_t at = 0; at < sizeof(below); at++)
+		below[at] = 0;
+}
+
 /* Ends the `name=value` lines in which a sample gives its own counts. */
 static inline void sample_ready(void)
 {

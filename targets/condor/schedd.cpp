@@ -194,14 +194,6 @@ void __attribute__((noinline)) schedule(JobQueueBase *job)
 	job->proc += job->chained_parent->chained_parent->attributes.size();
 }
 
-static void __attribute__((noinline)) wipe_stack()
-{
-	volatile char area[16384];
-
-	for (volatile char &byte : area)
-		byte = 0;
-}
-
 int main(int, char **argv)
 {
 	long keep = sample_switch(argv, "keep", 0), lose = sample_switch(argv, "lose", 0);

@@ -41,14 +41,6 @@ __attribute__((noinline)) static void fill(long lost)
 		printf("lost=%p\n", static_cast<void *>(new batch::ArrayTask));
 }
 
-__attribute__((noinline)) static void wipe_stack()
-{
-	volatile char area[32768];
-
-	for (auto &byte : area)
-		byte = 0;
-}
-
 int main(int, char **argv)
 {
 	fill(sample_switch(argv, "lost", 0));

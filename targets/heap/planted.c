@@ -106,14 +106,6 @@ static SEPARATE void fill_caches(void)
 		}
 }
 
-SEPARATE void wipe_stack(void)
-{
-	volatile char area[32768];
-
-	for (size_t i = 0; i < sizeof(area); i++)
-		area[i] = 0;
-}
-
 static void *pieces(long bytes)
 {
 	void **first = NULL;

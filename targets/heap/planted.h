@@ -52,7 +52,6 @@ struct session *new_session(long id, size_t input_size);
 struct request *new_request(long number);
 void in_thread(void *(*body)(void *), void *argument);
 
-void wipe_stack(void);
 
 void build_containers(void);
 void plant_leaks(void);

@@ -243,14 +243,6 @@ NOINLINE static long call(void)
 }
 
 #ifdef __x86_64__
-NOINLINE static void wipe_stack(void)
-{
-	volatile char below[8192];
-
-	for (size_t at = 0; at < sizeof(below); at++)
-		below[at] = 0;
-}
-
 /* Straight to the kernel, as a function might save the register on its stack. */
 NOINLINE static long write_hoarding(void)
 {

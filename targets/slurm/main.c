@@ -131,15 +131,6 @@ static void obey(const char *command)
 	unlock_slurmctld();
 }
 
-/* So that no stale pointer hides a block that was lost. */
-__attribute__((noinline)) static void wipe_stack(void)
-{
-	volatile char below[32768];
-
-	for (size_t at = 0; at < sizeof(below); at++)
-		below[at] = 0;
-}
-
 int main(int argc, char **argv)
 {
 	static const char *volatile version = VERSION;

@@ -80,14 +80,6 @@ static job *new_job(int number)
 	return made;
 }
 
-static void NOINLINE wipe_stack(void)
-{
-	volatile char area[16384];
-
-	for (size_t index = 0; index < sizeof(area); index++)
-		area[index] = 0;
-}
-
 static void NOINLINE lose(long strings, long arrays, long jobs)
 {
 	static attribute slot;
