@@ -104,6 +104,16 @@ INLINE u64 block_at(struct reader *r, u64 address)
 	return address - block->start < block->words * r->word ? (u64)(block - r->h->blocks) : NONE;
 }
 
+/* A block often points at the one allocated after it, whose row is at hand. */
+INLINE u64 block_near(struct reader *r, const struct block *from, u64 address)
+{
+	u64 next = from + 1 - r->h->blocks;
+
+	if (next < r->h->count && address - from[1].start < from[1].words * r->word && may_be_heap(r, address))
+		return next;
+	return block_at(r, address);
+}
+
 INLINE u64 top_bit(u64 value)
 {
 	return 63 - __builtin_clzll(value | 1);

@@ -184,28 +184,56 @@ EXPORT scan_learn(struct heap *h, u64 key, u64 cell, u64 level)
 	return DONE;
 }
 
-/* Four entries of the queue are each one step nearer to the labels of their targets. */
+/* Loads with nothing between them overlap their walks of the page tables. So many prefetches would be dropped. */
+INLINE void touch(const void *const *places, u64 count)
+{
+	while (count)
+		(void)*(const volatile u8 *)places[--count];
+}
+
+INLINE u64 words_ahead(const struct block *block)
+{
+	return block->words < WORDS_AHEAD ? block->words : WORDS_AHEAD;
+}
+
+/* Brings into the cache, for the queue's next batch: its rows, its first words, their buckets, and those rows. */
 INLINE void look_ahead(struct reader *r)
 {
 	const struct heap *h = r->h;
+	const u32 *queue = h->queue + h->head, *buckets[AHEAD * WORDS_AHEAD];
+	const void *places[2 * AHEAD * WORDS_AHEAD];
+	const u8 *bytes[AHEAD];
+	u64 count = 0, far = 0;
 
-	if (h->head + 64 >= h->tail)
+	if (h->head % AHEAD || h->head + AHEAD >= h->tail)
 		return;
-	__builtin_prefetch(h->blocks + h->queue[h->head + 40]);
-	for (u64 ahead = 28; ahead >= 7; ahead /= 2) {
-		const struct block *block = h->blocks + h->queue[h->head + ahead];
-		u64 words = block->words < 8 ? block->words : 8;
-		const u8 *bytes = bytes_at(r, block->start, words * r->word);
+	for (u64 i = 0; i < AHEAD; i++) {
+		places[count++] = h->blocks + queue[i];
+		places[count++] = h->blocks + queue[i] + 1;
+	}
+	touch(places, count);
+	for (u64 i = count = 0; i < AHEAD; i++) {
+		u64 size = words_ahead(h->blocks + queue[i]) * r->word;
 
-		if (bytes && ahead == 28) {
-			__builtin_prefetch(bytes);
-			__builtin_prefetch(bytes + 64);
-			__builtin_prefetch(bytes + 128);
-		} else if (bytes) {
-			while (words--)
-				prefetch_target(r, word_at(r, bytes, words), ahead == 7);
+		if ((bytes[i] = size ? bytes_at(r, h->blocks[queue[i]].start, size) : 0)) {
+			places[count++] = bytes[i];
+			places[count++] = bytes[i] + size - 1;
 		}
 	}
+	touch(places, count);
+	for (u64 i = 0; i < AHEAD; i++)
+		for (u64 word = 0; bytes[i] && word < words_ahead(h->blocks + queue[i]); word++) {
+			u64 value = word_at(r, bytes[i], word);
+
+			if (value - h->blocks[queue[i]].start > NEAR_BYTES && (buckets[far] = bucket_at(r, value)))
+				places[far] = buckets[far], far++;
+		}
+	touch(places, far);
+	for (u64 i = 0; i < far; i++) {
+		places[2 * i] = h->blocks + buckets[i][0] - !!buckets[i][0];
+		places[2 * i + 1] = h->blocks + buckets[i][1] - !!buckets[i][1];
+	}
+	touch(places, 2 * far);
 }
 
 INLINE u64 spread(struct reader *r, u64 level, u64 budget)
@@ -225,7 +253,7 @@ INLINE u64 spread(struct reader *r, u64 level, u64 budget)
 			const struct edge *edge;
 			u64 key, shape, payload;
 
-			if ((index = block_at(r, value)) == NONE || (target = h->blocks + index)->label & REACHED)
+			if ((index = block_near(r, block, value)) == NONE || (target = h->blocks + index)->label & REACHED)
 				continue;
 			shape = target->label & NUMBER;
 			payload = target->start + (h->shapes[shape].traits & HAS_HEADER ? 2 * h->header_integer : 0);

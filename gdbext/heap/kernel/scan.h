@@ -23,6 +23,9 @@ typedef __UINT64_TYPE__ u64;
 #define EDGE_SLOTS (1 << 20)
 #define SIGN_WORDS 16
 #define MOST_LEAF_WORDS 64
+#define NEAR_BYTES 256
+#define AHEAD 64
+#define WORDS_AHEAD 8
 #define SAMPLES 3
 #define LAST_AUDITED_SLOT ((1u << 23) - 1)
 
