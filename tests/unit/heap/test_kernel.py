@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,6 +23,12 @@ def heaps(damage):
 @settings(max_examples=250)
 @given(heaps(st.sampled_from([0, 1, 3, 30])))
 def test_the_kernel_answers_as_its_twin_does(heap):
+    assert Pass(heap, LIBRARY).log == Pass(heap).log
+
+
+@pytest.mark.parametrize("word", [8, 4])
+def test_a_queue_long_enough_to_look_ahead_in_answers_as_its_twin_does(word):
+    heap = MadeHeap(1, word, 1500, 0)
     assert Pass(heap, LIBRARY).log == Pass(heap).log
 
 
@@ -47,7 +54,7 @@ def test_the_kernel_is_clean_under_sanitizers(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout[-3000:] + done.stderr[-3000:]
+    assert done.returncode == 0 and "3 passed" in done.stdout, done.stdout[-3000:] + done.stderr[-3000:]
 
 
 def test_the_kernel_needs_no_other_library():
