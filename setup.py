@@ -44,6 +44,7 @@ FOR_OLD_SETUPTOOLS = {
     "version": runpy.run_path(os.path.join("gdbext", "__init__.py"))["__version__"],
     "packages": find_packages(include=["gdbext*"]),
     "install_requires": ["pygments<2.15", "tabulate<0.9"],
+    "extras_require": {"fleet": ["clustershell>=1.8"]},
     "entry_points": {"console_scripts": ["gdbext = gdbext.cli.main:main"]},
 }
 
@@ -53,6 +54,7 @@ setup(
         "gdbext.heap.kernel": ["*.c", "*.h"],
         "gdbext.daemons.slurm.common": ["*.json"],
         "gdbext.profiles": ["shipped/*"],
+        "gdbext.sentry": ["shipped/*"],
     },
     data_files=[("share/man/man1", ["docs/gdbext.1"])],
     **(FOR_OLD_SETUPTOOLS if sys.version_info < (3, 7) else {}),

@@ -28,7 +28,7 @@ def run(name: str, *arguments: object) -> Dict[str, Any]:
     if command is None or command.needs is not Needs.MEMORY:
         raise UsageError(f"`{name}` is not a command that reads a daemon", "`help gdbext` lists them.")
     try:
-        options = parsing.parser_for(command, in_launcher=False).parse_args(list(map(str, arguments)))
+        options = parsing.parser_for(command, in_launcher=False).options(list(map(str, arguments)))
     except parsing.HelpWanted:
         raise UsageError("--help gives no record", f"Use `help {name}`.") from None
     register.use_profile(options)

@@ -35,7 +35,7 @@ def contents(work):
             check=True,
         )
     for path in (ROOT / "gdbext").rglob("*"):
-        if path.suffix in (".py", ".c", ".h", ".gz", ".json"):
+        if path.suffix in (".py", ".c", ".h", ".gz", ".json", ".service", ".conf", ".yml"):
             files[str(path.relative_to(ROOT))] = path
     yield from ((name, path.read_bytes()) for name, path in files.items())
 

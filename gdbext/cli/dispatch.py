@@ -7,7 +7,7 @@ from typing import List, Sequence
 from gdbext import __version__
 from gdbext.base import console
 from gdbext.base.errors import UsageError
-from gdbext.commands import catalogue, parsing, running
+from gdbext.commands import catalogue, output, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.profiles import shelf
 from gdbext.report import EXIT_USAGE
@@ -28,7 +28,7 @@ def run(arguments: List[str]) -> int:
     console.OUT.redirect(1)
     console.ERR.redirect(2)
     supervise.exit_on_signals()
-    return running.to_exit_code(lambda: _run_or_help(arguments))
+    return output.to_exit_code(lambda: _run_or_help(arguments), arguments)
 
 
 def _run_or_help(arguments: List[str]) -> int:
@@ -62,8 +62,8 @@ def _dispatch(arguments: List[str]) -> int:
         shelf.give(options.profile)
     if not command.needs.has_target:
         report = running.run_on_host(command, options)
-        running.show(report, options)
-        return report.exit_code
+        output.show(report, options)
+        return output.exit_code(report, options)
     request = parsing.request_for(arguments, options)._replace(controls=command.needs is Needs.CONTROL)
     _require_one_target(command, request)
     return run_gdb.run(request)
@@ -90,4 +90,4 @@ def _parsed(command: Command, arguments: Sequence[str]) -> Options:
         raise UsageError(
             f"unrecognized arguments: {extra[0]}", f"If that is the target, put {flag} before it."
         )
-    return parser.parse_args(arguments)
+    return parser.options(arguments)

@@ -5,9 +5,11 @@ import enum
 import inspect
 from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple, TypeVar
 
-from gdbext.runner import quantities
+from gdbext.base import quantities
 
-FAMILIES = ("Triage", "Slurm", "Memory", "Growth", "Other daemons", "Set-up")
+FAMILIES = ("Triage", "Slurm", "Memory", "Growth", "Other daemons", "Unattended", "Set-up")
+
+TEXT, JSON, NAGIOS, PROMETHEUS = FORMATS = ("text", "json", "nagios", "prometheus")
 
 Options = argparse.Namespace
 F = TypeVar("F", bound=Callable[..., None])
@@ -36,7 +38,7 @@ class Argument(NamedTuple):
 
     @property
     def takes_value(self) -> bool:
-        return "action" not in self.settings
+        return self.settings.get("action") != "store_true"
 
     @property
     def words(self) -> Sequence[str]:
@@ -58,6 +60,11 @@ class Command(NamedTuple):
     example_target: str  # what the shell's example adds
     needs: Needs
     run: Callable[..., None]
+    formats: Sequence[str]
+
+
+def is_for_monitoring(options: Options) -> bool:
+    return options.format in (NAGIOS, PROMETHEUS)
 
 
 _DECLARED: List[Command] = []
@@ -76,30 +83,24 @@ def command(
     arguments: Sequence[Argument] = (),
     needs: Needs = Needs.MEMORY,
     example_target: str = "-p slurmctld",
+    can_monitor: bool = False,
 ) -> Callable[[F], F]:
-    """Declare a command. The first line of the function's docstring is its summary, the rest its help."""
+    """Declare a command. The first line of the function's docstring is its summary, the rest its help.
+
+    One that reads a daemon has the formats for monitoring, and so has any other that `can_monitor`.
+    """
+    formats = FORMATS if can_monitor or needs is Needs.MEMORY else (TEXT, JSON)
 
     def declare(run: F) -> F:
         summary, _, description = (inspect.getdoc(run) or "").partition("\n\n")
         _DECLARED.append(
-            Command(name, family, summary, description, arguments, example, example_target, needs, run)
+            Command(
+                name, family, summary, description, arguments, example, example_target, needs, run, formats
+            )
         )
         return run
 
     return declare
 
 
-def positive_integer(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
-    return int(text)
-
-
-seconds = quantities.seconds
-
-
-def byte_count(text: str) -> int:
-    units = {"": 1, "b": 1}
-    for power, prefix in enumerate("kmgt", 1):
-        units.update({prefix: 1000**power, f"{prefix}b": 1000**power, f"{prefix}ib": 1024**power})
-    return int(quantities.parse(text, units, "a size above 0, such as 500MB or 2GiB"))
+positive_integer, seconds, byte_count = quantities.count, quantities.seconds, quantities.byte_count

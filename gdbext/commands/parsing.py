@@ -5,10 +5,28 @@ import itertools
 from typing import Iterable, List, NoReturn, Sequence
 
 from gdbext.base.errors import UsageError
-from gdbext.commands.declaration import Argument, Command, Needs, Options, argument, positive_integer, seconds
+from gdbext.commands.declaration import (
+    FORMATS,
+    JSON,
+    TEXT,
+    Argument,
+    Command,
+    Needs,
+    Options,
+    argument,
+    positive_integer,
+    seconds,
+)
 from gdbext.runner.request import DEFAULT_MAX_PAUSE, Request
 
+_FORMAT = argument(
+    "--format",
+    type=str.lower,
+    choices=FORMATS,
+    help="nagios and prometheus are for a site's monitoring, on the commands that read (default: text)",
+)
 OUTPUT_ARGUMENTS = (
+    _FORMAT,
     argument("--json", action="store_true", help="print one JSON record, never cut"),
     argument("--limit", type=positive_integer, metavar="N", help="show N rows of each table"),
     argument("--all", action="store_true", help="show every row and finding, uncut"),
@@ -54,6 +72,13 @@ def target_arguments(command: Command) -> Sequence[Argument]:
     return (PID, STOP_ALL, *SYMBOLS) if command.needs is Needs.CONTROL else ()
 
 
+def output_arguments(command: Command) -> Sequence[Argument]:
+    return (
+        _FORMAT._replace(settings={**_FORMAT.settings, "choices": command.formats}),
+        *OUTPUT_ARGUMENTS[1:],
+    )
+
+
 def gdb_arguments(command: Command) -> Sequence[Argument]:
     """What is left of them at gdb's prompt."""
     return (PROFILE,) if command.needs.has_target else ()
@@ -77,6 +102,16 @@ class Parser(argparse.ArgumentParser):
     def print_help(self, file: object = None) -> None:
         raise HelpWanted(self.format_help())
 
+    def options(self, arguments: Sequence[str]) -> Options:
+        return self.settle_format(self.parse_args(arguments))
+
+    def settle_format(self, options: Options) -> Options:
+        if options.json and options.format not in (None, JSON):
+            self.error(f"--json and --format {options.format} ask for two formats")
+        options.format = options.format or (JSON if options.json else TEXT)
+        options.json = options.format == JSON
+        return options
+
 
 def parser_for(command: Command, in_launcher: bool) -> Parser:
     prefix = "gdbext " if in_launcher else ""
@@ -94,7 +129,7 @@ def parser_for(command: Command, in_launcher: bool) -> Parser:
         parser.add_argument(*declared.flags, **declared.settings)
     for title, shared in (
         ("target", target_arguments(command) if in_launcher else gdb_arguments(command)),
-        ("output", OUTPUT_ARGUMENTS),
+        ("output", output_arguments(command)),
     ):
         group = parser.add_argument_group(title)
         for declared in shared:

@@ -4,21 +4,16 @@ import contextlib
 import gc
 import os
 import traceback
-from typing import TYPE_CHECKING, Callable, Iterator, Optional
+from typing import TYPE_CHECKING, Iterator, Optional
 
-from gdbext.base import console, units
+from gdbext.base import units
 from gdbext.base.errors import UsageError
-from gdbext.commands.declaration import Command, Options
-from gdbext.render import json_record, text
-from gdbext.render.style import Style
-from gdbext.report import EXIT_USAGE, Report
+from gdbext.commands.declaration import Command, Options, is_for_monitoring
+from gdbext.report import Report
 
 if TYPE_CHECKING:
     from gdbext.control.interface import Control
     from gdbext.target.target import Target
-
-_EXIT_INTERRUPTED, _EXIT_CLOSED_PIPE = 130, 141
-_PIECE = 1 << 20
 
 
 def run_on_target(
@@ -42,14 +37,27 @@ def run_on_target(
         command.run(target, options, report)
     absent_files.show(target, report)
     liveness_view.show(liveness.check(run), report)
-    return report
+    return _for_monitoring(report, target) if is_for_monitoring(options) else report
+
+
+def _for_monitoring(report: Report, target: Optional["Target"]) -> Report:
+    """Alerts are mailed and stored far from the host, so they are redacted as a ticket is."""
+    from gdbext.triage.ticket import identity
+    from gdbext.views.ticket import redaction
+
+    if "redacted" in report.summary:
+        return report
+    people = redaction.local_users() + redaction.named_in(report.problems)
+    people += identity.people(target) if target else []
+    redactor = redaction.Redactor(target.memory if target else None, people, redaction.site_key())
+    return redactor.without_tables(report)
 
 
 def run_on_host(command: Command, options: Options) -> Report:
     report = Report(command.name)
     with guarded(report):
         command.run(options, report)
-    return report
+    return _for_monitoring(report, None) if is_for_monitoring(options) else report
 
 
 def run_controlling(command: Command, options: Options, control: "Control") -> Report:
@@ -61,24 +69,6 @@ def run_controlling(command: Command, options: Options, control: "Control") -> R
         command.run(control, options, report)
     liveness_view.show(liveness.check(control.run), report, control.has_seen_it_go)
     return report
-
-
-def tell_error(error: UsageError) -> None:
-    console.tell(str(error))
-
-
-def to_exit_code(work: Callable[[], int], on_error: Callable[[UsageError], None] = tell_error) -> int:
-    """The code that `work` returns, or the one for what ended it with no report."""
-    try:
-        return work()
-    except UsageError as error:
-        with contextlib.suppress(OSError):
-            on_error(error)
-        return EXIT_USAGE
-    except KeyboardInterrupt:
-        return _EXIT_INTERRUPTED
-    except BrokenPipeError:
-        return _EXIT_CLOSED_PIPE
 
 
 @contextlib.contextmanager
@@ -121,22 +111,3 @@ def _note_what_is_missing(target: "Target", report: Report) -> None:
             f"the core is truncated: its last {units.size(target.core.missing_bytes)} are missing",
             "Raise the core size limit (LimitCORE=infinity, or coredump.conf) and free some disk.",
         )
-
-
-def render(report: Report, options: Options, descriptor: int) -> Iterator[str]:
-    """As the options ask, for the file or terminal open on `descriptor`. Only a long result has several pieces."""
-    if not options.json:
-        yield text.render(report, Style.for_output(descriptor, 0 if options.all else options.limit))
-        return
-    pending = ""
-    for piece in json_record.pieces(report):
-        if len(pending) > _PIECE:
-            yield pending
-            pending = ""
-        pending += piece
-    yield pending
-
-
-def show(report: Report, options: Options) -> None:
-    for piece in render(report, options, console.OUT.descriptor):
-        console.OUT.write(piece)

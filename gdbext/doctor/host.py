@@ -1,5 +1,6 @@
 """The machine's settings and its package manager."""
 
+import glob
 import os
 import shlex
 import shutil
@@ -31,6 +32,13 @@ class Host:
     def text(self, path: str) -> str:
         """Empty if there is no such file."""
         return procfs.text_of(self._root + path)
+
+    def paths(self, pattern: str) -> List[str]:
+        return glob.glob(glob.escape(self._root) + pattern)
+
+    def files(self, pattern: str) -> List[str]:
+        """As `text` takes them."""
+        return [path[len(self._root) :] for path in self.paths(pattern)]
 
     def sysctl(self, name: str) -> str:
         return self.text("/proc/sys/" + name.replace(".", "/"))

@@ -8,7 +8,7 @@ import gdb
 from gdbext import __version__
 from gdbext.base import console, locations
 from gdbext.base.errors import UsageError
-from gdbext.commands import catalogue, parsing, running
+from gdbext.commands import catalogue, output, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.gdbapi.session import SESSION
 from gdbext.gdbui import printers
@@ -21,8 +21,8 @@ _COMPLETERS = {"expression": gdb.COMPLETE_EXPRESSION, "file": gdb.COMPLETE_FILEN
 
 
 def _show(report: Report, options: Options) -> None:
-    gdb.set_convenience_variable(STATUS_VARIABLE, report.exit_code)
-    running.show(report, options)
+    gdb.set_convenience_variable(STATUS_VARIABLE, output.exit_code(report, options))
+    output.show(report, options)
 
 
 def use_profile(options: Options) -> None:
@@ -52,7 +52,7 @@ class _Command(gdb.Command):
                     "it traces the daemon itself, so it runs outside gdb", f"Detach, then: shell {typed}"
                 )
             with oom_score.first_victim():
-                self._run(self._parser.parse_args(gdb.string_to_argv(argument)))
+                self._run(self._parser.options(gdb.string_to_argv(argument)))
         except parsing.HelpWanted as wanted:
             console.OUT.write(str(wanted))
             gdb.set_convenience_variable(STATUS_VARIABLE, 0)
@@ -83,7 +83,7 @@ class _Command(gdb.Command):
         arguments = [
             *self._command.arguments,
             *parsing.gdb_arguments(self._command),
-            *parsing.OUTPUT_ARGUMENTS,
+            *parsing.output_arguments(self._command),
         ]
         # gdb breaks words at "-", so candidates lose what was typed before the last break.
         kept = len(typed) - len(word or "")

@@ -8,7 +8,7 @@ import traceback
 
 from gdbext.base import console, disk_reserve
 from gdbext.base.errors import UsageError
-from gdbext.commands import catalogue, parsing, running
+from gdbext.commands import catalogue, output, parsing, running
 from gdbext.commands.declaration import Command, Needs, Options
 from gdbext.report import EXIT_CODES, Report
 from gdbext.runner import protocol
@@ -63,12 +63,15 @@ def _exit_code_of(command: Command, handover: Handover) -> int:
     from gdbext.gdbapi import attaching
 
     def answer() -> int:
-        options = parsing.parser_for(command, in_launcher=True).parse_args(handover.arguments[1:])
+        options = parsing.parser_for(command, in_launcher=True).options(handover.arguments[1:])
         attaching.stops_all = options.stop_all
-        return (_control if command.needs is Needs.CONTROL else _read)(command, options, handover).exit_code
+        report = (_control if command.needs is Needs.CONTROL else _read)(command, options, handover)
+        return output.exit_code(report, options)
 
     try:
-        return running.to_exit_code(answer, protocol.send_error if handover.is_nested else running.tell_error)
+        return output.to_exit_code(
+            answer, handover.arguments, protocol.send_error if handover.is_nested else None
+        )
     except Exception:
         if not os.environ.get("GDBEXT_DEBUG"):
             raise
@@ -125,7 +128,7 @@ def _control(command: Command, options: Options, handover: Handover) -> Report:
 
 def _write(report: Report, options: Options, handover: Handover) -> None:
     try:
-        for number, text in enumerate(running.render(report, options, handover.stdout)):
+        for number, text in enumerate(output.render(report, options, handover.stdout)):
             if len(text) > _LARGE_RESULT and stat.S_ISREG(os.fstat(handover.stdout).st_mode):
                 disk_reserve.require(handover.stdout, len(text))
             if not number:

@@ -72,7 +72,7 @@ def status(pid: int, *keys: str) -> Dict[str, str]:
     """With `keys`, only those of them that it has, which is quicker."""
     if not keys:
         return fields(pid, "status")
-    text = read(pid, "status")
+    text = b"\n" + read(pid, "status")
     rests = ((key, text.partition(f"\n{key}:".encode())[2]) for key in keys)
     return {key: rest.partition(b"\n")[0].strip().decode() for key, rest in rests if rest}
 

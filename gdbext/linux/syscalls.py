@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import fcntl
 import os
 import signal
 import struct
@@ -23,6 +24,7 @@ MADV_DONTNEED, MADV_HUGEPAGE = 4, 14
 _RAM_FILE_SYSTEMS = (0x01021994, 0x858458F6)  # tmpfs and ramfs
 _CLOCK_MONOTONIC = 1
 _FSOPEN, _FSCONFIG, _FSMOUNT, _FSCONFIG_CMD_CREATE = 430, 431, 432, 6  # the same on every processor
+_PIDFD_OPEN, _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 434, 0xC040FF0B, 8
 LARGEST_REGISTER_SET = 1 << 14
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -158,6 +160,20 @@ def detached_mount(file_system: str) -> int:
         return _call("syscall", _FSMOUNT, context, 1, 0)
     finally:
         os.close(context)
+
+
+def process_handle(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends. From Linux 5.3."""
+    return _call("syscall", _PIDFD_OPEN, pid, 0)
+
+
+def wait_status_of(handle: int) -> Optional[int]:
+    """Once its parent has collected it. From Linux 6.15."""
+    info = (ctypes.c_uint32 * 16)(_PIDFD_INFO_EXIT)
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(handle, _PIDFD_GET_INFO, info)
+        return int(info[15]) if info[0] & _PIDFD_INFO_EXIT else None
+    return None
 
 
 class KillTimer:

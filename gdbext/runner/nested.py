@@ -62,6 +62,10 @@ class NestedRun:
             self._process.kill()  # what it started dies with it, and a pause ends
 
     def result(self) -> Record:
+        answer = self.whole_record()
+        return Record(answer["summary"], [Gap(**gap) for gap in answer["unchecked"]])
+
+    def whole_record(self) -> Dict[str, Any]:
         """Raises the command's UsageError, or Incomplete if it ended before it had a summary."""
         output, chatter = map(_lines, self._process.communicate())
         self._notices.seek(0)
@@ -76,13 +80,12 @@ class NestedRun:
             if notice not in _ALREADY_TOLD:
                 _ALREADY_TOLD.add(notice)
                 console.ERR.write(f"{notice}\n")
-        record = Record(answer["summary"], [Gap(**gap) for gap in answer["unchecked"]])
-        if not record.summary:
-            cause = record.unchecked[-1]
+        if not answer["summary"]:
+            cause = Gap(**answer["unchecked"][-1])
             failure = Incomplete(cause.message, cause.advice)
             failure.code = cause.code
             raise failure
-        return record
+        return dict(answer)
 
 
 def _lines(data: bytes) -> List[str]:

@@ -12,9 +12,9 @@ import sys
 import time
 from typing import BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequence
 
+from gdbext.base import quantities
 from gdbext.base.errors import UsageError
 from gdbext.linux import forking, procfs, signals, syscalls
-from gdbext.runner import quantities
 from gdbext.runner.protocol import ALIVE, ANSWERING
 from gdbext.runner.resource_limits import Shortage, Watch
 

@@ -7,9 +7,10 @@ from typing import BinaryIO, Iterator, NamedTuple
 
 from gdbext.base.errors import UsageError
 from gdbext.elf import reader
-from gdbext.linux import liveness, syscalls
+from gdbext.linux import liveness
 from gdbext.linux.liveness import Liveness
 from gdbext.linux.pause import Terms
+from gdbext.linux.whole_files import Unfinished
 from gdbext.snapshot import capture
 
 
@@ -33,27 +34,15 @@ def store(pid: int, path: str, terms: Terms, stream: bool) -> Stored:
 
 @contextlib.contextmanager
 def _whole_or_nothing(path: str) -> Iterator[BinaryIO]:
-    folder = os.path.dirname(path)
-    partial = os.path.join(folder, f".gdbext-{os.urandom(6).hex()}.partial")
     try:
         _require_replaceable(path)
-        try:
-            descriptor = os.open(folder or ".", syscalls.O_TMPFILE | os.O_RDWR, 0o600)
-        except OSError:  # NFS and Lustre have no files without a name
-            descriptor = os.open(partial, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
-        with open(descriptor, "r+b", buffering=0) as file:
-            yield file
-            os.fdatasync(descriptor)  # some file systems say only now that they are full
+        with Unfinished(os.path.dirname(path)) as unfinished:
+            yield unfinished.file
+            unfinished.sync()
             _require_replaceable(path)  # it may have appeared meanwhile
-            if not os.path.lexists(partial):
-                _name(descriptor, partial if os.path.lexists(path) else path)
-        if os.path.lexists(partial):
-            os.rename(partial, path)
+            unfinished.name(path)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
 
 
 def _require_replaceable(path: str) -> None:
@@ -65,12 +54,3 @@ def _require_replaceable(path: str) -> None:
     older = reader.open_if_elf(path)
     if os.path.getsize(path) and not (older and older.type == reader.ET_CORE):
         raise UsageError(f"{path} exists and is not a core", "Give another name with -o, or remove it first.")
-
-
-def _name(descriptor: int, path: str) -> None:
-    # Only with a folder's descriptor does Python ask the kernel to follow the link.
-    descriptors = os.open("/proc/self/fd", os.O_RDONLY)
-    try:
-        os.link(str(descriptor), path, src_dir_fd=descriptors)
-    finally:
-        os.close(descriptors)

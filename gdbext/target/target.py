@@ -1,6 +1,7 @@
 """Everything known about one stopped process or core."""
 
 import contextlib
+import os
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -96,6 +97,10 @@ class Target:
         """Set when this is a snapshot taken for this very command, of a process that then ran on."""
         return self.pid if self.snapshot and self.snapshot.temporary else None
 
+    def take_as_fresh(self) -> None:
+        """The snapshot will be kept, but was taken for this very command, so its process can be watched."""
+        self.snapshot = self.snapshot and self.snapshot._replace(temporary=True)
+
     def run(self) -> Optional[Run]:
         """Of the live daemon that the command is about; None for a stored core."""
         if self.core is None:
@@ -141,6 +146,7 @@ class Target:
             arch=self.arch.name,
             core=self.core.path if self.core and not self.running_pid else None,
             pause_seconds=self.snapshot.pause_seconds if self.snapshot else None,
+            host=self.snapshot.process.host if self.snapshot else None if self.core else os.uname().nodename,
         )
 
     def instructions(self, start: int, end: int) -> List[Instruction]:

@@ -13,6 +13,7 @@ from gdbext.target.target import Target
 def show(target: Description, report: Report) -> None:
     report.target.update(
         kind="core" if target.core else "process",
+        host=target.host,
         pid=target.pid,
         core=target.core,
         program=target.program,

@@ -99,5 +99,9 @@ class Inquiry:
         """At the running daemon. True while looking for longer could change the verdict."""
         return False
 
+    def queue_lengths(self) -> Dict[str, int]:
+        """Of the daemon's own queues, when it was stopped."""
+        return {}
+
     def stalls(self, scene: Scene) -> Iterator[Stall]:
         return iter(())

@@ -6,6 +6,8 @@ from tests.structure import imports
 from tests.structure.imports import SOURCES
 
 ABOVE_ANALYSES = (
+    "sentry",
+    "fleet",
     "report.py",
     "render",
     "views",

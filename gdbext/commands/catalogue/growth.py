@@ -97,6 +97,7 @@ def leak_diff(target: "Target", options: Options, report: Report) -> None:
         *SYMBOLS,
     ],
     Needs.HOST,
+    can_monitor=True,
 )
 def leak_watch(options: Options, report: Report) -> None:
     """Follow a daemon's growth over hours, and say when memory will run out.

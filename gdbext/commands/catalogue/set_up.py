@@ -9,7 +9,7 @@ from gdbext.commands.parsing import GDB, PID, PROFILE
 from gdbext.report import Report
 
 
-@command("doctor", "Set-up", "doctor -p slurmctld", [PID, PROFILE, GDB], Needs.MACHINE)
+@command("doctor", "Set-up", "doctor -p slurmctld", [PID, PROFILE, GDB], Needs.MACHINE, can_monitor=True)
 def doctor(options: Options, report: Report) -> None:
     """Check that gdbext can work here, and say what to fix.
 
@@ -22,7 +22,7 @@ def doctor(options: Options, report: Report) -> None:
     view.show(Examination(options.pid, options.gdb, report.problems), report)
 
 
-def _print(lines: Iterable[str], report: Report) -> None:
+def print_lines(lines: Iterable[str], report: Report) -> None:
     report.summary["text"] = text = "".join(f"{line}\n" for line in lines)
     for line in text.splitlines():
         report.say(line)
@@ -39,7 +39,7 @@ def gdbinit(options: Options, report: Report) -> None:
             f"the path {locations.LOADER} cannot be written in this locale",
             "Set LC_ALL=C.UTF-8, or move gdbext to a folder with a plain name.",
         )
-    _print([f"source {locations.LOADER}"], report)
+    print_lines([f"source {locations.LOADER}"], report)
 
 
 @command(
@@ -53,7 +53,7 @@ def completion(options: Options, report: Report) -> None:
     """Print a script that completes gdbext's commands and options."""
     from gdbext.commands.reference import completion
 
-    _print(completion.script(options.shell, declared()), report)
+    print_lines(completion.script(options.shell, declared()), report)
 
 
 @command("man", "Set-up", "man | man -l -", needs=Needs.HOST)
@@ -61,4 +61,4 @@ def man(options: Options, report: Report) -> None:
     """Print the man page, which pip also installs."""
     from gdbext.commands.reference import man_page
 
-    _print(man_page.page(declared()), report)
+    print_lines(man_page.page(declared()), report)

@@ -4,17 +4,18 @@ from typing import TYPE_CHECKING
 
 from gdbext.base import console
 from gdbext.base.problems import ERROR
-from gdbext.commands.declaration import Options, argument, command, seconds
+from gdbext.commands.declaration import Options, argument, command, is_for_monitoring, seconds
 from gdbext.report import FindingsHere, Report
 
 if TYPE_CHECKING:
     from gdbext.target.target import Target
 
+WATCH_SECONDS = 5.0
 _WATCH = (
     argument(
         "--watch",
         type=seconds,
-        default=5.0,
+        default=WATCH_SECONDS,
         metavar="TIME",
         help="how long a live thread may go without progress before it counts as stuck (default: 5s)",
     ),
@@ -67,7 +68,7 @@ def crash_explain(target: "Target", options: Options, report: Report) -> None:
 
     found = fault.find(target)
     if found:
-        view.show(analysis.explain(found, report.problems), report)
+        view.show(analysis.explain(found, report.problems, is_for_monitoring(options)), report)
     else:
         view.show_no_crash(report)
 

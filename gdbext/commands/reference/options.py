@@ -47,4 +47,4 @@ def synopsis(command: Command) -> str:
 
 
 def everything_for(command: Command) -> List[Argument]:
-    return [*command.arguments, *parsing.target_arguments(command), *parsing.OUTPUT_ARGUMENTS]
+    return [*command.arguments, *parsing.target_arguments(command), *parsing.output_arguments(command)]

@@ -53,6 +53,14 @@ class Hang(NamedTuple):
     signature: Optional[str] = None
     known_bugs: Sequence[Match] = ()
 
+    @property
+    def queue_lengths(self) -> Dict[str, int]:
+        """The connections that wait to be accepted, and the daemon's own queues."""
+        facts, own = self.first_facts, (each.queue_lengths().items() for each in self.inquiries)
+        backlogs = (each.amount for each in queues.find(facts).values() if each.kind == queues.BACKLOG)
+        listening = {"listen": sum(backlogs)} if facts and facts.surroundings else {}
+        return {**listening, **{name: length for pairs in own for name, length in pairs}}
+
 
 class _ToTheEnd(Inquiry):
     def look(self, facts: ProcessFacts, memory: Memory, seconds_left: float) -> bool:

@@ -19,7 +19,7 @@ _TONES = {classify.LEAK: "error", classify.RETAINED: "warning", classify.LOAD: "
 
 def show_target(latest: Census, report: Report) -> None:
     """As much of it as a file of samples holds."""
-    report.target.update(kind="process", pid=latest.pid, program=latest.program)
+    report.target.update(kind="process", host=None, pid=latest.pid, program=latest.program)
 
 
 def title(report: Report) -> str:

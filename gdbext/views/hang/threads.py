@@ -45,6 +45,7 @@ def show(hang: Hang, report: Report) -> None:
         stuck=hang.verdict.is_stuck,
         signature=hang.signature,
         threads=len(threads),
+        queue_lengths=hang.queue_lengths,
         **{f"{state}_threads": counts[state] for state in STATES},
         watched_seconds=round(progress.seconds, 2) if progress else 0,
     )

@@ -29,6 +29,7 @@ def show(found: Diagnosis, hang: Hang, version: Optional[Version], report: Repor
     report.summary.update(
         taken_at=round(found.now), since_at=found.since or None, watched_seconds=round(seconds, 2)
     )
+    report.summary["queue_lengths"] = hang.queue_lengths
     how = f"rates over {units.duration(seconds)}" if seconds else "one look"
     since = f"counts since {units.clock(found.since)}, " * bool(found.since)
     controller.say_heading(

@@ -10,7 +10,7 @@ import hashlib
 import hmac
 import os
 import re
-from typing import Any, Dict, Iterable, List, Match, Tuple
+from typing import Any, Dict, Iterable, List, Match, Optional, Tuple
 
 from gdbext.base.problems import REDACTED, Problems
 from gdbext.cdata.memory import Memory
@@ -28,7 +28,7 @@ _FREE_TEXT_KEYS = (
     "sample",
     "contents",
 )
-_FIXED_KEYS = ("code", "cause", "function", "file", "module", "expression", "origin", "build_id")
+_FIXED_KEYS = ("code", "cause", "function", "file", "module", "expression", "origin", "build_id", "host")
 # Names that identify nobody, and that the sentences of a report use as words.
 _COMMON_WORD = re.compile(
     "root|slurm|condor|globus|daemon|nobody|default|user|account|job|node|main|test|none"
@@ -70,7 +70,7 @@ def named_in(problems: Problems) -> List[Tuple[str, str]]:
 
 
 class Redactor:
-    def __init__(self, memory: Memory, people: Iterable[Tuple[str, str]], key: bytes) -> None:
+    def __init__(self, memory: Optional[Memory], people: Iterable[Tuple[str, str]], key: bytes) -> None:
         self._memory = memory
         self._key = key
         self._kinds: Dict[str, str] = {}
@@ -98,6 +98,14 @@ class Redactor:
             gap._replace(message=self.text(gap.message), advice=self.text(gap.advice))
             for gap in source.problems.gaps
         ]
+        return into
+
+    def without_tables(self, source: Report) -> Report:
+        """For a format that shows none of their text. A table may have 100,000 rows."""
+        bare = copy.copy(source)
+        bare.tables, bare.blocks = {}, [block for block in source.blocks if isinstance(block, Line)]
+        into = self.redacted(bare)
+        into.tables = source.tables
         return into
 
     def _block(self, block: Block) -> Block:
@@ -147,5 +155,7 @@ class Redactor:
     def _number(self, match: Match[str]) -> str:
         """A pointer or size that a string has overrun spells a piece of that string."""
         number = int(match.group(), 16)
-        is_text = _PRINTABLE.search(number.to_bytes(8, "little")) and not self._memory.region_at(number)
-        return REDACTED if is_text else match.group()
+        is_address = self._memory is None or self._memory.region_at(number)
+        return (
+            REDACTED if _PRINTABLE.search(number.to_bytes(8, "little")) and not is_address else match.group()
+        )

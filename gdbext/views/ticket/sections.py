@@ -35,6 +35,7 @@ def show_verdict(
         nor_stuck=" and is not stuck" * evidence.is_accounted_for,
         problems=units.plural(sum(each.severity != NOTE for each in problems.findings), "problem"),
     )
+    report.summary["headline"] = sentence
     report.say(sentence, {verdicts.CLEAN: "clean", verdicts.INCOMPLETE: "warning"}.get(verdict, "error"))
     if verdict == verdicts.CLEAN:
         report.say(_looked_at(evidence), "dim")

@@ -50,6 +50,10 @@ def test_planted_secrets_reach_no_rendering(system_gdbext, confiding_core, tmp_p
     plain = system_gdbext("triage", "-c", confiding_core, "--no-redact")
     spelled = hex(int.from_bytes(SECRETS["overrun"].encode(), "little"))
     posted = [done.stdout[done.stdout.index("crashed.") :], page.read_text(), json.dumps(launched.record)]
+    for command in ("triage", "crash-explain"):
+        for kind in ("nagios", "prometheus"):
+            posted.append(system_gdbext.run(command, "-c", confiding_core, "--format", kind).stdout)
+            assert "gdbext" in posted[-1].lower()
     for secret in (*SECRETS.values(), spelled[:12]):
         assert not [text for text in posted if secret in text], secret
 

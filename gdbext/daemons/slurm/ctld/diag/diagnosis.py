@@ -82,6 +82,13 @@ class Diagnosis(Inquiry):
             or bool(self.readings and self._are_counters_suspect())
         )
 
+    def queue_lengths(self) -> Dict[str, int]:
+        known = [("rpc", len(self.requests))]
+        for first in self.readings[:1]:
+            queues = (("agent", first.agent_queue), ("dbd", first.dbd_queue))
+            known += [(name, length) for name, length in queues if length is not None]
+        return dict(known)
+
     def _are_counters_suspect(self) -> bool:
         is_standing = accounting.is_standing(self.readings) or agent.is_long(self.readings[-1])
         return is_standing or flood.is_suspected(self.readings, self.requests)

@@ -1,0 +1,1 @@
+"""One command on many nodes, and their results folded by cause."""

@@ -1,0 +1,1 @@
+"""Staying beside a daemon, and keeping the evidence when it goes wrong."""
