@@ -3,13 +3,31 @@ GDBEXT_CACHE ?= $(HOME)/.cache/gdbext
 export GDBEXT_CACHE
 TOOLS := $(GDBEXT_CACHE)/venv/bin
 KERNEL := gdbext/heap/kernel
+PREFIX ?= /usr/local
+# RHEL 8 has no python3 unless someone has installed it.
+PYTHON ?= $(shell command -v python3 || echo /usr/libexec/platform-python)
 
-.PHONY: all demo bundle targets ready quick test lint docs damage interruptions servers slurm-churn wrong-profiles known-bugs bench test-slurm-24.11 condor-real aarch64 clean
+.PHONY: all install uninstall demo bundle targets ready quick test lint docs damage interruptions servers slurm-churn wrong-profiles known-bugs bench test-slurm-24.11 condor-real aarch64 clean
 
 all: $(KERNEL)/libscan.so
 
 $(KERNEL)/libscan.so: $(wildcard $(KERNEL)/*.[ch])
-	CC="$(CC)" python3 $(KERNEL)/compiling.py
+	CC="$(CC)" $(PYTHON) $(KERNEL)/compiling.py
+
+# Without a compiler it goes on, and the heap commands use the kernel's Python twin.
+install: uninstall
+	-@$(MAKE) -s all
+	umask 022 && mkdir -p "$(PREFIX)/bin" "$(PREFIX)/lib/gdbext" "$(PREFIX)/share/man/man1"
+	cp -r gdbext LICENSE "$(PREFIX)/lib/gdbext"
+	$(PYTHON) -m compileall -q "$(PREFIX)/lib/gdbext"
+	chmod -R a+rX "$(PREFIX)/lib/gdbext"
+	install -m 644 docs/gdbext.1 "$(PREFIX)/share/man/man1"
+	printf '%s\n' '#!$(PYTHON)' 'import sys' 'sys.path.insert(0, "$(abspath $(PREFIX))/lib/gdbext")' \
+		'from gdbext.cli.main import main' 'sys.exit(main())' > "$(PREFIX)/bin/gdbext"
+	chmod 755 "$(PREFIX)/bin/gdbext"
+
+uninstall:
+	rm -rf "$(PREFIX)/bin/gdbext" "$(PREFIX)/lib/gdbext" "$(PREFIX)/share/man/man1/gdbext.1"
 
 demo:
 	@.ci/setup demo

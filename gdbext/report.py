@@ -9,6 +9,7 @@ EXIT_USAGE = 2
 
 # Plain JSON values only: counts and sizes are integers, addresses are hex strings.
 Row = Dict[str, Any]
+Getters = Dict[str, Callable[[Any], Any]]
 
 
 class Column(NamedTuple):
@@ -18,6 +19,7 @@ class Column(NamedTuple):
     title: str
     kind: str = "text"  # one of gdbext.render.cells.FORMATS
     optional: bool = False  # left out when every row shown is empty here
+    spare: int = 0  # on a terminal that is too narrow, those with the highest number go first
 
 
 class LazyRows(Sequence[Row]):
@@ -36,14 +38,14 @@ class LazyRows(Sequence[Row]):
 class RowsByColumn(Sequence[Row]):
     """The same, from a getter for each key. Text is made a column at a time, with no row at all."""
 
-    def __init__(self, items: Sequence[Any], getters: Dict[str, Callable[[Any], Any]]) -> None:
-        self._items, self._getters = items, getters
+    def __init__(self, items: Sequence[Any], getters: Getters, for_text: Getters) -> None:
+        self._items, self._getters, self._all = items, getters, {**getters, **for_text}
 
     def __len__(self) -> int:
         return len(self._items)
 
     def column(self, key: str, count: int) -> List[Any]:
-        return list(map(self._getters[key], self._items[:count]))
+        return list(map(self._all[key], self._items[:count]))
 
     def __getitem__(self, at: Any) -> Any:
         items = self._items[at] if isinstance(at, slice) else [self._items[at]]
@@ -124,6 +126,13 @@ class Chart(NamedTuple):
     is_wide: bool = False
 
 
+class Subject(NamedTuple):
+    """The one record that a report is about, which gdb's prompt gets as a value."""
+
+    type_name: str
+    address: int
+
+
 class Report:
     def __init__(self, command: str, target: Optional[Row] = None) -> None:
         self.command = command
@@ -132,6 +141,8 @@ class Report:
         self.tables: Dict[str, Table] = {}
         self.problems = Problems()  # shared with the analysis, so that they keep their order
         self.blocks: List[Block] = []  # what people read, in order
+        self.subject: Optional[Subject] = None
+        self.is_ticket = False  # which stays short in a file or a pipe too
 
     def say(self, text: str, style: str = "") -> None:
         self.blocks.append(Line(text, style))

@@ -44,6 +44,17 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s"
 
 
+def slurm_time(seconds: int) -> str:
+    """As squeue has it: `5:07`, `2:05:07` or `1-02:05:07`."""
+    days, hours, rest = seconds // 86400, seconds // 3600 % 24, f"{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{days}-{hours:02}:{rest}" if days else f"{hours}:{rest}" if hours else rest[rest[0] == "0" :]
+
+
+def zone(epoch: float) -> str:
+    """That of `clock`, as in `CET (+0100)`."""
+    return time.strftime("%Z (%z)", time.localtime(epoch)).replace("UTC (+0000)", "UTC")
+
+
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 

@@ -14,5 +14,6 @@ def nearest(word: str, known: Iterable[str]) -> str:
     """As in `Did you mean idle? `, to put before the advice; "" if nothing is near."""
     by_case = {each.lower(): each for each in known if each}
     close = difflib.get_close_matches(word.lower(), by_case, 1, 0.7)
+    close += [each for each in by_case if sorted(each) == sorted(word.lower())]  # too short for a ratio
     close += sorted((each for each in by_case if len(word) > 2 and word.lower() in each), key=len)
     return f"Did you mean {by_case[close[0]]}? " if close else ""

@@ -78,15 +78,17 @@ class Memory(abc.ABC):
         """For very many records. Unreadable if any is."""
         return [layout.unpack(self.read(address, layout.size)) for address in addresses]
 
-    def texts(self, addresses: Sequence[int]) -> List[str]:
+    def texts(self, addresses: Sequence[int], limit: int = 4096) -> List[str]:
         """As `text`, for very many, of which most are short and alike."""
         wanted = list(filter(None, addresses))
         try:
             starts = [row[0].partition(b"\0")[0] for row in self.unpack_each(_TEXT_START, wanted)]
         except Unreadable:  # one may end just before its mapping does
-            return list(map(self.text, addresses))
+            return [self.text(address, limit) for address in addresses]
         short = {start: decode(start) for start in set(starts) if len(start) < _TEXT_START.size}
-        found = iter([short[start] if start in short else self.text(at) for start, at in zip(starts, wanted)])
+        found = iter(
+            [short[start] if start in short else self.text(at, limit) for start, at in zip(starts, wanted)]
+        )
         return (
             list(found) if len(wanted) == len(addresses) else [next(found) if at else "" for at in addresses]
         )

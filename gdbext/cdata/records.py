@@ -1,5 +1,6 @@
 """A typed object in the target: its bytes, read once, and access to them by field name."""
 
+import struct
 from typing import List, Optional, Tuple
 
 from gdbext.cdata.memory import Memory, decode
@@ -48,6 +49,13 @@ class Record:
             return value - (value >> bit_size - 1 << bit_size) if type_.signed else value
         self.type.plain_numbers[path] = offset, offset + type_.size, type_.signed
         return self.number(path)
+
+    def real(self) -> float:
+        """Its own value, as a float, a double or a long double."""
+        letter = {4: "f", 8: "d"}.get(len(self.data))
+        return float(
+            struct.unpack(f"<{letter}", self.data)[0] if letter else self.memory.arch.long_double(self.data)
+        )
 
     def text(self, path: str = "", limit: int = 4096) -> str:
         """A `char *` or `char[]`; "" for NULL."""

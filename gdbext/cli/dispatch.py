@@ -1,14 +1,13 @@
 """From the command line to the command that it names."""
 
-import difflib
-import os
-from typing import List, Sequence
+from typing import List
 
 from gdbext import __version__
 from gdbext.base import console
 from gdbext.base.errors import UsageError
+from gdbext.cli import habits
 from gdbext.commands import catalogue, output, parsing, running
-from gdbext.commands.declaration import Command, Needs, Options
+from gdbext.commands.declaration import Command, Needs
 from gdbext.profiles import shelf
 from gdbext.report import EXIT_USAGE
 from gdbext.runner import run_gdb, supervise
@@ -48,16 +47,13 @@ def _dispatch(arguments: List[str]) -> int:
         if rest:
             return _dispatch([rest[0], "--help"])
         raise parsing.HelpWanted(usage())
-    if name == "--version":
+    if name in ("--version", "-V", "version"):
         raise parsing.HelpWanted(f"gdbext {__version__}\n")
     commands = catalogue.commands(internal=name.startswith("_"))
-    if name not in commands:
-        guess = "".join(f"Did you mean {close}? " for close in difflib.get_close_matches(name, commands, 1))
-        raise UsageError(
-            f"`{name}` is not a command", f"{guess}The command comes first; see `gdbext --help`."
-        )
+    name, *rest = habits.command_first(arguments, commands)
     command = commands[name]
-    options = _parsed(command, rest)
+    rest = habits.with_target_flags(command, rest)
+    arguments, options = [name, *rest], parsing.parser_for(command, in_launcher=True).options(rest)
     if hasattr(options, "profile"):
         shelf.give(options.profile)
     if not command.needs.has_target:
@@ -75,19 +71,3 @@ def _require_one_target(command: Command, request: Request) -> None:
     if not request.start and bool(request.core) == bool(request.pid):
         wanted = "-p PID" if request.controls else "either -p PID or -c CORE"
         raise UsageError(f"{command.name} needs {wanted}", f"See `gdbext {command.name} --help`.")
-
-
-def _parsed(command: Command, arguments: Sequence[str]) -> Options:
-    parser = parsing.parser_for(command, in_launcher=True)
-    options, extra = parser.parse_known_args(arguments)
-    # gdb, gcore and strace take a core or a pid with no option before it.
-    if (
-        len(extra) == 1
-        and command.needs is Needs.MEMORY
-        and not (options.pid or options.core or extra[0].startswith("-"))
-    ):
-        flag = "-c" if os.path.isfile(extra[0]) else "-p"
-        raise UsageError(
-            f"unrecognized arguments: {extra[0]}", f"If that is the target, put {flag} before it."
-        )
-    return parser.options(arguments)

@@ -3,6 +3,7 @@
 import argparse
 import enum
 import inspect
+import os
 from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple, TypeVar
 
 from gdbext.base import quantities
@@ -29,7 +30,7 @@ class Needs(enum.Enum):
 class Argument(NamedTuple):
     flags: Tuple[str, ...]
     settings: Dict[str, Any]  # as for argparse
-    completes: str  # "expression", "file" or ""
+    completes: str  # "expression", "file", "node", "partition", "owner" or ""
     suggests: Sequence[str]  # words to complete to, where other values are allowed too
 
     @property
@@ -47,6 +48,8 @@ class Argument(NamedTuple):
 
 
 def argument(*flags: str, completes: str = "", suggests: Sequence[str] = (), **settings: Any) -> Argument:
+    if completes == "file":  # a shell leaves the ~ of --core=~/x, and gdb leaves any
+        settings.setdefault("type", os.path.expanduser)
     return Argument(flags, settings, completes, suggests)
 
 

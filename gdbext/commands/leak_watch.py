@@ -52,6 +52,8 @@ def _watch(options: Options, report: Report) -> None:
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(history.opened(options.output, to_append=True)) if options.output else None
         seen = file.read() if file else History()
+        if file:
+            file.require_plain()
         if seen.latest and seen.latest.program != daemon.program:
             raise UsageError(
                 f"{options.output} holds samples of {seen.latest.program}, not of {daemon.program}",

@@ -1,6 +1,7 @@
 """A report in the format that was asked for, and the exit code that goes with it."""
 
 import contextlib
+import os
 import time
 from typing import Callable, Iterator, Optional, Sequence
 
@@ -15,7 +16,7 @@ _EXIT_INTERRUPTED, _EXIT_CLOSED_PIPE = 130, 141
 _PIECE = 1 << 20
 
 
-def render(report: Report, options: Options, descriptor: int) -> Iterator[str]:
+def render(report: Report, options: Options, descriptor: int, is_piped: bool = False) -> Iterator[str]:
     """For the file or terminal open on `descriptor`. Only a long result has several pieces."""
     if options.format == NAGIOS:
         yield nagios.render(report)
@@ -23,7 +24,11 @@ def render(report: Report, options: Options, descriptor: int) -> Iterator[str]:
         found = prometheus.of_record(json_record.record(report), time.time())
         yield prometheus.render(found, report.command, report.target.get("program") or "")
     elif not options.json:
-        yield text.render(report, Style.for_output(descriptor, 0 if options.all else options.limit))
+        rows = 0 if options.all else options.limit
+        style = Style(rows=rows) if is_piped else Style.for_output(descriptor, rows)
+        # grep would drop the line that says that rows are left out.
+        is_whole = (is_piped or not os.isatty(descriptor)) and not report.is_ticket
+        yield text.render(report, style._replace(is_whole=is_whole))
     else:
         pending = ""
         for piece in json_record.pieces(report):
@@ -34,8 +39,8 @@ def render(report: Report, options: Options, descriptor: int) -> Iterator[str]:
         yield pending
 
 
-def show(report: Report, options: Options) -> None:
-    for piece in render(report, options, console.OUT.descriptor):
+def show(report: Report, options: Options, is_piped: bool = False) -> None:
+    for piece in render(report, options, console.OUT.descriptor, is_piped):
         console.OUT.write(piece)
 
 

@@ -2,8 +2,10 @@
 
 import argparse
 import itertools
+import re
 from typing import Iterable, List, NoReturn, Sequence
 
+from gdbext.base import words
 from gdbext.base.errors import UsageError
 from gdbext.commands.declaration import (
     FORMATS,
@@ -32,11 +34,15 @@ OUTPUT_ARGUMENTS = (
     argument("--all", action="store_true", help="show every row and finding, uncut"),
 )
 
-PID = argument("-p", "--pid", metavar="PID|NAME", help="a running daemon, by pid or name")
+PID = argument(
+    "-p", "--pid", metavar="PID|NAME", help="a running daemon, by pid, name, pid file, unit or program"
+)
 GDB = argument(
     "--gdb", metavar="PATH", completes="file", help="the gdb to run (default: $GDBEXT_GDB, or gdb)"
 )
-_CORE = argument("-c", "--core", metavar="CORE", completes="file", help="a core file or snapshot")
+_CORE = argument(
+    "-c", "--core", metavar="CORE", completes="file", help="a core or snapshot, packed or not; - for stdin"
+)
 _ATTACH = argument("--attach", action="store_true", help="keep the daemon stopped instead of copying it")
 MAX_PAUSE = argument(
     "--max-pause",
@@ -95,6 +101,17 @@ class HelpWanted(Exception):
     """Carries the help text out of argparse, which would print it and exit gdb."""
 
 
+def _with_dashes_that_are_no_options(arguments: Sequence[str]) -> List[str]:
+    """As in squeue's `-S -D`, and in `$list(job_list, -1)` or `job ->details`."""
+    kept: List[str] = []
+    for word in arguments:
+        if kept[-1:] in (["-S"], ["--sort"]) and re.match(r"-\w", word):
+            kept[-1] = f"--sort={word}"
+        else:
+            kept.append(f" {word}" if re.match(r"-(>|\d+[^\d.])", word) else word)
+    return kept
+
+
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, f"See `{self.prog} --help`.")
@@ -103,7 +120,15 @@ class Parser(argparse.ArgumentParser):
         raise HelpWanted(self.format_help())
 
     def options(self, arguments: Sequence[str]) -> Options:
-        return self.settle_format(self.parse_args(arguments))
+        options, rest = self.parse_known_args(_with_dashes_that_are_no_options(arguments))
+        unknown = [word for word in rest if word.startswith("-")]
+        if rest and not unknown and hasattr(options, "listed"):  # argparse ends a list at the first option
+            options.listed += rest
+        elif rest:
+            flags = [flag for flag in self._option_string_actions if flag.startswith("--")]
+            guess = words.nearest(unknown[0].partition("=")[0], flags) if unknown else ""
+            raise UsageError(f"unrecognized arguments: {' '.join(rest)}", f"{guess}See `{self.prog} --help`.")
+        return self.settle_format(options)
 
     def settle_format(self, options: Options) -> Options:
         if options.json and options.format not in (None, JSON):

@@ -36,6 +36,7 @@ def run_on_target(
         target_view.show_types(target, report)
         command.run(target, options, report)
     absent_files.show(target, report)
+    target_view.show_time(target, report)
     liveness_view.show(liveness.check(run), report)
     return _for_monitoring(report, target) if is_for_monitoring(options) else report
 
@@ -109,5 +110,5 @@ def _note_what_is_missing(target: "Target", report: Report) -> None:
         report.gap(
             "core-truncated",
             f"the core is truncated: its last {units.size(target.core.missing_bytes)} are missing",
-            "Raise the core size limit (LimitCORE=infinity, or coredump.conf) and free some disk.",
+            target.core.advice_if_cut,
         )

@@ -7,6 +7,7 @@ from gdbext.base.errors import GdbextError, UsageError
 from gdbext.base.lazy import lazy
 from gdbext.base.problems import Problems
 from gdbext.cdata.records import Record
+from gdbext.daemons.function_calls import Pointer
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import HeapHints
 from gdbext.target.target import Target
@@ -33,6 +34,9 @@ class LeakWalk(abc.ABC):
 class Daemon(abc.ABC):
     name: str  # as administrators call it
     printers: Dict[str, Sequence[str]] = {}  # by each printer's name, the types whose pointers it describes
+    functions: Dict[
+        str, str
+    ] = {}  # for gdb's expressions, each with its help; its first line shows the arguments
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -64,6 +68,18 @@ class Daemon(abc.ABC):
     def describe_pointer(self, printer: str, address: int) -> str:
         """One short line for gdb's `print`, from one of `printers`."""
         raise NotImplementedError
+
+    def describe_number(self, address: int, size: int) -> Optional[str]:
+        """The same for an integer that lies there, if it is a state of one of the daemon's records."""
+        return None
+
+    def call(self, function: str, arguments: Sequence[str]) -> Pointer:
+        """One of `functions`."""
+        raise NotImplementedError
+
+    def names(self, kind: str) -> List[str]:
+        """Of its nodes or partitions, for Tab."""
+        return []
 
     def evaluate(self, expression: str) -> Record:
         """The user's C expression."""

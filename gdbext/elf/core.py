@@ -20,6 +20,7 @@ NT_SIGINFO, NT_FILE = 0x53494749, 0x46494C45
 AT_PHDR = 3
 AT_PAGESZ = 6
 DELETED = " (deleted)"
+HUGE_PAGES = "/anon_hugepage"  # what the kernel calls anonymous memory from its pool of them
 
 
 def undeleted(path: str) -> str:
@@ -54,6 +55,9 @@ class CoreFile:
         self._loads = [s for s in self.elf.segments if s.type == reader.PT_LOAD and s.memory_size]
         promised = max((s.offset + s.file_size for s in self.elf.segments if s.file_size), default=0)
         self.missing_bytes = max(0, promised - len(self.elf.data))
+        self.advice_if_cut = (
+            "Raise the core size limit (LimitCORE=infinity, or coredump.conf) and free some disk."
+        )
         self.auxv = parse_auxv(self.note(NT_AUXV), self.arch)
         self.arch = self.arch.with_page(self.auxv.get(AT_PAGESZ, 0))
         self.threads = self._read_threads()
@@ -93,7 +97,7 @@ class CoreFile:
 
     @lazy
     def mapped_files(self) -> List[Region]:
-        noted = self._noted_files()
+        noted = [each for each in self._noted_files() if undeleted(each.path) != HUGE_PAGES]
         memory = CoreMemory(self, noted)
         if noted:
             return noted + link_map.omitted_code(memory, self.auxv)
@@ -217,9 +221,7 @@ class CoreMemory(Memory):
         if contents is not None and offset < len(contents):
             return contents[offset : offset + min(size, region.end - address)]
         if self.core.missing_bytes:
-            raise NotCaptured(
-                address, "the core is truncated", "Raise the core size limit and free some disk."
-            )
+            raise NotCaptured(address, "the core is truncated", self.core.advice_if_cut)
         if region.path:
             advice = "Run gdbext on the daemon's host, or give a copy of its files with --sysroot."
             raise NotCaptured(address, f"the core leaves it to {region.path}, which is not here", advice)

@@ -25,6 +25,11 @@ def is_libc(module_name: str) -> bool:
     return module_name.startswith(("libc.so", "libc-2"))
 
 
+def holds_malloc(module_name: str) -> bool:
+    """From glibc 2.34, MALLOC_CHECK_ takes a library with a malloc and an arena of its own."""
+    return is_libc(module_name) or module_name.startswith("libc_malloc_debug")
+
+
 class Module:
     def __init__(
         self, first: Region, header: Optional[Elf], candidates: Iterable[str], memory: Optional[Memory] = None

@@ -49,6 +49,11 @@ class Session:
     def is_open(self) -> bool:
         return bool(gdb.selected_inferior().pid)
 
+    def is_attached(self) -> bool:
+        with contextlib.suppress(UsageError):
+            return self.is_open() and self._open_now()[1] is None
+        return False
+
     def target(self) -> Target:
         return self._current(aligns=True)
 

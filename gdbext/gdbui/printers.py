@@ -1,5 +1,6 @@
 """Pretty-printers: a pointer still shows its address, followed by what it points at."""
 
+import contextlib
 from typing import Dict, Optional
 
 import gdb
@@ -11,10 +12,12 @@ from gdbext.base.problems import Damaged
 from gdbext.daemons import registry
 from gdbext.gdbapi.session import SESSION
 
+_STATE_BYTES = (2, 4)
+
 
 class _Described:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, number: str, text: str) -> None:
+        self._text = console.printable(f"{number} <{text}>").encode("ascii", "backslashreplace").decode()
 
     def to_string(self) -> str:
         return self._text
@@ -47,12 +50,13 @@ class _Printer(gdb.printing.PrettyPrinter):
         ).items():
             subprinters.append(_Subprinter(name))
             self._by_type.update(dict.fromkeys(type_names, subprinters[-1]))
-        super().__init__("gdbext", subprinters)
+        self._states = gdb.printing.SubPrettyPrinter("slurm-state")
+        super().__init__("gdbext", [*subprinters, self._states])
 
     def __call__(self, value: gdb.Value) -> Optional[_Described]:
         pointer = value.type.strip_typedefs()
         if pointer.code != gdb.TYPE_CODE_PTR:
-            return None
+            return self._state(value) if pointer.code == gdb.TYPE_CODE_INT else None
         target = pointer.target()
         subprinter = self._by_type.get(target.name or "") or self._by_type.get(
             f"struct {target.strip_typedefs().tag}"
@@ -66,9 +70,26 @@ class _Printer(gdb.printing.PrettyPrinter):
         text = subprinter.describe(address) if address else None
         if text is None:
             return None
-        return _Described(
-            console.printable(f"{address:#x} <{text}>").encode("ascii", "backslashreplace").decode()
-        )
+        return _Described(f"{address:#x}", text)
+
+    def _state(self, value: gdb.Value) -> Optional[_Described]:
+        """It is asked of every integer that gdb prints, so it leaves other programs at once."""
+        if not (
+            self._states.enabled
+            and value.type.sizeof in _STATE_BYTES
+            and gdb.lookup_global_symbol("job_list")
+        ):
+            return None
+        with contextlib.suppress(gdb.error, GdbextError):
+            place = None if value.is_optimized_out else value.address
+            daemon = registry.recognise(SESSION.recent_target()) if place is not None else None
+            if daemon and place is not None:
+                address, size = int(place), value.type.sizeof
+                # A value from the history may be older than the memory at its address.
+                text = daemon.describe_number(address, size)
+                if text and daemon.target.memory.integer(address, size) == int(value):
+                    return _Described(str(int(value)), text)
+        return None
 
 
 def register() -> None:

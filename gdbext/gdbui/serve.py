@@ -91,7 +91,10 @@ def _read(command: Command, options: Options, handover: Handover) -> Report:
             attaching.attach(handover.pid)
             signals.unblock()
         _show_signs_of_life(handover.progress, repeatedly=True)
-        report = running.run_on_target(command, options, SESSION.target(), handover.given_core)
+        target = SESSION.target()
+        if target.core and handover.is_cut_in_copying:
+            target.core.advice_if_cut = "Its packed file is cut short, so copy that again."
+        report = running.run_on_target(command, options, target, handover.given_core)
     finally:
         if handover.pid:
             attaching.detach()  # first, as a pager may keep the result waiting

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import hashlib
-import os
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext import __version__
@@ -91,8 +90,7 @@ class Census(NamedTuple):
         return self._replace(owners=_trimmed(self.owners), types=_trimmed(self.types))
 
 
-def take(target: Target, core_path: Optional[str] = None) -> Census:
-    """`core_path` is the user's own file, where the target is an unpacked copy of it."""
+def take(target: Target) -> Census:
     heap, problems = heap_of(target), Problems()
     heap.note_problems(problems)
     leaked_bytes = None
@@ -111,7 +109,7 @@ def take(target: Target, core_path: Optional[str] = None) -> Census:
         pid=target.pid,
         run=_run_of(target),
         has_debug_info=bool(target.modules.executable and target.has_types(target.modules.executable)),
-        taken_at=facts.taken_at if facts else _written_at(target, core_path),
+        taken_at=facts.taken_at if facts else target.taken_at,
         time_is_exact=facts is not None,
         pause_seconds=target.snapshot.pause_seconds if target.snapshot else None,
         rss_bytes=facts.rss_bytes + facts.swap_bytes if facts else None,
@@ -155,11 +153,6 @@ def _run_of(target: Target) -> str:
     with contextlib.suppress(Unreadable, KeyError):
         return _digest(b"%d " % pid + target.memory.read(auxv[_AT_RANDOM], 16))
     return ""
-
-
-def _written_at(target: Target, core_path: Optional[str]) -> float:
-    assert target.core
-    return os.stat(core_path or target.core.path).st_mtime
 
 
 def _is_spare(cell: Cell) -> bool:

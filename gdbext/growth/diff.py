@@ -14,7 +14,7 @@ from gdbext.growth.classify import Growth
 from gdbext.linux import memory_budget
 from gdbext.runner import nested
 from gdbext.runner.request import Request
-from gdbext.snapshot import compressed
+from gdbext.snapshot import packed_cores
 from gdbext.target.target import Target
 
 
@@ -25,16 +25,12 @@ class Diff(NamedTuple):
     has_comparable_groups: bool
 
 
-def compare(
-    target: Target, old_path: str, given_core: Optional[str], interval: Optional[float], problems: Problems
-) -> Diff:
-    """`given_core` is the target's file as the user named it, and `interval` their word for the time between."""
-    with compressed.unpacked(old_path) as plain:
-        core = CoreFile(plain, old_path)
+def compare(target: Target, old_path: str, interval: Optional[float], problems: Problems) -> Diff:
+    """`interval` is the user's word for the time between."""
+    with packed_cores.unpacked(old_path) as plain:
+        core = CoreFile(plain.path, old_path)
         _require_same_program(core, target)
-        old, new = _censuses(core, target, given_core)
-    if not old.time_is_exact:
-        old = old._replace(taken_at=os.stat(old_path).st_mtime)
+        old, new = _censuses(core, target)
     return judge(old, new, old_path, interval, problems)
 
 
@@ -79,13 +75,13 @@ def _require_same_program(core: CoreFile, target: Target) -> None:
     )
 
 
-def _censuses(core: CoreFile, target: Target, given_core: Optional[str]) -> Tuple[Census, Census]:
+def _censuses(core: CoreFile, target: Target) -> Tuple[Census, Census]:
     interpreter = nested.this_gdb()
     request = _with_same_files(Request([census.COMMAND], core=core.path, gdb=interpreter[0]), target)
     both_at_once = memory_budget.fits(2 * os.stat(core.path).st_blocks * 512)
-    new = None if both_at_once else census.take(target, given_core)
+    new = None if both_at_once else census.take(target)
     with nested.NestedRun(interpreter, request) as other:
-        new = new or census.take(target, given_core)
+        new = new or census.take(target)
         console.progress(f"reading {core.name}")
         try:
             return census.from_record(*other.result()), new

@@ -34,16 +34,12 @@ class Outlook(NamedTuple):
 
 
 def room_of(pid: int) -> Optional[Room]:
-    """The tightest limit. Swap does not count, as a daemon that lives there is as good as down."""
+    """The tightest limit. A daemon that lives in swap, or is throttled past `memory.high`, is as good as down."""
     with contextlib.suppress(UsageError):
         thread = procfs.live_thread(pid)
         rooms = [
             Room(memory_budget.host_room().once_written, "host"),
-            *(
-                Room(room.once_written, "cgroup")
-                for room in memory_budget.Cgroups(pid).rooms()
-                if room.is_fatal
-            ),
+            *(Room(room.once_written, "cgroup") for room in memory_budget.Cgroups(pid).rooms()),
         ]
         limit = process_facts.limits_of(thread)["address_space"].soft or 1 << 64
         mapped = procfs.kilobytes(procfs.status(thread).get("VmSize"))

@@ -2,20 +2,24 @@
 
 import contextlib
 import fcntl
+import io
 import json
 import os
 import stat
-from typing import BinaryIO, Iterator, List, Optional
+import zlib
+from typing import BinaryIO, Iterator, List, Optional, Tuple
 
 from gdbext.base.errors import UsageError
 from gdbext.base.serialise import from_plain, to_plain
 from gdbext.growth.census import FORMAT, Census
 from gdbext.linux import scratch
+from gdbext.snapshot import decompression
 
 _MOST_KEPT = 400
 _LONGEST_LINE = 1 << 22
 _LATEST_TIME = 1 << 35
-_START = b'{"format":1,"written_by":"gdbext'  # a first line that is damaged must still begin as ours do
+_MOST_WORDS_BEFORE = 50  # lines
+_START = '{"format":1,"written_by":"gdbext'  # a first line that is damaged must still begin as ours do
 
 
 class History:
@@ -52,24 +56,78 @@ class WatchFile:
     def __init__(self, path: str, file: BinaryIO) -> None:
         self.path = path
         self._file = file
+        self._is_plain = True
 
     def read(self) -> History:
-        history = History()
-        self._file.seek(0)
-        lines = (line.strip() for line in iter(lambda: self._file.readline(_LONGEST_LINE), b""))
-        for number, line in enumerate(filter(None, lines)):
-            census = self._parse(line)
-            if census:
-                history.add(census)
-            elif number == 0 and not line.startswith(_START[: len(line)]):
-                raise UsageError(f"{self.path} is not a file of leak-watch", "Give another file.")
-            else:
-                history.damaged_lines += 1
+        """Files that were joined may repeat samples, or have them in any order."""
+        history, last = History(), (0.0, "")
+        for census, _ in self._samples(history):
+            if (census.taken_at, census.run) <= last:
+                return self._read_sorted()
+            history.add(census)
+            last = census.taken_at, census.run
         return history
 
-    def _parse(self, line: bytes) -> Optional[Census]:
+    def _read_sorted(self) -> History:
+        history = History()
+        packed = {
+            (each.taken_at, each.run): zlib.compress(line.encode()) for each, line in self._samples(history)
+        }
+        for census in filter(
+            None, (self._parse(zlib.decompress(packed[key]).decode()) for key in sorted(packed))
+        ):
+            history.add(census)
+        return history
+
+    def _lines(self) -> Iterator[str]:
+        self._file.seek(0)
+        self._is_plain = not decompression.is_compressed(os.pread(self._file.fileno(), decompression.HEAD, 0))
+        head, chunks = decompression.plain(decompression.chunks_of(self._file), self.path)
+        encoding = json.detect_encoding(head)
+        self._is_plain &= encoding.startswith("utf-8")
+        text = io.TextIOWrapper(decompression.as_file(chunks), encoding, "replace")
+        with contextlib.suppress(decompression.CutShort):
+            yield from filter(
+                None, (line.strip("\ufeff \t\n") for line in iter(lambda: text.readline(_LONGEST_LINE), ""))
+            )
+
+    def _samples(self, history: History) -> Iterator[Tuple[Census, str]]:
+        """Words before the first, as a mail or a ticket puts there, are no damage."""
+        has_begun = has_any = is_reflowed = False
+        before = ""
+        for number, line in enumerate(self._lines()):
+            census = self._parse(line)
+            has_begun = (
+                has_begun or bool(census) or line.startswith(_START[: len(line)]) or '"written_by"' in line
+            )
+            if census:
+                has_any = True
+                yield census, line
+            elif has_begun:
+                history.damaged_lines += 1
+                is_reflowed |= history.damaged_lines > 1 and not line.startswith("{")
+            elif number >= _MOST_WORDS_BEFORE:
+                break
+            before = line
+        if before and not has_begun:
+            raise UsageError(f"{self.path} is not a file of leak-watch", "Give another file.")
+        if is_reflowed and not has_any:
+            raise UsageError(
+                f"the lines of {self.path} have been broken up, as mail or `jq .` does, and each sample must be one",
+                "After jq, `jq -c .` mends it. By mail, send it again as a compressed attachment.",
+            )
+
+    def require_plain(self) -> None:
+        """After `read`."""
+        if not self._is_plain:
+            advice = "`leak-watch --read` reads it as it is. To go on from it, unpack it or save it as UTF-8."
+            raise UsageError(
+                f"{self.path} is compressed or not UTF-8, so no sample can be added to it", advice
+            )
+
+    def _parse(self, line: str) -> Optional[Census]:
         try:
-            plain = json.loads(line.decode("utf-8-sig"))
+            plain = json.loads(line)
             if plain["format"] > FORMAT:
                 raise UsageError(
                     f"{self.path} is in format {plain['format']}, and this gdbext reads up to {FORMAT}",

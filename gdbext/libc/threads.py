@@ -9,7 +9,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional
 from gdbext.base.errors import Incomplete, Unreadable
 from gdbext.cdata.memory import INTEGER_FORMATS
 from gdbext.cdata.ranges import Range, round_up
-from gdbext.elf.modules import Module, is_libc
+from gdbext.elf.modules import Module, holds_malloc
 from gdbext.elf.reader import PT_TLS
 from gdbext.linux import syscalls
 from gdbext.target.debugger import Frame
@@ -56,7 +56,7 @@ def _states(target: Target) -> List[ThreadState]:
 
 def _malloc_homes(target: Target) -> List[Optional[Module]]:
     """In a static program, the program. None, for any unknown code, if a core tells of neither."""
-    libcs: List[Optional[Module]] = [module for module in target.modules if is_libc(module.name)]
+    libcs: List[Optional[Module]] = [module for module in target.modules if holds_malloc(module.name)]
     return libcs or [target.modules.executable]
 
 

@@ -16,7 +16,6 @@ class Room(NamedTuple):
     bytes: int  # what the kernel can hand out without waiting for a disk, swapping or killing
     unwritten_bytes: int  # more that it can once they are written out
     where: str
-    is_fatal: bool = True  # past `memory.high`, the daemon is only throttled
 
     @property
     def once_written(self) -> int:
@@ -86,7 +85,7 @@ def _rooms_of(folder: str, version: _Version) -> Iterator[Room]:
             limit = min(int(text_of(f"{folder}/{limit_file}")), inherited or _UNLIMITED)
             if limit < _UNLIMITED:
                 free = max(0, limit - int(text_of(f"{folder}/{use_file}")) + cached - unwritten)
-                yield Room(free, unwritten, f"below {folder}/{limit_file}", limit_file != "memory.high")
+                yield Room(free, unwritten, f"below {folder}/{limit_file}")
 
 
 def room() -> Room:

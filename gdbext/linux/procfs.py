@@ -10,6 +10,7 @@ from gdbext.arch.base import Arch
 from gdbext.arch.processors import for_elf_machine
 from gdbext.base.errors import GdbextError, Unreadable, UsageError
 from gdbext.cdata.memory import Memory, Region, decode
+from gdbext.elf.core import HUGE_PAGES, undeleted
 from gdbext.linux import inner_ids
 
 TICKS = os.sysconf("SC_CLK_TCK")  # in a second
@@ -244,6 +245,8 @@ def _mapping(line: bytes) -> Mapping:
     span, flags, offset, _, inode, *name = os.fsdecode(line).split(None, 5)
     start, end = span.split("-")
     path = name[0].replace("\\012", "\n") if name else ""
+    if undeleted(path) == HUGE_PAGES and flags[3] != "s":
+        path, offset, inode = "", "0", "0"
     return Mapping(
         int(start, 16), int(end, 16), flags[:3], flags[3] == "s", int(offset, 16), int(inode), path
     )

@@ -27,6 +27,7 @@ FORMATS: Dict[str, Callable[[Any], str]] = {
     "bytes-change": units.signed_size,
     "seconds": units.duration,
     "microseconds": lambda count: f"{count:,} us" if count < 10_000 else units.duration(count / 1e6),
+    "elapsed": units.slurm_time,
     "rate": "{:,.1f}".format,
     "time": lambda epoch: units.clock(epoch) if epoch else "",
     "share": "{:.1%}".format,  # of a fraction from 0 to 1

@@ -13,6 +13,7 @@ class Style(NamedTuple):
     colour: bool = False
     columns: Optional[int] = None  # of the terminal; None for a file or a pipe
     rows: Optional[int] = None  # --limit; 0 for --all; None for each table's own number
+    is_whole: bool = False  # every row and cell, unless --limit says otherwise
 
     @classmethod
     def for_output(cls, descriptor: int, rows: Optional[int]) -> "Style":
@@ -29,7 +30,7 @@ class Style(NamedTuple):
 
     def shown(self, total: int, usual: Optional[int] = None) -> int:
         """How many of `total` items to show."""
-        limit = (usual or USUAL_ROWS) if self.rows is None else self.rows
+        limit = (0 if self.is_whole else usual or USUAL_ROWS) if self.rows is None else self.rows
         return min(total, limit) if limit else total
 
     def paint(self, text: str, style: str) -> str:

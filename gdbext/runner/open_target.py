@@ -13,7 +13,7 @@ from gdbext.linux import processes, procfs, scratch
 from gdbext.linux.pause import Terms
 from gdbext.runner import resource_limits
 from gdbext.runner.request import Request
-from gdbext.snapshot import capture, compressed, note, pages
+from gdbext.snapshot import capture, note, packed_cores, pages
 from gdbext.target.file_search import is_as_good, on_host
 
 
@@ -26,6 +26,7 @@ class Opened(NamedTuple):
     start: Sequence[str] = ()
     data_bytes: int = 0  # of the daemon's memory
     threads: int = 0  # of a core
+    is_cut_in_copying: bool = False
 
 
 @contextlib.contextmanager
@@ -38,11 +39,14 @@ def opened(request: Request) -> Iterator[Opened]:
         Elf.open(request.exe)
     if request.sysroot and not os.path.isdir(request.sysroot):
         raise UsageError(f"the sysroot {request.sysroot} is not a folder")
+    folders = request.debug_dir.split(os.pathsep) if request.debug_dir else []
+    if folders and not request.is_nested and not any(map(os.path.isdir, folders)):
+        raise UsageError(f"the --debug-dir {request.debug_dir} is not a folder")
     core = request.core
     if core:
-        with compressed.unpacked(core) as plain, _core(CoreFile(plain, core), request) as target:
+        with packed_cores.unpacked(core) as plain, _core(CoreFile(plain.path, core), request) as target:
             resource_limits.require_room(target.data_bytes, 0, False, "Read the core on another host.")
-            yield target
+            yield target._replace(is_cut_in_copying=plain.is_cut_in_copying)
         return
     pid = processes.find(request.pid or "")
     processes.require_traceable(pid)

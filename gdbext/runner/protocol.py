@@ -18,6 +18,7 @@ class Handover(NamedTuple):
     core: Optional[str]
     pid: Optional[int]
     given_core: Optional[str]  # the user's own file, of which `core` may be an unpacked copy
+    is_cut_in_copying: bool
     launcher: int  # its pid
     has_terminal: bool
     oom_score: str  # the user's own

@@ -19,6 +19,7 @@ from gdbext.runner import choose_gdb, open_target, protocol, resource_limits
 from gdbext.runner.open_target import Opened
 from gdbext.runner.request import Request, encode
 from gdbext.runner.supervise import PATIENCE_VARIABLE, GdbChild, Outcome
+from gdbext.snapshot import packed_cores
 
 _SERVE_SCRIPT = os.path.join(locations.PACKAGE, "gdbui", "serve_script.py")
 _SETTINGS = (
@@ -100,7 +101,9 @@ def _run_once(request: Request, target: Opened, is_paged: bool) -> Tuple[Outcome
             request.is_nested,
             target.core,
             target.pid,
-            request.core and os.path.abspath(request.core),
+            request.core
+            and (request.core if request.core == packed_cores.STDIN else os.path.abspath(request.core)),
+            target.is_cut_in_copying,
             os.getpid(),
             has_terminal,
             oom_score.original,

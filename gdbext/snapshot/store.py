@@ -13,6 +13,8 @@ from gdbext.linux.pause import Terms
 from gdbext.linux.whole_files import Unfinished
 from gdbext.snapshot import capture
 
+_PACKED = (".zst", ".gz", ".xz", ".bz2", ".lz4", ".lzma", ".zip", ".tar", ".tgz")
+
 
 class Stored(NamedTuple):
     path: str
@@ -24,6 +26,11 @@ class Stored(NamedTuple):
 
 
 def store(pid: int, path: str, terms: Terms, stream: bool) -> Stored:
+    if path == "-" or path.endswith(_PACKED):
+        advice = "Give a plain name, and then pack it with `zstd --rm FILE` or `tar -S`; -c reads either."
+        raise UsageError(
+            f"cannot write {path}: a snapshot is written with holes, so not packed or to a pipe", advice
+        )
     run = liveness.of_process(pid)
     with _whole_or_nothing(path) as file:
         taken = capture.take(pid, file, capture.Settings(path, terms, stream))

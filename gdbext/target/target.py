@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -91,6 +92,17 @@ class Target:
         if self.core:
             return self.snapshot.process if self.snapshot else None
         return self.derived(_read_facts)
+
+    @property
+    def is_time_exact(self) -> bool:
+        return self.core is None or self.snapshot is not None
+
+    @property
+    def taken_at(self) -> float:
+        """For a plain core, the time of its file."""
+        if self.snapshot:
+            return self.snapshot.process.taken_at
+        return os.stat(self.core.path).st_mtime if self.core else time.time()
 
     @property
     def running_pid(self) -> Optional[int]:

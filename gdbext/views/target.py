@@ -2,10 +2,11 @@
 
 from typing import Optional
 
+from gdbext.base import units
 from gdbext.base.problems import NOTE
 from gdbext.linux.processes import Description
 from gdbext.profiles import shelf
-from gdbext.report import Report
+from gdbext.report import Line, Report
 from gdbext.target.profile_use import NEIGHBOUR, ProfileUse
 from gdbext.target.target import Target
 
@@ -22,6 +23,20 @@ def show(target: Description, report: Report) -> None:
         arch=target.arch,
         pause_seconds=target.pause_seconds,
     )
+
+
+def show_time(target: Target, report: Report) -> None:
+    """Last, and for people only of a stored core. A ticket has it in its first section."""
+    report.target.update(taken_at=round(target.taken_at), time_is_exact=target.is_time_exact)
+    if target.core and not target.running_pid and not report.is_ticket:
+        report.blocks = [*report.arranged(), Line("", ""), Line(when_taken(target), "dim")]
+
+
+def when_taken(target: Target) -> str:
+    when = f"{units.clock(target.taken_at)} {units.zone(target.taken_at)}"
+    if target.snapshot:
+        return f"From a snapshot taken on {target.snapshot.process.host} at {when}."
+    return f"From a core whose file was written at {when}."
 
 
 def show_types(target: Target, report: Report) -> None:

@@ -96,6 +96,8 @@ def test_a_daemon_that_another_debugger_holds(system_gdbext, controller):
 
 
 PATTERN = "proc/sys/kernel/core_pattern"
+SYSTEMD = {PATTERN: "|/usr/lib/systemd/systemd-coredump %P"}
+CONFIG, DROP_IN = "etc/systemd/coredump.conf", "systemd/coredump.conf.d/50-vendor.conf"
 
 
 @pytest.mark.parametrize(
@@ -104,9 +106,17 @@ PATTERN = "proc/sys/kernel/core_pattern"
         ({PATTERN: "core"}, []),
         ({PATTERN: "|/usr/lib/systemd/systemd-coredump %P"}, []),
         ({PATTERN: "|/bin/false"}, ["cores-discarded"]),
-        ({PATTERN: "|/usr/share/apport/apport %p"}, ["cores-discarded"]),
+        ({PATTERN: "|/usr/share/apport/apport %p"}, []),
+        ({PATTERN: "|/usr/libexec/abrt-hook-ccpp %s"}, ["cores-discarded"]),
+        ({PATTERN: "@/run/systemd/coredump-kernel"}, []),
+        ({PATTERN: "", "proc/sys/kernel/core_uses_pid": "1"}, []),
+        ({**SYSTEMD, CONFIG: "[Coredump]\nProcessSizeMax=0\nExternalSizeMax=infinity"}, []),
+        ({**SYSTEMD, CONFIG: "ExternalSizeMax=0"}, ["cores-discarded"]),
+        ({**SYSTEMD, CONFIG: "Storage=journal\nJournalSizeMax=1K"}, ["cores-discarded"]),
+        ({**SYSTEMD, CONFIG: "Storage=external", f"usr/lib/{DROP_IN}": "Storage=none"}, ["cores-discarded"]),
+        ({**SYSTEMD, f"etc/{DROP_IN}": "", f"usr/lib/{DROP_IN}": "Storage=none"}, []),
         (
-            {PATTERN: "|/systemd-coredump", "etc/systemd/coredump.conf": "ProcessSizeMax=1K"},
+            {PATTERN: "|/systemd-coredump", "etc/systemd/coredump.conf": "ExternalSizeMax=1K"},
             ["cores-discarded"],
         ),
         ({PATTERN: "/no/such/folder/core"}, ["core-folder"]),
@@ -117,6 +127,23 @@ def test_where_cores_go(tmp_path, files, codes):
     with Sample(SAMPLE, preexec_fn=allow_cores, cwd=tmp_path) as sample:
         files = {path.replace("PID", str(sample.pid)): text for path, text in files.items()}
         assert list(judged(tmp_path, files, lambda host: cores.check(host, sample.pid))) == codes
+
+
+@pytest.mark.parametrize(
+    ("release", "storage", "gib", "is_kept"),
+    [
+        (239, "external", 1.5, True),
+        (239, "external", 3, False),
+        (252, "external", 3, True),
+        (252, "external", 40, False),
+        (252, "journal", 1, False),
+    ],
+)
+def test_the_limits_that_are_built_into_systemd(tmp_path, release, storage, gib, is_kept):
+    files = {**SYSTEMD, f"usr/lib64/systemd/libsystemd-shared-{release}.so": "", CONFIG: f"Storage={storage}"}
+    large = f"import mmap; m = mmap.mmap(-1, {int(gib * 2**30)}, 0x4022); print('ready', flush=True); input()"
+    with Sample(Path(sys.executable), "-c", large, preexec_fn=allow_cores) as sample:
+        assert bool(judged(tmp_path, files, lambda host: cores.check(host, sample.pid))) != is_kept
 
 
 def test_the_fix_for_a_core_limit_works(tmp_path):
@@ -135,4 +162,15 @@ def test_a_daemon_that_dropped_root_and_cannot_write_its_core(tmp_path):
     drop = "import os; os.setgid(65534); os.setuid(65534); print('ready', flush=True); input()"
     with Sample(Path(sys.executable), "-c", drop, preexec_fn=allow_cores, cwd="/") as sample:
         found = judged(tmp_path, {PATTERN: "core"}, lambda host: cores.check(host, sample.pid))
+        allowed = [
+            list(
+                judged(
+                    tmp_path,
+                    {PATTERN: pattern, "proc/sys/fs/suid_dumpable": "2"},
+                    lambda host: cores.check(host, sample.pid),
+                )
+            )
+            for pattern in ("core", f"{tmp_path}/core")
+        ]
     assert list(found) == ["core-undumpable", "core-folder"]
+    assert allowed == [["core-undumpable", "core-folder"], []]

@@ -94,6 +94,16 @@ def test_a_wheel_needs_no_compiler_and_loads_into_a_gdb_with_another_python(buil
             )
 
 
+@pytest.mark.parametrize("gdb", [GDBS["system"], OLD], ids=["Debian 12", "as RHEL 8"])
+def test_the_readme_s_line_needs_no_pip(clone, works, tmp_path, gdb):
+    line = re.search(r"^    sudo (make install)", (ROOT / "README.md").read_text(), re.MULTILINE)[1].split()
+    python = need(OLD.python) if gdb is OLD else "/usr/bin/python3"
+    run(*line, f"PREFIX={tmp_path}", f"PYTHON={python}", cwd=clone)
+    assert works(tmp_path / "bin/gdbext", GDBEXT_GDB=gdb.path)["heap kernel"] == "ok"
+    run("make", "uninstall", "clean", f"PREFIX={tmp_path}", cwd=clone)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
 def test_an_sdist_on_python_3_6_compiles_the_kernel(built, works, tmp_path):
     launcher = install(built["sdist"], tmp_path / "venv", need(OLD.python))
     checks = works(launcher, GDBEXT_GDB=OLD.path)

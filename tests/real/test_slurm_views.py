@@ -1,18 +1,24 @@
 """Our views of a real, loaded slurmctld against what its own clients say."""
 
+import ctypes
 import json
+import operator
+import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from gdbext.daemons.slurm.common import hostlist
+from gdbext.daemons.slurm.common.reasons import word_for
+from tests.support.launcher import records
 from tests.support.old_cores import with_file_elsewhere
 from tests.support.profiles import BUILDS, ONLY_WITH_DWARF
 from tests.support.samples import gcore
-from tests.support.slurm_lab import SlurmLab
+from tests.support.slurm_lab import HOST, STRIPPED, SlurmLab
 from tests.support.tools import wait_for
 
 
@@ -30,11 +36,13 @@ def load(lab):
     lab.stepped = lab.submit("-p", "live", "-n2", "--gres=gpu:3", script=f"{srun} -n1 --gres=gpu:2 sleep 900")
     suspended = lab.submit("-p", "live", "-n2", "--gres=gpu:1")
     lab.submit("-N3", "-n7", "--gres=gpu:a100:2", "--mem=1500")
-    lab.submit("-w", "n[5,7]", "--exclusive")
+    lab.submit("-w", "n[5,7]", "--exclusive", "-t", "600")
     lab.submit("-J", b"caf\xc3\xa9 \x1b[31m\xff", "-A", "physics", "-c3", "--gres=gpu:1")
     lab.submit("--array=1-20%3", "--gres=gpu:1")
     lab.submit("--hold", "-N2", "--gres=gpu:4")
-    lab.submit("--hold", "--array=1-99:7")
+    lab.submit("--hold", "--array=1-99:7", "-t", "90", "--mem-per-cpu=300", "-A", "optics")
+    for shape in ("-n20", "-n9 -c3", "-n20 --ntasks-per-node=6", "-n40 --ntasks-per-core=1"):
+        lab.submit("--hold", *shape.split())
     lab.het = lab.submit("--hold", "-n1", ":", "--hold", "-n2")
     lab.submit(f"--dependency=afterok:{suspended}")
     lab.run("scancel", lab.submit("--begin=now+1day"))
@@ -45,6 +53,8 @@ def load(lab):
     lab.run("scontrol", "suspend", suspended)
     lab.run("scontrol", "update", "nodename=n16", "state=drain", "reason=bad fan")
     lab.run("scontrol", "update", "nodename=n15", "state=down", "reason=dead")
+    lab.run("scontrol", "update", f"nodename={HOST}", "state=drain", "reason=bad fan")
+    wait_for(lambda: not re.search("(alloc|mix)~", lab.run("sinfo", "-ho", "%t")), "the nodes to power up")
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +77,201 @@ def test_jobs_match_squeue(gdbext, lab, core, way):
     theirs = fields(lab.run("squeue", "-h", "-t", "all", "-o", "%A|%i|%T|%P|%j|%u|%D|%C|%N|%r"))
     assert sorted(ours) == sorted(theirs)
     assert result.status == "clean"
+
+
+def ask(gdbext, lab, core, lines):
+    """The records of many commands, from one gdb."""
+    done = gdbext.batch(*(f"{line} --json" for line in lines), target=(lab.build.controller, core))
+    assert len(records(done.stdout)) == len(lines), done.stderr
+    return records(done.stdout)
+
+
+def test_why_it_waits_and_how_it_ended_match_scontrol(system_gdbext, lab):
+    rows = {row["job_id"]: row for row in system_gdbext("slurm-jobs", "-p", lab.pid).tables["jobs"]}
+
+    def clock(epoch):
+        return time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(epoch)) if epoch else "Unknown"
+
+    def seconds(text):
+        days, _, rest = text.rpartition("-")
+        return (
+            None
+            if text == "UNLIMITED"
+            else int(days or 0) * 86400 + sum(map(operator.mul, map(int, rest.split(":")), (3600, 60, 1)))
+        )
+
+    for line in lab.run("scontrol", "-o", "show", "job").splitlines():
+        said = dict(re.findall(r"(\w+)=(\S*)", line))
+        row = rows[int(said["JobId"])]
+        memory = f"MinMemory{row['memory_per'].replace('cpu', 'CPU').replace('node', 'Node')}"
+        assert (row["priority"], row["dependency"] or "(null)") == (int(said["Priority"]), said["Dependency"])
+        assert (clock(row["submitted_at"]), clock(row["begins_at"])) == (
+            said["SubmitTime"],
+            said["EligibleTime"],
+        )
+        assert (row["work_dir"], row["time_limit_seconds"]) == (said["WorkDir"], seconds(said["TimeLimit"]))
+        assert f"{row['memory_mb']}M" == said[memory]
+        assert f"{row['exit_code'] or 0}:{row['exit_signal'] or 0}" == said["ExitCode"]
+        assert (row["time_used_seconds"] or 0) == pytest.approx(seconds(said["RunTime"]), abs=20)
+        assert not row["ends_at"] or clock(row["ends_at"]) == said["EndTime"]
+    assert {row["name"] for row in rows.values() if row["exit_code"] == 3 and row["ends_at"]} == {"fails"}
+    assert any(row["ends_at"] for row in rows.values() if row["state"] == "RUNNING")
+
+
+def test_filters_and_orders_match_squeue(system_gdbext, lab, core):
+    filters = [
+        *(
+            "-t R",
+            "-t cf",
+            "-t PD,S",
+            "-t RH,cancelled",
+            "-t all -A physics,optics",
+            "-t all -n fails",
+            "-t R,CF -w n[5-6]",
+        ),
+        *(
+            "-t all -u root",
+            "-t all -u nobody",
+            "-t all --partition live",
+            "-t all -S -D,A",
+            "-t all -S V,-A",
+        ),
+    ]
+    for line, record in zip(
+        filters, ask(system_gdbext, lab, core, [f"slurm-jobs {line}" for line in filters])
+    ):
+        ours = [str(row["job_id"]) for row in record["tables"]["jobs"]]
+        if "-S" in line:
+            key, sign = ("%D", -1) if "-D" in line else ("%V", 1)
+            theirs = dict(fields(lab.run("squeue", "-h", "-t", "all", "-o", f"%A|{key}")))
+            values = [int(re.sub(r"\D", "", theirs[job])) * sign for job in ours]
+            assert values == sorted(values) and len(ours) == len(theirs)
+        else:
+            assert sorted(ours) == sorted(lab.run("squeue", "-h", "-o", "%A", *line.split()).split()), line
+
+
+def test_every_id_that_squeue_prints_names_its_job(system_gdbext, lab, core):
+    listed = fields(lab.run("squeue", "-h", "-t", "all", "-o", "%i|%A"))
+    for (shown, number), record in zip(
+        listed, ask(system_gdbext, lab, core, [f"slurm-jobs {job}" for job, _ in listed])
+    ):
+        assert [(row["shown_id"], str(row["job_id"])) for row in record["tables"]["jobs"]] == [
+            (shown, number)
+        ]
+
+
+def test_node_filters_and_folds_match_sinfo(system_gdbext, lab, core):
+    states = [
+        "alloc",
+        "mix",
+        "idle",
+        "drng",
+        "drained",
+        "drain",
+        "down",
+        "no_respond",
+        "unk",
+        "plnd",
+        "inval",
+        "powered_down",
+        "idle,down",
+    ]
+    found = ask(system_gdbext, lab, core, [f"slurm-nodes -t {state}" for state in states])
+    for state, record in zip(states, found):
+        theirs = set(lab.run("sinfo", "-hN", "-o", "%N", "-t", state).split())
+        assert {row["node"] for row in record["tables"]["nodes"]} == theirs, state
+    printed = fields(lab.run("sinfo", "-hN", "-o", "%N|%t")) + fields(lab.run("sinfo", "-hN", "-o", "%N|%T"))
+    printed += re.findall(r"NodeName=(\S+) .* State=(\S+)", lab.run("scontrol", "-o", "show", "node"))
+    words = sorted({state for _, state in printed})
+    for state, record in zip(
+        words, ask(system_gdbext, lab, core, [f"slurm-nodes -t {state}" for state in words])
+    ):
+        assert {row["node"] for row in record["tables"]["nodes"]} >= {
+            node for node, its in printed if its == state
+        }
+
+    folded, reasons = (
+        each["tables"]["groups"]
+        for each in ask(system_gdbext, lab, core, ["slurm-nodes --fold", "slurm-nodes -R"])
+    )
+    ours = [(row["partition"], row["shown_state"], str(row["count"]), row["nodes"]) for row in folded]
+    assert sorted(ours) == sorted(fields(lab.run("sinfo", "-h", "-o", "%R|%T|%D|%N")))
+    ours = [
+        (
+            row["reason"],
+            row["reason_user"],
+            time.strftime("%FT%T", time.localtime(row["reason_at"])),
+            row["shown_state"],
+            row["nodes"],
+        )
+        for row in reasons
+    ]
+    assert sorted(ours) == sorted(fields(lab.run("sinfo", "-hR", "-o", "%E|%u|%H|%T|%N")))
+
+
+@ONLY_WITH_DWARF
+def test_every_reason_is_spelled_as_the_library_does(system_gdbext, lab, core):
+    values = "{f.enumval: f.name for f in gdb.lookup_type('enum job_state_reason').fields()}"
+    script = f"python import json; print('reasons', json.dumps({values}))"
+    printed = system_gdbext.batch(script, target=(lab.build.controller, core)).stdout
+    names = {int(number): name for number, name in json.loads(printed.partition("reasons ")[2]).items()}
+    library = ctypes.CDLL(f"{lab.build.plugins}/libslurmfull.so", os.RTLD_LAZY)
+    spell = getattr(library, "slurm_job_reason_string", None) or library.slurm_job_state_reason_string
+    spell.restype = ctypes.c_char_p
+    series = tuple(map(int, lab.build.release.split(".")[:2]))
+    theirs = {name: spell(number).decode() for number, name in names.items()}
+    theirs = {name: word for name, word in theirs.items() if not word.isdecimal() and word != "InvalidReason"}
+    assert len(theirs) >= 197 and {name: word_for(name, series) or "None" for name in theirs} == theirs
+
+
+def test_results_chain_at_the_prompt(gdbext, lab, core):
+    job, is_typed = lab.stepped, lab.build != STRIPPED
+    lines = [
+        f"heap-why $job({job}) --json",
+        f"heap-why $list($job({job})->step_list, -1) --json",
+        "slurm-jobs --json",
+    ]
+    lines += [
+        'slurm-bitmap $partition("live")->node_bitmap --hosts',
+        f'p/x (long) $job("{job}")',
+        "p $job(999999)",
+    ]
+    if is_typed:
+        lines += [
+            f"p $job({job})->details->min_cpus",
+            f"p $step({job}, 0)",
+            f'p $step({job}, "batch")',
+            'p $node("n16")->node_state',
+        ]
+        lines += [
+            f"p $job({job})->part_ptr",
+            f"p $job({job})->job_resrcs",
+            f"slurm-jobs {job}",
+            "p $->job_state",
+            "p $list(part_list, 0)",
+        ]
+        lines += ['heap-why $node("n3")', "p $->name", 'p/x $node("n3")->cpus']
+    done = gdbext.batch(*lines, target=(lab.build.controller, core))
+    of_job, of_step, listing = records(done.stdout)
+    address = next(row["address"] for row in listing["tables"]["jobs"] if row["job_id"] == job)
+    assert of_job["summary"]["address"] == address and f" = {address}\n" in done.stdout
+    assert "step_list" in of_step["summary"]["owner"] and f"\n{HOST}\n" in done.stdout
+    assert "$job: the controller holds no job 999999" in done.stderr
+    expected = [
+        " = 2\n",
+        f"<step {job}.0 ",
+        f"<step {job}.batch ",
+        "<IDLE+CLOUD+DRAIN",
+        f"<partition live on {HOST}>",
+    ]
+    expected += [
+        f"<resources: 2 CPUs on 1 node, {HOST}>",
+        " = 1 <RUNNING>",
+        "<partition main on n[1-16]>",
+        ' "n3"\n',
+        " = 0x10\n",
+    ]
+    assert not [text for text in expected * is_typed if text not in done.stdout], done.stdout + done.stderr
 
 
 def test_jobs_are_chosen_by_the_ids_that_squeue_shows(system_gdbext, lab, core):

@@ -47,7 +47,7 @@ def snapshot(options: Options, report: Report) -> None:
 def _readable_file(text: str) -> str:
     """Checked with the arguments, so that a typing error does not cost the daemon a pause."""
     path = os.path.expanduser(text)
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+    if not (os.path.exists(path) and os.access(path, os.R_OK)):
         raise argparse.ArgumentTypeError(f"{text} is not a file that you can read")
     return path
 
@@ -75,8 +75,7 @@ def leak_diff(target: "Target", options: Options, report: Report) -> None:
     from gdbext.growth import diff
     from gdbext.views.growth import diff as view
 
-    given_core = getattr(options, "core", None)  # only the launcher has -c
-    view.show(diff.compare(target, options.old, given_core, options.interval, report.problems), report)
+    view.show(diff.compare(target, options.old, options.interval, report.problems), report)
 
 
 @command(
@@ -88,10 +87,24 @@ def leak_diff(target: "Target", options: Options, report: Report) -> None:
         argument("--every", type=seconds, default=600.0, metavar="TIME", help="the interval (default: 10m)"),
         argument("--count", type=positive_integer, metavar="N", help="stop after N samples"),
         argument(
-            "-o", "--output", metavar="FILE", help="keep the samples there, and go on from those it has"
+            "-o",
+            "--output",
+            metavar="FILE",
+            completes="file",
+            help="keep the samples there, and go on from those it has",
         ),
-        argument("--read", metavar="FILE", help="report on the samples in that file, and take none"),
-        argument("--html", metavar="FILE", help="draw the curves in that page, anew after each sample"),
+        argument(
+            "--read",
+            metavar="FILE",
+            completes="file",
+            help="report on the samples in that file, and take none",
+        ),
+        argument(
+            "--html",
+            metavar="FILE",
+            completes="file",
+            help="draw the curves in that page, anew after each sample",
+        ),
         MAX_PAUSE,
         STOP_ALL,
         *SYMBOLS,

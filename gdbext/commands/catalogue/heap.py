@@ -96,6 +96,7 @@ def heap_check(target: "Target", options: Options, report: Report) -> None:
             nargs="?",
             default="",
             metavar="PATH",
+            completes="owner",
             help="show only this global or path, such as job_list",
         ),
         argument(
@@ -145,6 +146,7 @@ def heap_why(target: "Target", options: Options, report: Report) -> None:
     heap = heap_of(target)
     found = why.explain(heap, address, report.problems)
     view.show(found, report)
+    view.show_subject(why.pointer_to(heap, found), report)
     if found.block:
         if found.is_lost is False:
             view.show_route(why.route_to(heap, found.block), report)

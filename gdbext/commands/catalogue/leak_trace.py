@@ -2,7 +2,15 @@ import argparse
 import re
 from typing import TYPE_CHECKING
 
-from gdbext.commands.declaration import Needs, Options, argument, command, positive_integer, seconds
+from gdbext.commands.declaration import (
+    Needs,
+    Options,
+    argument,
+    byte_count,
+    command,
+    positive_integer,
+    seconds,
+)
 from gdbext.commands.parsing import MAX_PAUSE
 from gdbext.report import Report
 
@@ -11,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def _share(text: str) -> float:
-    match = re.fullmatch(r"(\d{1,3}(?:\.\d+)?)%?", text)
+    match = re.fullmatch(r"(\d{1,3}(?:\.\d+)?) ?%?", text.strip())
     if not match or not 1 <= float(match.group(1)) <= 100:
         raise argparse.ArgumentTypeError(f"`{text}` is not a percentage from 1 to 100")
     return float(match.group(1)) / 100
@@ -30,9 +38,7 @@ def _share(text: str) -> float:
             help="a name from leak-scan or heap-summary, a path from heap-owners, node_usage or gres as for "
             "leak-walk, or a block's address (default: the largest leak)",
         ),
-        argument(
-            "--size", type=positive_integer, metavar="BYTES", help="trace requests of this size instead"
-        ),
+        argument("--size", type=byte_count, metavar="SIZE", help="trace requests of this size instead"),
         argument(
             "--for",
             dest="duration",

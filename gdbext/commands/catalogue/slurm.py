@@ -1,19 +1,40 @@
 """The views of slurmctld."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from gdbext.commands.declaration import Options, argument, command
+from gdbext.commands.declaration import TEXT, Argument, Options, argument, command, positive_integer, seconds
 from gdbext.report import Report
 
 if TYPE_CHECKING:
     from gdbext.daemons.slurm.ctld.cluster import Cluster
     from gdbext.target.target import Target
 
-_NODE = argument("--node", metavar="HOSTLIST", help="only these nodes, as in n1,n[4-7]")
-_PARTITION = argument("--partition", metavar="NAMES", help="only these partitions")
-_JOB = argument(
-    "job", nargs="?", metavar="ID", help="jobs, with commas between: 12, a task 12_3, or a component 12+1"
+
+def _filter(*flags: str, **settings: Any) -> Argument:
+    """Each time that it is given counts. The last flag names it, and the others are Slurm's."""
+    return argument(*flags, dest=flags[-1].lstrip("-"), action="append", **settings)
+
+
+_NODE = _filter(
+    "-w",
+    "--nodelist",
+    "--node",
+    metavar="HOSTLIST",
+    completes="node",
+    help="only these nodes, as in n1,n[4-7]",
+)
+_PARTITION = _filter(
+    "--partitions", "--partition", metavar="NAMES", completes="partition", help="only these partitions"
+)
+_USER = _filter(
+    "-u", "--users", "--user", metavar="USERS", help="only the jobs of these users, by name or uid"
+)
+_JOBS = (
+    argument(
+        "listed", nargs="*", metavar="ID", help="jobs as Slurm writes them: 12, 12_3, 12_[1-5], 12+1 or 12.0"
+    ),
+    _filter("-j", "--jobs", "--job", metavar="IDS", help="the same, as squeue takes them"),
 )
 # What slurm-show shows, with the other words for it.
 _SUBJECTS = {
@@ -55,67 +76,109 @@ def _cluster(target: "Target", report: Report, reads_limits: bool = False) -> "C
     "Slurm",
     "slurm-nodes --state mixed,drain",
     [
-        argument(
-            "--state",
+        argument("listed", nargs="*", metavar="HOSTLIST", completes="node", help="only these nodes"),
+        _filter(
+            *("-t", "--states", "--state"),
             metavar="STATES",
             suggests=("allocated", "completing", "down", "drain", "idle", "mixed"),
-            help="only nodes with one of these states or flags",
+            help="only nodes in one of these states, as for sinfo; down* and IDLE+DRAIN work too",
         ),
-        _NODE,
+        _filter(
+            "-n", "--nodes", *_NODE.flags, metavar="HOSTLIST", completes="node", help="the same as HOSTLIST"
+        ),
         _PARTITION,
+        argument("--fold", action="store_true", help="one row for each partition and state, as in sinfo"),
+        argument(
+            *("-R", "--list-reasons"),
+            action="store_true",
+            help="the nodes that are down, drained or failing, by reason, as in sinfo -R",
+        ),
     ],
 )
 def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
-    """Show the nodes, as sinfo -N would.
+    """Show the nodes, as sinfo would.
 
-    Each node's state and flags, and its CPUs, memory and gres in use.
+    Each node's state and flags, its CPUs, memory and gres in use, and who took it out of service and when.
     """
     from gdbext.daemons.slurm.ctld import node_listing
     from gdbext.views.slurm import nodes
 
     cluster = _cluster(target, report)
-    chosen = node_listing.chosen(cluster, options.state, options.node, options.partition)
-    nodes.show(chosen, cluster.controller.version, report)
+    named = options.listed + (options.node or [])
+    chosen = node_listing.chosen(cluster, options.state, named, options.partition)
+    if options.list_reasons and not options.state:
+        chosen = [node for node in chosen if node.is_out_of_service]
+    folded_by = "reason" if options.list_reasons else "state" if options.fold else None
+    nodes.show(
+        chosen, cluster.controller.version, folded_by, report, cluster.chosen_partitions(options.partition)
+    )
 
 
 @command(
     "slurm-jobs",
     "Slurm",
-    "slurm-jobs --state running",
+    "slurm-jobs --state pending --sort age",
     [
-        _JOB,
-        argument(
-            "--state",
+        *_JOBS,
+        _filter(
+            *("-t", "--states", "--state"),
             metavar="STATES",
             suggests=("cancelled", "completed", "completing", "failed", "pending", "running", "suspended"),
-            help="only jobs with one of these states or flags; R, PD and so on work too",
+            help="only jobs in one of these states, as for squeue; R, PD and so on work too",
         ),
         _NODE,
         _PARTITION,
-        argument("--user", metavar="USERS", help="only the jobs of these users, by name or uid"),
-        argument("--steps", action="store_true", help="list the jobs' steps too"),
+        _USER,
+        _filter("-n", "--name", metavar="NAMES", help="only jobs with these names; * stands for anything"),
+        _filter("-A", "--account", metavar="ACCOUNTS", help="only the jobs of these accounts"),
+        _filter("--reason", metavar="REASONS", help="only jobs with these reasons, as in Dependency or QOS*"),
+        argument(
+            "--older-than", type=seconds, metavar="TIME", help="only jobs submitted at least this long ago"
+        ),
+        argument("--newer-than", type=seconds, metavar="TIME", help="only jobs submitted within this time"),
+        argument("--min-nodes", type=positive_integer, metavar="N", help="only jobs of at least N nodes"),
+        argument("--min-cpus", type=positive_integer, metavar="N", help="only jobs of at least N CPUs"),
+        _filter(
+            *("-S", "--sort"),
+            metavar="KEYS",
+            suggests=(
+                "account",
+                "age",
+                "end",
+                "id",
+                "name",
+                "priority",
+                "reason",
+                "size",
+                "state",
+                "time",
+                "user",
+            ),
+            help="by name, account, reason, age (oldest first), size (largest first) and more; -age reverses",
+        ),
+        argument("-s", "--steps", action="store_true", help="list the jobs' steps too"),
     ],
 )
 def slurm_jobs(target: "Target", options: Options, report: Report) -> None:
     """Show the jobs, as squeue would, or one in detail.
 
-    It lists every job in memory, finished ones too, with those that hold nodes first. With an ID it adds
-    the cores, memory and gres on each node, and the steps, as scontrol -d show job would.
+    It lists every job in memory, finished ones too, with those that hold nodes first. With an ID it says why
+    the job waits or how it ended, and adds its cores, memory and gres on each node, and its steps.
     """
     from gdbext.daemons.slurm.ctld.job_listing import Filters, JobListing
     from gdbext.views.slurm import jobs
 
-    cluster = _cluster(target, report)
-    filters = Filters(options.job, options.state, options.node, options.partition, options.user)
-    listing = JobListing(cluster, filters)
-    jobs.show(listing.jobs, cluster.controller.version, report)
-    if options.job:
+    cluster, ids = _cluster(target, report), options.listed + (options.job or [])
+    filters = Filters(*(getattr(options, name) for name in Filters._fields))._replace(job=ids)
+    listing = JobListing(cluster, filters, is_detailed=bool(ids) or options.format != TEXT)
+    jobs.show(listing, cluster.controller.version, bool(ids), report)
+    if ids:
         jobs.show_on_nodes(listing.on_nodes(), report)
-    if options.job or options.steps:
+    if ids or options.steps:
         jobs.show_steps(listing.steps(), report)
 
 
-@command("slurm-gres", "Slurm", "slurm-gres --node n1", [_JOB, _NODE, _PARTITION])
+@command("slurm-gres", "Slurm", "slurm-gres --node n1", [*_JOBS, _NODE, _PARTITION, _USER])
 def slurm_gres(target: "Target", options: Options, report: Report) -> None:
     """Show the GPUs and other gres of nodes, jobs and steps.
 
@@ -125,9 +188,9 @@ def slurm_gres(target: "Target", options: Options, report: Report) -> None:
     from gdbext.daemons.slurm.ctld import gres_listing
     from gdbext.views.slurm import gres
 
-    cluster = _cluster(target, report)
-    chosen = gres_listing.chosen(cluster, options.job, options.node, options.partition)
-    gres.show(chosen, cluster.controller.version, report)
+    cluster, ids = _cluster(target, report), options.listed + (options.job or [])
+    chosen = gres_listing.chosen(cluster, ids, options.node, options.partition, options.user)
+    gres.show(chosen, cluster.controller.version, bool(ids or options.user), report)
 
 
 @command(
@@ -137,10 +200,13 @@ def slurm_gres(target: "Target", options: Options, report: Report) -> None:
     [
         argument(
             "--by",
-            choices=("partition", "node", "user", "job"),
+            type=str.lower,
+            choices=("partition", "node", "user", "account", "job"),
             default="partition",
             help="how to group (default: partition)",
-        )
+        ),
+        _PARTITION,
+        _USER,
     ],
 )
 def slurm_allocs(target: "Target", options: Options, report: Report) -> None:
@@ -152,9 +218,9 @@ def slurm_allocs(target: "Target", options: Options, report: Report) -> None:
     from gdbext.views.slurm import allocs
 
     cluster = _cluster(target, report)
-    allocations = Allocations(cluster)
+    allocations = Allocations(cluster, options.partition, options.user)
     allocs.show_total(allocations.total, cluster.controller.version, report)
-    allocs.show_groups(allocations.by(options.by), options.by, report)
+    allocs.show_groups(allocations, options.by, report)
 
 
 @command(
@@ -221,11 +287,16 @@ def slurm_show(target: "Target", options: Options, report: Report) -> None:
 )
 def slurm_bitmap(target: "Target", options: Options, report: Report) -> None:
     """Show any bitmap as ranges, or as hosts."""
+    from gdbext.daemons import function_calls, registry
+    from gdbext.daemons.slurm import Slurm
     from gdbext.daemons.slurm.ctld import bitmap_lookup
     from gdbext.views.slurm import bitmap
 
     expression = " ".join(options.expression)
-    found = bitmap_lookup.find(_cluster(target, report), expression, options.hosts)
+    cluster, daemon = _cluster(target, report), registry.require(target, Slurm)
+    found = bitmap_lookup.find(
+        cluster, function_calls.expand(expression, daemon.functions, daemon.call), options.hosts
+    )
     bitmap.show(found, expression, options.hosts, report)
 
 

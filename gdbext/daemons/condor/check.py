@@ -9,9 +9,8 @@ from gdbext.daemons.condor.budget import Budget
 from gdbext.daemons.condor.class_memory import ClassMemory, by_class
 from gdbext.daemons.condor.counts import Counts, count, cross_check
 from gdbext.daemons.condor.queue import stated_jobs
-from gdbext.heap.queries.footprint import AddressSpace, check_address_space
+from gdbext.heap.queries.footprint import MUCH_FREE_BYTES, AddressSpace, check_address_space
 
-_SLACK_WORTH_A_NOTE_BYTES = 4000000
 _LOST_WORTH_A_WARNING_BYTES = 1000000
 _SHARE_WORTH_NAMING = 0.05
 
@@ -105,7 +104,7 @@ def check_lost(usage: Usage, problems: Problems) -> None:
 
 def check_slack(usage: Usage, problems: Problems) -> None:
     used, free, rss = usage.used_bytes, usage.free_bytes, usage.rss_bytes
-    if free >= _SLACK_WORTH_A_NOTE_BYTES and free > used:
+    if free > max(MUCH_FREE_BYTES, used):
         problems.find(
             "heap-mostly-free",
             NOTE,

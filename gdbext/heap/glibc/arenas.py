@@ -7,7 +7,7 @@ from gdbext.base.errors import Incomplete, Unreadable
 from gdbext.cdata import ranges, scan
 from gdbext.cdata.memory import Memory
 from gdbext.cdata.ranges import Range
-from gdbext.elf.modules import Module, is_libc
+from gdbext.elf.modules import Module, holds_malloc, is_libc
 from gdbext.elf.reader import PF_W, PT_LOAD
 from gdbext.target.target import Target
 
@@ -85,15 +85,19 @@ def writable_data(module: Module) -> List[Range]:
 
 def find(target: Target) -> Tuple[Layout, List[Arena]]:
     """The main arena comes first."""
-    memory, word = target.memory, target.arch.word
+    memory, word, unused = target.memory, target.arch.word, None
     for start, end in _homes(target):
         with contextlib.suppress(Unreadable):
             # The last bin is never used, and an empty bin points twice at two words before itself.
             for address, value in scan.nonzero_words(memory, start, min(end, start + _LARGEST_DATA) - word):
                 if value == address - 2 * word and memory.word(address + word) == value:
                     found = _ring(memory, value - 252 * word)
-                    if found:
+                    # With its checks off, the debugging malloc sets an arena up and leaves it unused.
+                    if found and any(arena.system_memory for arena in found[1]):
                         return found
+                    unused = unused or found
+    if unused:
+        return unused
     if target.core and target.core.missing_bytes:
         raise NoHeap("malloc's own records are in the missing part of the core", "Take a complete core.")
     raise NoHeap(
@@ -104,7 +108,8 @@ def find(target: Target) -> Tuple[Layout, List[Arena]]:
 
 def _homes(target: Target) -> Iterator[Range]:
     """libc's data; a static program's; or, if a core does not say where those are, whatever is small."""
-    libcs = [module for module in target.modules if is_libc(module.name)]
+    libcs = [module for module in target.modules if holds_malloc(module.name)]
+    libcs.sort(key=lambda module: is_libc(module.name))
     homes = [
         part
         for module in libcs or filter(None, [target.modules.executable])

@@ -267,5 +267,5 @@ class Blocks:
 
 def _advice_on_absence(target: Target) -> str:
     if target.core and target.core.missing_bytes:
-        return "Raise the core size limit and free some disk."
+        return target.core.advice_if_cut
     return "Set /proc/PID/coredump_filter to 0x37 for the next core."

@@ -11,7 +11,7 @@ from gdbext.target.target import Target
 
 IN_USE, RETAINED, HEADERS, NOT_HEAP = "in use", "free, retained by malloc", "malloc's headers", "not heap"
 _NEARLY_FULL = 0.8
-_MUCH_FREE = 50_000_000
+MUCH_FREE_BYTES = 4_000_000
 _ZEROS = bytes(1 << 18)
 
 
@@ -49,7 +49,7 @@ class Usage(NamedTuple):
 def measure(heap: Heap, problems: Problems) -> Footprint:
     target, facts, parts = heap.target, heap.target.facts, _parts(heap.blocks)
     retained = sum(part.cost for part in parts if part.name == RETAINED)
-    if retained > max(_MUCH_FREE, heap.totals.used_bytes):
+    if retained > max(MUCH_FREE_BYTES, heap.totals.used_bytes):
         problems.find(
             "heap-mostly-free",
             NOTE,

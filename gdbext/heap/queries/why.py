@@ -2,7 +2,7 @@
 
 import enum
 import re
-from typing import Callable, Iterator, NamedTuple, Optional
+from typing import Callable, Iterator, NamedTuple, Optional, Tuple
 
 from gdbext.base.errors import UsageError
 from gdbext.base.problems import WARNING, Problems
@@ -69,6 +69,16 @@ def explain(heap: Heap, address: int, problems: Problems) -> Explanation:
     preview = contents.preview(heap, block.address)
     is_lost = description.leaked and _confirm_lost(heap, block, description, problems)
     return Explanation(address, block, None, description, preview, is_lost)
+
+
+def pointer_to(heap: Heap, found: Explanation) -> Optional[Tuple[str, int]]:
+    """The name of the type of its block, and where that starts behind any header of the daemon's own."""
+    index = heap.blocks.index_of(found.address)
+    if found.block is None or found.description is None or index is None:
+        return None
+    shape, type_ = heap.marking.cell_of(index).shape, found.description.type
+    type_ = type_.target if type_ and type_.kind == "array" else type_
+    return type_.name if type_ else "void", found.block.address + (shape.header if shape else 0)
 
 
 def _no_block(heap: Heap, address: int) -> NoBlock:

@@ -10,7 +10,7 @@ from gdbext.base import console, units
 from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
 from gdbext.cdata.ranges import Range
-from gdbext.elf.modules import is_libc
+from gdbext.elf.modules import holds_malloc
 from gdbext.elf.reader import PF_X, PT_LOAD
 from gdbext.heap.glibc.blocks import Blocks
 from gdbext.heap.glibc.chunks import BUDGET
@@ -122,7 +122,7 @@ class Marking:
             for module in blocks.target.modules
             for load in module.segments
             # A reused block may still point at the bins in libc's data.
-            if load.type == PT_LOAD and (load.flags & PF_X or not is_libc(module.name))
+            if load.type == PT_LOAD and (load.flags & PF_X or not holds_malloc(module.name))
         )
         tables.spans.append(Span(OFF_MEMORY, OFF_MEMORY + _OFF_MEMORY_BYTES, self._off_memory))
         self._kernel.attach()

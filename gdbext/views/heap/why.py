@@ -1,12 +1,12 @@
 """heap-why: what one address is, and what keeps it alive."""
 
 import itertools
-from typing import Iterable, Optional
+from typing import Iterable, Optional, Tuple
 
 from gdbext.base import units
 from gdbext.heap.queries.routes import Route
 from gdbext.heap.queries.why import Explanation, Outside, Referrer
-from gdbext.report import Column, Report
+from gdbext.report import Column, Report, Subject
 from gdbext.views.heap.shared import hedged
 
 _MOST_REFERRERS = 10_000
@@ -50,6 +50,10 @@ def show(found: Explanation, report: Report) -> None:
         if is_lost is False:
             report.summary["owner"] = owner
             report.say(f"  owner     {owner}")
+
+
+def show_subject(pointer: Optional[Tuple[str, int]], report: Report) -> None:
+    report.subject = Subject(*pointer) if pointer else None
 
 
 def show_route(route: Optional[Route], report: Report) -> None:

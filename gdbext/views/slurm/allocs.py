@@ -4,13 +4,13 @@ from typing import Optional
 
 from gdbext.base import units
 from gdbext.daemons.slurm.common.version import Version
-from gdbext.daemons.slurm.ctld.allocations import Groups
+from gdbext.daemons.slurm.ctld.allocations import Allocations
 from gdbext.daemons.slurm.ctld.usage import Allocation
 from gdbext.report import Column, Report
 from gdbext.views.slurm.controller import say_heading
 from gdbext.views.slurm.nodes import ALLOCATION_COLUMNS, allocation_row
 
-_SHARE = (Column("cpu_share", "CPU USE", "share"), Column("cpu_share", "", "bar"))
+_SHARE = (Column("cpu_share", "CPU USE", "share"), Column("cpu_share", "", "bar", spare=5))
 
 
 def show_total(total: Allocation, version: Optional[Version], report: Report) -> None:
@@ -24,9 +24,11 @@ def show_total(total: Allocation, version: Optional[Version], report: Report) ->
         report.say(f"  {used:,} of {whole:,} {what}" + (f" ({used / whole:.0%})" if whole else ""))
 
 
-def show_groups(groups: Groups, by: str, report: Report) -> None:
-    first = Column("job_id", "JOB", "id") if by == "job" else Column(by, by.upper())
+def show_groups(allocations: Allocations, by: str, report: Report) -> None:
+    first = Column("shown_id", "JOB") if by == "job" else Column(by, by.upper())
     rows = report.table("allocations", (first, *ALLOCATION_COLUMNS, *_SHARE), f"By {by}")
-    for name, used in sorted(groups, key=lambda group: -group[1].cpus_allocated):
+    shown_ids = allocations.shown_ids() if by == "job" else {}
+    for name, used in sorted(allocations.by(by), key=lambda group: -group[1].cpus_allocated):
+        names = {"job_id": name, "shown_id": shown_ids.get(name, str(name))} if by == "job" else {by: name}
         share = used.cpus_allocated / used.cpus if used.cpus else 0.0
-        rows.append({first.key: name, **allocation_row(used), "cpu_share": share})
+        rows.append({**names, **allocation_row(used), "cpu_share": share})

@@ -1,6 +1,7 @@
 """slurm-gres"""
 
-from typing import Dict, Optional
+import collections
+from typing import Counter, Dict, Optional
 
 from gdbext.daemons.slurm.common.bitmaps import ranges
 from gdbext.daemons.slurm.common.version import Version
@@ -23,17 +24,17 @@ _HELD = (
     Column("devices", "DEVICES"),
 )
 _JOB_COLUMNS = (
-    Column("job_id", "JOB", "id"),
+    Column("shown_id", "JOB"),
     Column("state", "STATE"),
     *_HELD,
     Column("step_count", "IN STEPS", "count"),
     Column("step_devices", "STEP DEVICES", optional=True),
     Column("null_arrays", "NULL ARRAYS", optional=True),
 )
-_REQUEST_COLUMNS = (Column("job_id", "JOB", "id"), Column("gres", "GRES"), Column("request", "REQUEST"))
+_REQUEST_COLUMNS = (Column("shown_id", "JOB"), Column("gres", "GRES"), Column("request", "REQUEST"))
 
 
-def show(listing: GresListing, version: Optional[Version], report: Report) -> None:
+def show(listing: GresListing, version: Optional[Version], is_of_jobs: bool, report: Report) -> None:
     totals: Dict[str, Row] = {}
     for gres in listing.nodes:
         total = totals.setdefault(gres.name, {"allocated": 0, "available": 0})
@@ -43,15 +44,32 @@ def show(listing: GresListing, version: Optional[Version], report: Report) -> No
     used = ", ".join(
         f"{each['allocated']:,} of {each['available']:,} {name}" for name, each in totals.items()
     )
-    say_heading(f"{used} in use" if totals else "no gres on these nodes", version, report)
+    heading = f"{used} in use" if totals else "no gres on these nodes"
+    held: Counter[str] = collections.Counter()
+    for each in listing.jobs:
+        held[each.held.gres] += each.held.amount
+    if is_of_jobs:
+        theirs = ", ".join(f"{amount:,} {name}" for name, amount in held.items() if amount)
+        heading = (
+            f"the chosen jobs hold {theirs}; their nodes have {heading}"
+            if theirs
+            else "the chosen jobs hold no gres"
+        )
+    say_heading(heading, version, report)
     busy_first = sorted(listing.nodes, key=lambda gres: not gres.allocated)
-    report.table("node_gres", _NODE_COLUMNS, "Nodes").extend(map(_node_row, busy_first))
-    report.table("job_gres", _JOB_COLUMNS, "Jobs").extend(map(_job_row, listing.jobs))
-    report.table("step_gres", (Column("step_id", "STEP"), *_HELD), "Steps").extend(
-        {"step_id": step.step_id, "job_id": step.job_id, **_held_row(step.held)} for step in listing.steps
+    node_columns = _NODE_COLUMNS if listing.jobs or not is_of_jobs else ()
+    report.table("node_gres", node_columns, "Nodes").extend(map(_node_row, busy_first))
+
+    def with_id(row: Row, step: str = "") -> Row:
+        return {**row, "shown_id": listing.shown_ids.get(row["job_id"], str(row["job_id"])) + step}
+
+    report.table("job_gres", _JOB_COLUMNS, "Jobs").extend(map(with_id, map(_job_row, listing.jobs)))
+    report.table("step_gres", (Column("shown_id", "STEP"), *_HELD), "Steps").extend(
+        with_id({"step_id": step_id, "job_id": job_id, **_held_row(holding)}, step_id[step_id.index(".") :])
+        for step_id, job_id, holding in listing.steps
     )
     report.table("requests", _REQUEST_COLUMNS, "Pending", first_rows=10).extend(
-        map(_request_row, listing.requests)
+        map(with_id, map(_request_row, listing.requests))
     )
 
 

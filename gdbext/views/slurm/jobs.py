@@ -2,33 +2,37 @@
 
 import collections
 from operator import attrgetter
-from typing import Callable, Dict, Iterable, List, Optional
+from typing import Any, Callable, Dict, Iterable, Optional
 
 from gdbext.base import units
 from gdbext.daemons.slurm.common import bitmaps
 from gdbext.daemons.slurm.common.version import Version
 from gdbext.daemons.slurm.ctld.gres_listing import Holding
-from gdbext.daemons.slurm.ctld.job_info import JobInfo
-from gdbext.daemons.slurm.ctld.job_listing import JobOnNode, StepInfo
-from gdbext.report import Column, Report, RowsByColumn, Table
+from gdbext.daemons.slurm.ctld.job_columns import Columns
+from gdbext.daemons.slurm.ctld.job_listing import JobListing, JobOnNode, StepInfo
+from gdbext.report import Column, Report, RowsByColumn, Subject, Table
+from gdbext.views.slurm import job_account
 from gdbext.views.slurm.controller import by_state, say_heading
+
+Getter = Callable[[int], Any]
 
 _COLUMNS = (
     Column("shown_id", "JOB"),
-    Column("partition", "PARTITION"),
+    Column("partition", "PARTITION", spare=1),
     Column("name", "NAME"),
     Column("user", "USER"),
-    Column("state", "STATE"),
-    Column("flags", "FLAGS", optional=True),
+    Column("shown_state", "STATE"),
     Column("node_count", "NODES", "count"),
-    Column("cpus", "CPUS", "count"),
+    Column("cpus", "CPUS", "count", spare=3),
+    Column("time_used_seconds", "TIME", "elapsed", optional=True, spare=2),
+    Column("ends_at", "END", "time", optional=True, spare=4),
+    Column("exit", "EXIT", optional=True, spare=3),
     Column("nodes", "NODELIST", optional=True),
     Column("completing_nodes", "COMPLETING", optional=True),
-    Column("started_at", "STARTED", "time", optional=True),
-    Column("reason", "REASON", optional=True),
+    Column("why", "REASON", optional=True),
 )
 _SHARE_COLUMNS = (
-    Column("job_id", "JOB", "id"),
+    Column("shown_id", "JOB"),
     Column("node", "NODE"),
     Column("cpus", "CPUS", "count"),
     Column("cores", "CORES"),
@@ -44,58 +48,68 @@ _STEP_COLUMNS = (
     Column("nodes", "NODELIST"),
     Column("started_at", "STARTED", "time"),
 )
+_MOST_IN_WORDS = 5
+_OF_KIND = {"state": "state", "flags": "flags", "shown_state": "squeue_state"}
+_NONE_IF_ZERO = ("array_job_id", "het_job_id", "submitted_at", "begins_at", "expected_start_at")
 
 
-def show(jobs: List[JobInfo], version: Optional[Version], report: Report) -> None:
+def show(listing: JobListing, version: Optional[Version], is_in_detail: bool, report: Report) -> None:
+    rows, kinds = listing.rows, listing.columns["kind"]
+    shown = collections.Counter(kinds[row].squeue_state for row in rows)
     counts = collections.Counter(
-        "COMPLETING" if "COMPLETING" in job.kind.flags else job.kind.state for job in jobs
+        "COMPLETING" if "COMPLETING" in kinds[row].flags else kinds[row].state for row in rows
     )
-    report.summary.update(jobs=len(jobs), states=dict(counts))
-    say_heading(by_state(counts, "job"), version, report)
-    # Text needs only the first of 100,000 rows, and JSON a batch at a time.
-    rows = RowsByColumn(jobs, _GETTERS)
-    report.tables["jobs"] = Table("", _COLUMNS, rows, "", None)
-    report.blocks.append(report.tables["jobs"])
-
-
-def _shown_id(job: JobInfo) -> str:
-    if job.array_tasks:
-        return f"{job.array_id}_[{job.array_tasks}" + (
-            f"%{job.array_throttle}]" if job.array_throttle else "]"
+    report.summary.update(jobs=len(rows), states=dict(counts), shown_states=dict(shown))
+    say_heading(by_state(shown, "job"), version, report)
+    for state, count in listing.hidden_by_flags.items():
+        report.say(
+            f"{count:,} more {'is' if count == 1 else 'are'} {state}, which squeue counts apart.", "dim"
         )
-    if job.array_task is not None:
-        return f"{job.array_id}_{job.array_task}"
-    return f"{job.het_leader}+{job.het_offset}" if job.het_leader else str(job.id)
+    # Text needs only the first of 100,000 rows, and JSON a batch at a time.
+    table = RowsByColumn(
+        rows, _getters(listing.columns), {"why": _why(listing.columns), "exit": _exit(listing.columns)}
+    )
+    report.tables["jobs"] = Table("", _COLUMNS, table, "", None)
+    report.blocks.append(report.tables["jobs"])
+    if is_in_detail and len(rows) <= _MOST_IN_WORDS:
+        report.blocks += map(job_account.of, table[:])
+    if len(rows) == 1:
+        report.subject = Subject("struct job_record", listing.columns["address"][rows[0]])
 
 
-_GETTERS: Dict[str, Callable[[JobInfo], object]] = {
-    "job_id": attrgetter("id"),
-    "shown_id": _shown_id,
-    "state": attrgetter("kind.state"),
-    "flags": attrgetter("kind.flags"),
-    "shown_state": attrgetter("kind.squeue_state"),
-    "partition": attrgetter("partition"),
-    "name": attrgetter("name"),
-    "user": attrgetter("kind.user"),
-    "user_id": attrgetter("kind.user_id"),
-    **{
-        key: attrgetter(key)
-        for key in ("account", "node_count", "cpus", "nodes", "completing_nodes", "reason")
-    },
-    "started_at": lambda job: job.started_at or None,
-    "array_job_id": lambda job: job.array_id or None,
-    "array_task_id": attrgetter("array_task"),
-    "array_tasks": attrgetter("array_tasks"),
-    "het_job_id": lambda job: job.het_leader or None,
-    "het_job_offset": lambda job: job.het_offset if job.het_leader else None,
-    "address": lambda job: hex(job.address),
-}
+def _getters(columns: Columns) -> Dict[str, Getter]:
+    def derived(key: str, make: Callable[[Any], Any]) -> Getter:
+        return lambda row: make(columns[key][row])
+
+    getters: Dict[str, Getter] = {key: column.__getitem__ for key, column in columns.items() if key != "kind"}
+    getters.update({key: derived("kind", attrgetter(name)) for key, name in _OF_KIND.items()})
+    getters.update(
+        {key: derived(key, lambda value: value or None) for key in _NONE_IF_ZERO if key in columns}
+    )
+    getters["het_job_offset"] = lambda row: (
+        columns["het_job_offset"][row] if columns["het_job_id"][row] else None
+    )
+    return {**getters, "address": derived("address", hex)}
+
+
+def _why(columns: Columns) -> Getter:
+    reasons, dependencies = columns["reason"], columns["dependency"]
+    if not any(dependencies):
+        return reasons.__getitem__
+    return lambda row: f"{reasons[row]} {dependencies[row]}".strip().replace("(unfulfilled)", "")
+
+
+def _exit(columns: Columns) -> Getter:
+    """As in scontrol and sacct, and only if it failed."""
+    codes, signals = columns["exit_code"], columns["exit_signal"]
+    return lambda row: f"{codes[row]}:{signals[row]}" if codes[row] or signals[row] else ""
 
 
 def show_on_nodes(shares: Iterable[JobOnNode], report: Report) -> None:
     report.table("job_nodes", _SHARE_COLUMNS, "On each node").extend(
         {
             "job_id": share.job_id,
+            "shown_id": share.shown_id,
             "node": share.node,
             "cpus": share.cpus,
             "cores": units.ranges(share.cores),
@@ -114,9 +128,9 @@ def _as_scontrol(held: Holding) -> str:
 def show_steps(steps: Iterable[StepInfo], report: Report) -> None:
     report.table("steps", _STEP_COLUMNS, "Steps").extend(
         {
-            "step_id": f"{step.job.id}.{step.step}",
-            "shown_id": f"{step.job.id if step.job.array_task is None else _shown_id(step.job)}.{step.step}",
-            "job_id": step.job.id,
+            "step_id": f"{step.job_id}.{step.step}",
+            "shown_id": f"{step.shown_job}.{step.step}",
+            "job_id": step.job_id,
             "name": step.name,
             "state": step.state,
             "cpus": step.cpus,

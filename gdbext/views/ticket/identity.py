@@ -27,6 +27,10 @@ def show(target: Target, identity: Identity, report: Report) -> None:
             f"up {units.duration(facts.taken_at - facts.started_at)}",
             f"RSS {units.size(facts.rss_bytes)}",
         ]
+    else:
+        parts[0] += time.strftime(
+            ", whose file was written at %Y-%m-%d %H:%M:%S UTC", time.gmtime(target.taken_at)
+        )
     parts += [f"serving {identity.serves}"] * bool(identity.serves)
     parts += [f"{name.replace('_', ' ')}: {count:,}" for name, count in identity.load.items()]
     report.say(", ".join(parts))

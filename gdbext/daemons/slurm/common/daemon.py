@@ -4,9 +4,11 @@ import contextlib
 import re
 from typing import TYPE_CHECKING, Optional, Sequence
 
-from gdbext.base.errors import Incomplete
+from gdbext.base.errors import Incomplete, UsageError
 from gdbext.cdata.records import Record
+from gdbext.daemons import function_calls
 from gdbext.daemons.base import Daemon
+from gdbext.daemons.function_calls import Pointer
 from gdbext.heap.naming.hints import HeapHints
 from gdbext.target.target import Target
 
@@ -36,6 +38,9 @@ class SlurmDaemon(Daemon):
     name = "a Slurm daemon"
     exports: Sequence[str] = ()  # that tell its program from the others
     printers = {"slurm-bitmap": ("bitstr_t",), "slurm-list": ("struct xlist", "struct list")}
+    functions = {
+        "list": "$list(LIST, INDEX): an element of one of Slurm's lists, from 0, or from -1 at its end."
+    }
 
     @classmethod
     def recognises(cls, target: Target) -> bool:
@@ -62,7 +67,22 @@ class SlurmDaemon(Daemon):
         return printers.PRINTERS[printer](self.process, address)
 
     def evaluate(self, expression: str) -> Record:
-        return self.process.evaluate(expression)
+        return self.process.evaluate(function_calls.expand(expression, self.functions, self.call))
+
+    def call(self, function: str, arguments: Sequence[str]) -> Pointer:
+        from gdbext.daemons.slurm.common.heap import list_elements
+
+        self._require_count(function, arguments, (2,))
+        address, index = (self._number(each) for each in arguments)
+        return list_elements.element(self.process, address, index)
+
+    def _require_count(self, function: str, arguments: Sequence[str], counts: Sequence[int]) -> None:
+        if len(arguments) not in counts:
+            raise UsageError(f"write it as {self.functions[function].partition(':')[0]}")
+
+    def _number(self, expression: str) -> int:
+        is_plain = re.fullmatch("-?[0-9]{1,20}", expression)
+        return int(expression) if is_plain else self.process.evaluate(expression).number()
 
     def heap_hints(self) -> HeapHints:
         from gdbext.daemons.slurm.common.heap.hints import SlurmHints

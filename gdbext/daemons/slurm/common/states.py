@@ -15,12 +15,6 @@ JOB_STATES = (
 PENDING, RUNNING, SUSPENDED = range(3)
 JOB_BASE = 0xFF
 JOB_COMPLETING = 1 << 15
-JOB_ABBREVIATIONS = dict(
-    zip(
-        ("PD", "R", "S", "CD", "CA", "F", "TO", "NF", "PR", "BF", "DL", "OOM", "CG", "CF"),
-        (*JOB_STATES, "COMPLETING", "CONFIGURING"),
-    )
-)
 _JOB_FLAGS: _Flags = {
     8: "LAUNCH_FAILED",
     9: {(0, 0): "UPDATE_DB", (25, 5): "GETENV_FAILED"},
@@ -76,7 +70,7 @@ _NODE_FLAGS: _Flags = {
 }
 SINFO_MARKS = "$^@#%~!*+-"
 # sinfo appends the mark of the first of these flags.
-_NODE_MARKS = (
+NODE_MARKS = (
     *(("MAINTENANCE", "$"), ("REBOOT_ISSUED", "^"), ("REBOOT_REQUESTED", "@"), ("POWERING_UP", "#")),
     *(("POWERING_DOWN", "%"), ("POWERED_DOWN", "~"), ("POWER_DOWN", "!"), ("NOT_RESPONDING", "*")),
 )
@@ -124,7 +118,7 @@ def node_state(state: int, series: Optional[Series]) -> Tuple[str, List[str]]:
 def sinfo_state(base: str, flags: Sequence[str]) -> str:
     """As in `sinfo -o %T`."""
     is_allocated, is_completing = base in ("ALLOCATED", "MIXED"), "COMPLETING" in flags
-    mark = next((mark for flag, mark in _NODE_MARKS if flag in flags), "")
+    mark = next((mark for flag, mark in NODE_MARKS if flag in flags), "")
     silent = "*" if "NOT_RESPONDING" in flags else ""
     if "INVALID_REG" in flags:
         return "inval"

@@ -1,13 +1,13 @@
 """What every command starts with: the controller, its nodes, and the user's filters."""
 
-import re
-from typing import Dict, List, Optional, Sequence, Set, Tuple
+from typing import Dict, List, Set
 
-from gdbext.base.errors import UsageError
 from gdbext.base.lazy import lazy
 from gdbext.base.problems import NOTE, Problems
+from gdbext.daemons.slurm.common import reasons, typed_ids
 from gdbext.daemons.slurm.common.process import NotInControl
-from gdbext.daemons.slurm.ctld import job_table, jobs, locks, nodes
+from gdbext.daemons.slurm.common.typed_ids import Typed
+from gdbext.daemons.slurm.ctld import job_choice, job_table, job_users, jobs, locks, nodes, not_found
 from gdbext.daemons.slurm.ctld.controller import ASK_THE_PRIMARY, Controller
 
 
@@ -36,38 +36,40 @@ class Cluster:
     def partitions(self) -> Dict[str, int]:
         return nodes.partitions(self.controller, self.problems)
 
-    def chosen_partitions(self, names: Optional[str]) -> Optional[Set[str]]:
-        if names is None:
-            return None
-        for name in names.split(","):
-            if name not in self.partitions:
-                raise UsageError(
-                    f"the controller has no partition {name}", f"It has {', '.join(self.partitions)}."
-                )
-        return set(names.split(","))
+    @lazy
+    def reasons(self) -> Dict[int, str]:
+        return reasons.in_build(self.controller)
 
-    def chosen_nodes(self, hostlist: Optional[str], partitions: Optional[str] = None) -> int:
+    def chosen_partitions(self, typed: Typed) -> Set[str]:
+        """Empty when nothing is asked for. sinfo marks the default one with a star."""
+        names = [name if name in self.partitions else name.rstrip("*") for name in typed_ids.names(typed)]
+        absent = [name for name in names if name not in self.partitions]
+        if absent:
+            advice = f"It has {', '.join(self.partitions)}."
+            not_found.report("partition", absent, True, self.partitions, advice, self.problems)
+        return set(names)
+
+    def chosen_nodes(self, typed: Typed, partitions: Typed = None) -> int:
         """As bits; all ones when nothing is asked for."""
-        bits = -1 if hostlist is None else self.nodes.bits_of(hostlist)
+        bits = self.nodes.bits_of(typed_ids.names(typed), self.problems) if typed else -1
         in_partitions = 0
-        for name in self.chosen_partitions(partitions) or ():
+        for name in self.chosen_partitions(partitions):
             in_partitions |= self.partitions[name]
-        return bits if partitions is None else bits & in_partitions
+        return bits & in_partitions if partitions else bits
 
-    def chosen_jobs(self, typed: Optional[str]) -> List[jobs.Job]:
-        """All jobs, or those that a list of ids names. A step stands for its job."""
-        ids = {word: _job_id(word) for word in typed.split(",")} if typed else {}
-        everything = list(job_table.read(self.controller, self.problems))
-        chosen: Dict[int, jobs.Job] = {}
-        is_complete = not (self.problems.gaps or self.problems.has_unread_records)
-        for word, parts in ids.items():
-            named = {job.record.address: job for job in everything if job.is_named_by(*parts)}
-            if not named and is_complete:
-                raise UsageError(
-                    f"the controller holds no job {word}", "Finished jobs leave it after MinJobAge."
-                )
-            chosen.update(named)
-        return list(chosen.values()) if ids else everything
+    def chosen_jobs(self, typed: Typed) -> List[jobs.Job]:
+        table = job_table.read(self.controller, self.problems)
+        return list(map(table.at, job_choice.places(table, typed, self.problems)))
+
+    def of_users(self, found: List[jobs.Job], typed: Typed) -> List[jobs.Job]:
+        if not typed:
+            return found
+        table, users = job_table.read(self.controller, self.problems), job_users.UserNames(self.problems)
+        examples = dict(zip(table.column("user_id"), range(len(table))))
+        uids = job_users.chosen(
+            typed, {uid: users.of(table.at(at)) for uid, at in examples.items()}, self.problems
+        )
+        return [job for job in found if job.record.number("user_id") in uids]
 
     def nodes_held_by(self, job: jobs.Job) -> int:
         if job.is_active or job.is_completing:
@@ -76,26 +78,3 @@ class Cluster:
                     job.record.number("node_bitmap" if job.is_active else "node_bitmap_cg")
                 )
         return 0
-
-
-def _job_id(word: str) -> Tuple[int, Optional[int], Optional[int]]:
-    """The number, then the array task and the heterogeneous component, if it has them."""
-    match = re.fullmatch(r"([0-9]{1,10})(?:_([0-9]{1,10})|\+([0-9]{1,10}))?(?:\.\w+)?", word)
-    if match is None:
-        raise UsageError(
-            f"`{word}` is not a job id",
-            "Write it like 1234, 1234_5 for an array task, or 1234+1 for a heterogeneous component.",
-        )
-    task, component = (int(part) if part else None for part in match.group(2, 3))
-    return int(match.group(1)), task, component
-
-
-def chosen_states(typed: Optional[str], words: Sequence[str], short: Dict[str, str]) -> Optional[Set[str]]:
-    if typed is None or typed.lower() == "all":
-        return None
-    chosen = {short.get(word, word) for word in typed.upper().split(",")}
-    for word in chosen.difference(words):
-        raise UsageError(
-            f"`{word}` is not a state", f"Choose from {', '.join(dict.fromkeys(words)).lower()}."
-        )
-    return chosen

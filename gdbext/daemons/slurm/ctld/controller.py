@@ -15,6 +15,7 @@ from gdbext.elf.modules import Module
 from gdbext.stacks import functions
 from gdbext.target.target import Target
 
+_CLOCKS = ("last_job_update", "last_node_update", "last_proc_req_start")
 ASK_THE_PRIMARY = "Look at the controller that is in control: `scontrol ping` names its host."
 
 
@@ -82,6 +83,26 @@ class Controller(SlurmProcess):
     @lazy
     def step_type(self) -> Type:
         return self.target.type("step_record_t", "struct step_record")
+
+    @lazy
+    def partition_type(self) -> Type:
+        return self.target.type("struct part_record", "part_record_t")
+
+    def noted_time(self, name: str) -> int:
+        symbol = self.symbol(name)
+        with contextlib.suppress(Incomplete):
+            return self.memory.word(symbol.address) if symbol else 0
+        return 0
+
+    @lazy
+    def now(self) -> float:
+        """A plain core does not say when it was made, so the latest time that the controller noted stands in."""
+        if self.target.is_time_exact:
+            return self.target.taken_at
+        noted = list(map(self.noted_time, _CLOCKS))
+        with contextlib.suppress(Incomplete):
+            noted.append(self.variable("slurmctld_diag_stats").number("job_states_ts", 0))
+        return max(noted)
 
     @lazy
     def job_list(self) -> int:

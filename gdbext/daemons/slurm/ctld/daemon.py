@@ -1,11 +1,12 @@
 """slurmctld's answers to the hooks of `Daemon`."""
 
 import contextlib
-from typing import TYPE_CHECKING, Dict, Optional
+from typing import TYPE_CHECKING, Dict, List, Optional, Sequence
 
 from gdbext.base.errors import Incomplete
 from gdbext.base.problems import NOTE, Problems
 from gdbext.daemons.base import LeakWalk
+from gdbext.daemons.function_calls import Pointer
 from gdbext.daemons.insight import Insight
 from gdbext.daemons.slurm.common.daemon import SlurmDaemon
 
@@ -20,6 +21,16 @@ class Slurm(SlurmDaemon):
         **SlurmDaemon.printers,
         "slurm-job": ("struct job_record",),
         "slurm-node": ("struct node_record",),
+        "slurm-step": ("struct step_record", "step_record_t"),
+        "slurm-partition": ("struct part_record", "part_record_t"),
+        "slurm-resources": ("struct job_resources",),
+    }
+    functions = {
+        **SlurmDaemon.functions,
+        "job": '$job(ID): the record of a job, as in $job(42) or $job("42_7").',
+        "step": '$step(JOB, STEP): the record of a step, as in $step(42, 0) or $step(42, "batch").',
+        "node": '$node(NAME): the record of a node, as in $node("n1").',
+        "partition": '$partition(NAME): the record of a partition, as in $partition("main").',
     }
     exports = ("lock_slurmctld", "job_list")
 
@@ -45,6 +56,27 @@ class Slurm(SlurmDaemon):
         from gdbext.daemons.slurm.ctld import printers
 
         return printers.PRINTERS[printer](self.controller, address)
+
+    def describe_number(self, address: int, size: int) -> Optional[str]:
+        from gdbext.daemons.slurm.ctld import printers
+
+        return printers.state_at(self.controller, address, size)
+
+    def call(self, function: str, arguments: Sequence[str]) -> Pointer:
+        from gdbext.daemons.slurm.ctld import lookups
+
+        if function not in lookups.LOOKUPS:
+            return super().call(function, arguments)
+        self._require_count(function, arguments, (1, 2) if function == "step" else (1,))
+        typed = list(arguments)
+        if function in ("job", "step") and not typed[0][0].isdigit():
+            typed[0] = str(self._number(typed[0]))
+        return lookups.LOOKUPS[function](self.controller, *typed)
+
+    def names(self, kind: str) -> List[str]:
+        from gdbext.daemons.slurm.ctld import lookups
+
+        return lookups.names(self.controller, kind)
 
     def leak_walk(self, what: str, count: Optional[int], problems: Problems) -> Optional[LeakWalk]:
         from gdbext.daemons.slurm.ctld.gres_leaks import job_gres, node_usage

@@ -2,13 +2,14 @@
 
 import functools
 import operator
-from typing import Iterator, List, NamedTuple, Optional
+from typing import Dict, Iterator, List, NamedTuple
 
 from gdbext.daemons.slurm.common import states
 from gdbext.daemons.slurm.common.gres import Gres, GresReader
+from gdbext.daemons.slurm.common.typed_ids import Typed
 from gdbext.daemons.slurm.ctld import null_arrays
 from gdbext.daemons.slurm.ctld.cluster import Cluster
-from gdbext.daemons.slurm.ctld.jobs import Job, Step
+from gdbext.daemons.slurm.ctld.jobs import Job, Step, note_steps_elsewhere
 from gdbext.daemons.slurm.ctld.nodes import Node
 
 _REQUEST_FIELDS = ("gres_per_job", "gres_per_node|gres_cnt_alloc", "gres_per_socket", "gres_per_task")
@@ -65,17 +66,17 @@ class GresListing(NamedTuple):
     steps: List[StepGres]
     requests: List[Request]
     null_step_arrays: int
+    shown_ids: Dict[int, str]  # squeue's, of the jobs above
 
 
-def chosen(
-    cluster: Cluster, job_id: Optional[str], node: Optional[str], partition: Optional[str]
-) -> GresListing:
+def chosen(cluster: Cluster, job_ids: Typed, node: Typed, partition: Typed, user: Typed) -> GresListing:
     wanted = cluster.chosen_nodes(node, partition)
-    jobs = cluster.chosen_jobs(job_id)
+    jobs = cluster.of_users(cluster.chosen_jobs(job_ids), user)
     if wanted != -1:
         jobs = [job for job in jobs if cluster.nodes_held_by(job) & wanted]
-    if job_id:
+    if job_ids or user:
         wanted &= functools.reduce(operator.or_, map(cluster.nodes_held_by, jobs), 0)
+    note_steps_elsewhere(jobs, cluster.problems)
     nodes = [each for each in cluster.nodes if wanted >> each.index & 1]
     listing = _read(cluster, nodes, jobs)
     if not (node or partition):
@@ -88,7 +89,7 @@ def chosen(
 
 
 def _read(cluster: Cluster, nodes: List[Node], jobs: List[Job]) -> GresListing:
-    reader, found = GresReader(cluster.controller), GresListing([], [], [], [], 0)
+    reader, found = GresReader(cluster.controller), GresListing([], [], [], [], 0, {})
     for node in nodes:
         with node.reading(cluster.problems):
             present = (gres for gres in reader.of_node(node.record) if gres.is_present)
@@ -107,6 +108,10 @@ def _read(cluster: Cluster, nodes: List[Node], jobs: List[Job]) -> GresListing:
                 for gres in reader.of_step(step.record):
                     found.steps.extend(_of_step(cluster, step, gres))
     nulls.note_the_normal()
+    listed = {each.job_id for rows in (found.jobs, found.steps, found.requests) for each in rows}
+    for job in (job for job in jobs if job.id in listed):
+        with job.reading(cluster.problems):
+            found.shown_ids[job.id] = job.shown_id
     return found._replace(null_step_arrays=nulls.step_arrays)
 
 

@@ -1,29 +1,76 @@
-"""slurm-jobs: the chosen jobs, what they hold on each node, and their steps."""
+"""slurm-jobs: the chosen jobs in order, what they hold on each node, and their steps."""
 
 import collections
-from typing import Callable, Iterator, List, NamedTuple, Optional
+import fnmatch
+import re
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
-from gdbext.daemons.slurm.common import bitmaps, states
+from gdbext.base import words
+from gdbext.base.errors import UsageError
+from gdbext.daemons.slurm.common import bitmaps, states, typed_ids, typed_states
 from gdbext.daemons.slurm.common.gres import GresReader
-from gdbext.daemons.slurm.ctld import gres_listing
-from gdbext.daemons.slurm.ctld.cluster import Cluster, chosen_states
+from gdbext.daemons.slurm.common.typed_ids import Typed
+from gdbext.daemons.slurm.ctld import gres_listing, job_choice, job_table, job_users, jobs, not_found
+from gdbext.daemons.slurm.ctld.cluster import Cluster
 from gdbext.daemons.slurm.ctld.gres_listing import Holding
-from gdbext.daemons.slurm.ctld.job_info import JobInfo, JobReader
-from gdbext.daemons.slurm.ctld.jobs import Job
+from gdbext.daemons.slurm.ctld.job_columns import JobColumns
 
-_Test = Callable[[Job, JobInfo], object]
+# By what --sort takes: the columns, and whether the greatest come first. The letters are squeue's.
+_ORDERS: Dict[str, Tuple[Sequence[str], bool]] = {
+    **{word: ((word,), False) for word in ("name", "account", "reason", "user", "partition")},
+    "id": (("job_id",), False),
+    "state": (("kind",), False),
+    "age": (("submitted_at",), False),
+    "size": (("node_count", "cpus"), True),
+    "nodes": (("node_count",), True),
+    "cpus": (("cpus",), True),
+    "priority": (("priority",), True),
+    "time": (("time_used_seconds",), True),
+    "end": (("ends_at",), False),
+}
+_LETTERS = {
+    "i": "job_id",
+    "A": "job_id",
+    "j": "name",
+    "a": "account",
+    "r": "reason",
+    "u": "user",
+    "P": "partition",
+    "t": "kind",
+    "T": "kind",
+    "V": "submitted_at",
+    "S": "started_at",
+    "e": "ends_at",
+    "D": "node_count",
+    "C": "cpus",
+    "p": "priority",
+    "Q": "priority",
+    "M": "time_used_seconds",
+    "l": "time_limit_seconds",
+}
 
 
 class Filters(NamedTuple):
-    job: Optional[str] = None
-    state: Optional[str] = None
-    node: Optional[str] = None
-    partition: Optional[str] = None
-    user: Optional[str] = None
+    """Named as the options are."""
+
+    job: Typed = None
+    state: Typed = None
+    node: Typed = None
+    partition: Typed = None
+    user: Typed = None
+    name: Typed = None
+    account: Typed = None
+    reason: Typed = None
+    older_than: Optional[float] = None
+    newer_than: Optional[float] = None
+    min_nodes: Optional[int] = None
+    min_cpus: Optional[int] = None
+    sort: Typed = None
 
 
 class JobOnNode(NamedTuple):
     job_id: int
+    shown_id: str
     node: str
     cpus: int
     cores: List[int]
@@ -33,7 +80,8 @@ class JobOnNode(NamedTuple):
 
 
 class StepInfo(NamedTuple):
-    job: JobInfo
+    job_id: int
+    shown_job: str
     step: str  # its number, or `batch` and the like
     name: str
     state: str
@@ -44,34 +92,139 @@ class StepInfo(NamedTuple):
 
 
 class JobListing:
-    def __init__(self, cluster: Cluster, filters: Filters) -> None:
-        self._cluster = cluster
-        reader, tests = JobReader(cluster), _tests(cluster, filters)
-        chosen = sorted(cluster.chosen_jobs(filters.job), key=_busiest_first)
-        self._listed = list(zip(chosen, reader.read_all(chosen)))
-        for test in tests:
-            self._listed = [(job, info) for job, info in self._listed if test(job, info)]
-        self.jobs = [info for _, info in self._listed]
+    """`rows` are the places in `columns` of the jobs to list."""
+
+    def __init__(self, cluster: Cluster, filters: Filters, is_detailed: bool) -> None:
+        self._cluster, self._problems = cluster, cluster.problems
+        table, orders = job_table.read(cluster.controller, cluster.problems), _orders(filters.sort)
+        ranks = {state: _rank(state) << 32 for state in set(table.states)}
+        busiest_first = [ranks[state] | number for state, number in zip(table.states, table.ids)]
+        places = sorted(
+            job_choice.places(table, filters.job, cluster.problems), key=busiest_first.__getitem__
+        )
+        self._jobs = JobColumns(cluster, table, places)
+        if is_detailed:
+            self._jobs.add_rest()
+        self.columns = self._jobs.columns
+        self.rows: Sequence[int] = range(len(places))
+        self.hidden_by_flags: Dict[
+            str, int
+        ] = {}  # by what squeue shows, those whose base state was asked for
+        self._filter(filters)
+        self._filter_states(filters.state)
+        for key, is_descending in reversed(orders):
+            self._sort(key, is_descending)
+
+    def _keep(self, key: str, test: Callable[[Any], object]) -> None:
+        column = self.columns[key]
+        passing = set(filter(test, set(column)))
+        self.rows = [row for row in self.rows if column[row] in passing]
+
+    def _filter(self, filters: Filters) -> None:
+        cluster, columns, now = self._cluster, self.columns, self._cluster.controller.now
+        partitions = cluster.chosen_partitions(filters.partition)
+        if partitions:
+            self._keep("partition", lambda listed: partitions.intersection(listed.split(",")))
+        if filters.user:
+            uids = job_users.chosen(
+                filters.user, dict(zip(columns["user_id"], columns["user"])), self._problems
+            )
+            self._keep("user_id", uids.__contains__)
+        if filters.name:  # a name may have spaces and commas of its own
+            names = set(columns["name"])
+            typed = (part for text in filters.name for part in ([text] if text in names else text.split(",")))
+            self._keep_named(
+                "name", "job called", [each if each in names else each.strip() for each in typed]
+            )
+        if filters.account:
+            self._keep_named(
+                "account", "job of the account", [each.lower() for each in typed_ids.names(filters.account)]
+            )
+        if filters.reason:
+            self._keep_reasons(filters.reason)
+        older, newer, nodes, cpus = (
+            filters.older_than,
+            filters.newer_than,
+            filters.min_nodes,
+            filters.min_cpus,
+        )
+        if older or newer:
+            self._keep("submitted_at", lambda at: at and (older or -1e9) <= now - at <= (newer or 1e18))
+        if nodes or cpus:
+            self._keep("node_count", (nodes or 0).__le__)
+            self._keep("cpus", (cpus or 0).__le__)
+        if filters.node:
+            wanted = cluster.chosen_nodes(filters.node)
+            self.rows = [row for row in self.rows if cluster.nodes_held_by(self._jobs.job(row)) & wanted]
+
+    def _keep_named(self, key: str, noun: str, patterns: Sequence[str]) -> None:
+        known = set(self.columns[key])
+        matches = {each: known & {each} or set(fnmatch.filter(known, each)) for each in patterns}
+        not_found.report(
+            noun, [each for each in patterns if not matches[each]], False, known, "", self._problems
+        )
+        self._keep(key, set().union(*matches.values()).__contains__)
+
+    def _keep_reasons(self, typed: Sequence[str]) -> None:
+        """Slurm's word, or the text that a job has in its place."""
+        said = set(self.columns["reason"])
+        known = {*self._cluster.reasons.values(), *said, "None"}
+        wanted: Set[str] = set()
+        for text in (each.strip().strip("()") for each in typed):
+            for word in [text] if text in said else (each.strip("()") for each in typed_ids.names([text])):
+                pattern = re.compile(fnmatch.translate(word), re.IGNORECASE)
+                found = [word] if word in known else list(filter(pattern.match, known))
+                not_found.report("reason", [word] * (not found), True, known, "", self._problems)
+                wanted.update(found)
+        pairs = zip(
+            self.rows,
+            ((self.columns[key][row] or "None" for key in ("reason", "reason_code")) for row in self.rows),
+        )
+        self.rows = [row for row, theirs in pairs if not wanted.isdisjoint(theirs)]
+
+    def _filter_states(self, typed: Typed) -> None:
+        test, kinds, rows = typed_states.of_jobs(typed), self.columns["kind"], self.rows
+        if test:
+            self.rows = [
+                row for row in rows if test(typed_states.job_words(kinds[row].state, kinds[row].flags))
+            ]
+            hidden = (kinds[row] for row in set(rows).difference(self.rows))
+            self.hidden_by_flags = collections.Counter(
+                kind.squeue_state if kind.squeue_state != kind.state else kind.flags[0]
+                for kind in hidden
+                if test({kind.state})
+            )
+
+    def _sort(self, key: str, is_descending: bool) -> None:
+        """Those that have no such value come last either way."""
+        column = self.columns[key]
+        column = [kind.squeue_state for kind in column] if key == "kind" else column
+        known = [row for row in self.rows if column[row] is not None]
+        known.sort(key=column.__getitem__, reverse=is_descending)
+        self.rows = known + [row for row in self.rows if column[row] is None]
 
     def on_nodes(self) -> Iterator[JobOnNode]:
         cluster, reader = self._cluster, GresReader(self._cluster.controller)
-        for job in (job for job, _ in self._listed if job.is_active or job.is_completing):
+        for row, job in ((row, self._jobs.job(row)) for row in self.rows):
             with job.reading(cluster.problems):
                 gres_on = collections.defaultdict(list)
-                for gres in reader.of_job(job.record):
+                for gres in reader.of_job(job.record) if jobs.holds_nodes(job.state) else ():
                     for each in gres_listing.of_job(cluster, job, gres):
                         if each.held.amount:
                             gres_on[each.held.node].append(each.held)
-                for share in job.shares():
+                for share in job.shares() if jobs.holds_nodes(job.state) else ():
                     node, name = cluster.nodes.at(share.node_index), cluster.nodes.name(share.node_index)
                     cores = bitmaps.indices(share.cores)
                     threads = min(max(node.cpus_in(1), 1), 64) if node else 1
                     cpu_ids = [core * threads + thread for core in cores for thread in range(threads)]
-                    yield JobOnNode(job.id, name, share.cpus, cores, cpu_ids, share.memory_mb, gres_on[name])
+                    ids = job.id, self.columns["shown_id"][row]
+                    yield JobOnNode(*ids, name, share.cpus, cores, cpu_ids, share.memory_mb, gres_on[name])
 
     def steps(self) -> Iterator[StepInfo]:
         cluster, controller = self._cluster, self._cluster.controller
-        for job, info in self._listed:
+        jobs.note_steps_elsewhere(map(self._jobs.job, self.rows), cluster.problems)
+        for row, job in ((row, self._jobs.job(row)) for row in self.rows):
+            shown = str(job.id) if self.columns["array_tasks"][row] else self.columns["shown_id"][row]
             with cluster.problems.surviving(f"the steps of job {job.id}", job_id=job.id):
                 for step in job.steps():
                     record, state = step.record, ""
@@ -80,29 +233,26 @@ class JobListing:
                     number, name, cpus = step.name, record.text("name"), record.number("cpu_count")
                     nodes = cluster.nodes.hostlist(controller.bitmaps.bits(record.number("step_node_bitmap")))
                     started_at = record.number("start_time")
-                    yield StepInfo(info, number, name, state, cpus, nodes, started_at, record.address)
+                    yield StepInfo(
+                        job.id, shown, number, name, state, cpus, nodes, started_at, record.address
+                    )
 
 
-def _busiest_first(job: Job) -> int:
-    base = job.state & states.JOB_BASE
-    rank = (
-        0 if job.state & states.JOB_COMPLETING else 3 if base == states.PENDING else base if base < 3 else 4
-    )
-    return rank << 32 | job.id
+def _rank(state: int) -> int:
+    base = state & states.JOB_BASE
+    return 0 if state & states.JOB_COMPLETING else 3 if base == states.PENDING else base if base < 3 else 4
 
 
-def _tests(cluster: Cluster, filters: Filters) -> List[_Test]:
-    tests: List[_Test] = []
-    wanted_states = chosen_states(filters.state, states.JOB_WORDS, states.JOB_ABBREVIATIONS)
-    if wanted_states:
-        tests.append(lambda _, info: wanted_states.intersection([info.kind.state, *info.kind.flags]))
-    partitions = cluster.chosen_partitions(filters.partition)
-    if partitions:
-        tests.append(lambda _, info: partitions.intersection(info.partition.split(",")))
-    if filters.user is not None:
-        users = filters.user.split(",")
-        tests.append(lambda _, info: info.kind.user in users or str(info.kind.user_id) in users)
-    if filters.node is not None:
-        nodes = cluster.chosen_nodes(filters.node)
-        tests.append(lambda job, _: cluster.nodes_held_by(job) & nodes)
-    return tests
+def _orders(typed: Typed) -> List[Tuple[str, bool]]:
+    orders: List[Tuple[str, bool]] = []
+    for word in typed_ids.names(typed):
+        name, is_reversed = word.lstrip("+-"), word.startswith("-")
+        if name in _LETTERS:
+            orders.append((_LETTERS[name], is_reversed))
+        elif name.lower() in _ORDERS:
+            keys, is_descending = _ORDERS[name.lower()]
+            orders += [(key, is_descending != is_reversed) for key in keys]
+        else:
+            advice = f"{words.nearest(name, _ORDERS)}It takes {', '.join(_ORDERS)}, or squeue's letters."
+            raise UsageError(f"jobs cannot be sorted by `{name}`", advice)
+    return orders

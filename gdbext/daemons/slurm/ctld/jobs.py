@@ -1,16 +1,18 @@
 """Jobs, their resources on each node, and their steps."""
 
-from typing import ContextManager, Iterator, List, NamedTuple, Optional
+from typing import ContextManager, Iterable, Iterator, List, NamedTuple, Optional
 
 from gdbext.base import units
 from gdbext.base.lazy import lazy
-from gdbext.base.problems import Damaged, Problems
+from gdbext.base.problems import NOTE, Damaged, Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, states
-from gdbext.daemons.slurm.common.constants import JOB_MAGIC
+from gdbext.daemons.slurm.common.constants import JOB_MAGIC, NO_VAL
+from gdbext.daemons.slurm.common.typed_ids import JobId
 from gdbext.daemons.slurm.ctld.controller import Controller
 
 HET_ID, HET_OFFSET = "het_job_id|pack_job_id", "het_job_offset|pack_job_offset"
+_STEPS_MANAGED_ELSEWHERE = 1 << 41  # in bit_flags, from 24.05
 _STEP_NAMES_TO_20_02 = {0xFFFFFFFE: "batch", 0xFFFFFFFF: "extern", 0xFFFFFFFD: "pending"}
 _STEP_NAMES = {0xFFFFFFFB: "batch", 0xFFFFFFFC: "extern", 0xFFFFFFFD: "pending", 0xFFFFFFFA: "interactive"}
 
@@ -105,27 +107,51 @@ class Job:
         array = self.record.follow("array_recs")
         return array.number("max_run_tasks", 0) if array else 0
 
-    def is_named_by(self, number: int, task: Optional[int], component: Optional[int]) -> bool:
-        """As in `12`, `12_3` or `12+1`. A bare number names a whole array or heterogeneous job too."""
-        if task is not None:
-            return self._stands_for_task(number, task)
-        leader = self.record.number(HET_ID, 0)
-        if component is not None:
-            return 0 < leader == number and self.record.number(HET_OFFSET) == component
-        return number in (self.id, leader or self.record.number("array_job_id", 0) or self.id)
+    @property
+    def shown_id(self) -> str:
+        """As in squeue."""
+        array, task = self.record.number("array_job_id", 0), self.record.number("array_task_id", NO_VAL)
+        tasks, leader = self.array_tasks(), self.record.number(HET_ID, 0)
+        if tasks:
+            return f"{array}_[{tasks}{f'%{self.array_throttle()}' * bool(self.array_throttle())}]"
+        if array and task != NO_VAL:
+            return f"{array}_{task}"
+        return f"{leader}+{self.record.number(HET_OFFSET)}" if leader else str(self.id)
 
-    def _stands_for_task(self, array_id: int, task: int) -> bool:
-        if self.record.number("array_job_id", -1) != array_id:
-            return False
-        return self.record.number("array_task_id") == task or bool(self._unstarted_tasks() >> task & 1)
+    def is_named_by(self, wanted: JobId) -> bool:
+        """A bare number names a whole array or heterogeneous job too."""
+        array, leader = self.record.number("array_job_id", 0), self.record.number(HET_ID, 0)
+        if wanted.tasks is not None:
+            task = self.record.number("array_task_id", NO_VAL)
+            return array == wanted.number and bool(
+                wanted.tasks >> task & 1 or wanted.tasks & self._unstarted_tasks()
+            )
+        if wanted.component is not None:
+            return 0 < leader == wanted.number and self.record.number(HET_OFFSET) == wanted.component
+        return wanted.number in (self.id, leader or array or self.id)
+
+    @property
+    def has_steps_elsewhere(self) -> bool:
+        return bool(self.record.number("bit_flags", 0) & _STEPS_MANAGED_ELSEWHERE)
 
 
-def user_name(job: Record) -> str:
-    """As the controller has recorded it, if it has."""
-    identity = job.follow("id") if job.has("id") else None
-    if identity and identity.has("pw_name"):
-        return identity.text("pw_name")
-    return job.text("user_name") if job.has("user_name") else ""
+def holds_nodes(state: int) -> bool:
+    return state & states.JOB_BASE in (states.RUNNING, states.SUSPENDED) or bool(
+        state & states.JOB_COMPLETING
+    )
+
+
+def note_steps_elsewhere(jobs: Iterable[Job], problems: Problems) -> None:
+    ids = [job.id for job in jobs if job.is_active and job.has_steps_elsewhere]
+    if ids:
+        problems.find(
+            "steps-elsewhere",
+            NOTE,
+            f"the steps of {units.plural(len(ids), 'job')}, such as {ids[0]}, are managed on the batch host, so the "
+            "controller does not hold them or their gres",
+            "`scontrol show step JOB` asks that host.",
+            job_ids=ids,
+        )
 
 
 def core_counts(resources: Record, node_count: int) -> List[int]:

@@ -1,12 +1,12 @@
 """The node table and the partitions."""
 
-from typing import ContextManager, Dict, Iterable, Iterator, List, Optional
+from typing import ContextManager, Dict, Iterable, Iterator, List, Optional, Sequence
 
-from gdbext.base.errors import UsageError
 from gdbext.base.problems import Damaged, Problems
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, hostlist, states
 from gdbext.daemons.slurm.common.constants import MOST_NODES
+from gdbext.daemons.slurm.ctld import not_found
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.target.target import Target
 
@@ -88,13 +88,14 @@ class NodeTable:
             self._hostlists[bits] = hostlist.compress(map(self.name, bitmaps.indices(bits)))
         return self._hostlists[bits]
 
-    def bits_of(self, names: str) -> int:
-        """The nodes of a hostlist that the user gave."""
+    def bits_of(self, hostlists: Sequence[str], problems: Problems) -> int:
+        """The nodes that the user gave."""
         known = {node.name: node.index for node in self}
-        wanted = hostlist.expand(names)
+        wanted = hostlist.expand(",".join(hostlists))
         unknown = [name for name in wanted if name not in known]
-        if len(unknown) == len(wanted):
-            raise UsageError(f"the controller has no node {names}", "`slurm-nodes` lists its nodes.")
+        not_found.report(
+            "node", unknown, len(unknown) == len(wanted), known, "`slurm-nodes` lists its nodes.", problems
+        )
         return bitmaps.from_indices(known[name] for name in wanted if name in known)
 
 
@@ -112,7 +113,7 @@ def table(controller: Controller, problems: Problems) -> NodeTable:
 def partitions(controller: Controller, problems: Problems) -> Dict[str, int]:
     """The nodes of each partition, as bits."""
     found = {}
-    type_ = controller.target.type("struct part_record", "part_record_t")
+    type_ = controller.partition_type
     with problems.surviving("part_list"):
         for address in controller.lists.items(controller.variable("part_list").number()):
             with problems.surviving(f"the partition at {address:#x}"):

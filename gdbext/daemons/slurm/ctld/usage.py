@@ -1,7 +1,7 @@
 """What is allocated on each node."""
 
 import collections
-from typing import Counter, Dict, Iterable, List, NamedTuple, Optional
+from typing import Counter, Dict, Iterable, List, NamedTuple, Optional, Tuple
 
 from gdbext.cdata.records import Record
 from gdbext.daemons.slurm.common import bitmaps, states
@@ -47,8 +47,15 @@ def held_cores(job: jobs.Job, share: jobs.Share) -> int:
     return (1 << share.core_count) - 1 if is_exclusive else share.cores
 
 
-def by_node(cluster: Cluster, active: Iterable[jobs.Job], has_gres: bool = True) -> Dict[int, Allocation]:
-    """As Slurm counts: a suspended job keeps its memory and gres, but not its CPUs."""
+def by_node(
+    cluster: Cluster, active: Iterable[jobs.Job], has_gres: bool = True, is_of_all_jobs: bool = True
+) -> Dict[int, Allocation]:
+    """As Slurm counts: a suspended job keeps its memory and gres, but not its CPUs.
+
+    The nodes' own counts of memory and gres are those of all jobs.
+    """
+    reader, found = GresReader(cluster.controller), {}
+    gres_of_jobs: Counter[Tuple[int, str]] = collections.Counter()
     job_counts: Counter[int] = collections.Counter()
     memory_mb: Counter[int] = collections.Counter()
     cores: Dict[int, int] = collections.defaultdict(int)
@@ -60,10 +67,13 @@ def by_node(cluster: Cluster, active: Iterable[jobs.Job], has_gres: bool = True)
                     memory_mb[share.node_index] += share.memory_mb
                     if job.base_state == states.RUNNING:
                         cores[share.node_index] |= held_cores(job, share)
+            for gres in () if is_of_all_jobs else reader.of_job(job.record):
+                gres_of_jobs.update(
+                    {(at, gres.name): count for at, count in zip(job.node_indices(), gres.counts())}
+                )
     with cluster.problems.attempt(), cluster.problems.surviving("select_node_usage"):
-        for index, element in enumerate(live_array(cluster)):
+        for index, element in enumerate(live_array(cluster) if is_of_all_jobs else ()):
             memory_mb[index] = element.number("alloc_memory")
-    reader, found = GresReader(cluster.controller), {}
     for node in cluster.nodes:
         cpus = node.cpus_in(bitmaps.ones(cores[node.index]))
         used = found[node.index] = Allocation(
@@ -79,7 +89,10 @@ def by_node(cluster: Cluster, active: Iterable[jobs.Job], has_gres: bool = True)
             for gres in reader.of_node(node.record) if has_gres else ():
                 if gres.is_present:
                     used.gres[gres.name] += gres.state.number("gres_cnt_avail")
-                    used.gres_allocated[gres.name] += gres.state.number("gres_cnt_alloc")
+                    in_use = gres.state.number("gres_cnt_alloc")
+                    used.gres_allocated[gres.name] += (
+                        in_use if is_of_all_jobs else gres_of_jobs[node.index, gres.name]
+                    )
     return found
 
 

@@ -107,13 +107,14 @@ class ListTypes:
                 self._list_of(None, "list with no destructor", BORROWED_ELEMENT), "a list's layout"
             )
         module, function = self._target.modules.at(destructor), self._function_name(destructor)
-        element = self._element(destructor, function.lstrip("_"))
+        element = self.element_of(destructor)
         if module and not function:
             function = module.offset_name(destructor)
         name = f"list of {element.canonical_name}" if element else f"list with destructor {function}"
         return Identity(self._list_of(element, name, ELEMENT), f"destructor {function}")
 
-    def _element(self, destructor: int, function: str) -> Optional[Type]:
+    def element_of(self, destructor: int) -> Optional[Type]:
+        function = self._function_name(destructor).lstrip("_")
         function = function[len("slurm_") :] if function.startswith("slurm_") else function
         if function in _GRES_KINDS:
             return self._gres(_GRES_KINDS[function])

@@ -7,7 +7,6 @@ from gdbext.daemons.slurm.ctld import jobs
 from gdbext.daemons.slurm.ctld.checks.records import Records
 from gdbext.daemons.slurm.ctld.checks.rule import RESTART_SOON, Breach, breach, error, warning
 
-_STEPS_MANAGED_ELSEWHERE = 1 << 41  # in bit_flags, from 24.05
 _CANCEL = "Keep a core for Slurm's developers, then cancel or requeue the job."
 
 
@@ -65,7 +64,7 @@ def steps_gave_back(records: Records) -> Iterator[Breach]:
     for job in records.active:
         held = job.resources
         with records.reading(job):
-            if held is None or job.record.number("bit_flags", 0) & _STEPS_MANAGED_ELSEWHERE:
+            if held is None or job.has_steps_elsewhere:
                 continue
             if any(step.name not in ("batch", "extern", "pending") for step in job.steps()):
                 continue

@@ -17,7 +17,6 @@ from gdbext.waits.inquiry import Inquiry, Scene, Stall, still_waits
 
 _EPILOG_COMPLETE = 6012
 _STALEST_CLOCK = 600
-_CLOCKS = ("last_job_update", "last_node_update", "last_proc_req_start")
 
 
 class Diagnosis(Inquiry):
@@ -27,7 +26,7 @@ class Diagnosis(Inquiry):
         self.patience, self._series = patience.of(controller), controller.series
         self.now, self._started = _now(controller, stacks), _boot_time(controller)
         # sdiag's "Data since", which midnight renews although the tables of RPCs go on.
-        self.since = _time(controller, "last_proc_req_start") or self._started
+        self.since = controller.noted_time("last_proc_req_start") or self._started
         self.readings: List[Reading] = []
         self.queue_columns: Dict[int, Dict[str, int]] = {}
         self.pool = requests.Pool()
@@ -139,13 +138,6 @@ def _ages(facts: Optional[ProcessFacts]) -> Dict[int, float]:
     return {each.tid: facts.age_of(each.start_ticks) or 0 for each in facts.threads} if facts else {}
 
 
-def _time(controller: Controller, name: str) -> int:
-    symbol = controller.symbol(name)
-    with contextlib.suppress(Incomplete):
-        return controller.memory.word(symbol.address) if symbol else 0
-    return 0
-
-
 def _boot_time(controller: Controller) -> int:
     with contextlib.suppress(Incomplete):
         return controller.variable("slurmctld_config").number("boot_time")
@@ -153,14 +145,10 @@ def _boot_time(controller: Controller) -> int:
 
 
 def _now(controller: Controller, stacks: Sequence[Stack]) -> float:
-    """A plain core does not say when it was made, so the latest time that the controller noted stands in."""
-    facts = controller.target.facts
+    facts, latest = controller.target.facts, controller.now
     if facts:
         return facts.taken_at
-    noted = [_time(controller, name) for name in _CLOCKS]
-    with contextlib.suppress(Incomplete):
-        noted.append(controller.variable("slurmctld_diag_stats").number("job_states_ts", 0))
-    latest = max(noted)
+    noted = [latest]
     # The main loop times each of its turns. A stripped build has no name for that timeval, but it has the shape.
     for stack in (each for each in stacks if each.tid == controller.target.pid):
         words = frames.words(stack, 0)

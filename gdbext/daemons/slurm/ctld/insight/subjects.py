@@ -12,7 +12,7 @@ from gdbext.daemons.insight import Subject
 from gdbext.daemons.slurm.common import states
 from gdbext.daemons.slurm.common.constants import JOB_MAGIC, NO_VAL
 from gdbext.daemons.slurm.common.insight.frames import kind
-from gdbext.daemons.slurm.ctld import job_table, jobs, nodes
+from gdbext.daemons.slurm.ctld import job_table, job_users, nodes
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.jobs import Job, Step
 
@@ -94,7 +94,7 @@ class Subjects:
         return found
 
     def user(self, job: Record) -> str:
-        return jobs.user_name(job)[:_LONGEST_NAME] or f"uid {job.number('user_id')}"
+        return job_users.user_name(job)[:_LONGEST_NAME] or f"uid {job.number('user_id')}"
 
     def _step(self, record: Record) -> List[Subject]:
         job = Job.at(self._controller, record.number("job_ptr"))

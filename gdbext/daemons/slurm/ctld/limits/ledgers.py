@@ -1,6 +1,5 @@
 """A set of usage counters, with the limits that are tested against them."""
 
-import struct
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.base.lazy import lazy
@@ -121,8 +120,5 @@ class Ledger:
 
 def _minutes(seconds: Record) -> Optional[int]:
     """From a double or a long double; None if it is no plausible time."""
-    if len(seconds.data) == 8:
-        (value,) = struct.unpack("<d", seconds.data)
-    else:
-        value = seconds.memory.arch.long_double(seconds.data)
+    value = seconds.real()
     return int(value / 60) if 0 <= value < 2**64 else None
