@@ -99,10 +99,9 @@ test-slurm-24.11: ready
 	SLURM_PREFIX=$(GDBEXT_CACHE)/slurm-24.11 $(TOOLS)/pytest -q $(PYTEST) \
 		$(patsubst %,tests/real/test_slurm_%.py,views churn rules show diag stalls daemons)
 
-# It needs apt-get, and user namespaces to run the schedd in.
+# It needs user namespaces to run the daemons in.
 condor-real: ready
-	@.ci/unpack-debian $(GDBEXT_CACHE)/condor-root trixie --with-dependencies condor base-files dash coreutils
-	$(TOOLS)/pytest -q -s tests/real/schedd.py
+	$(TOOLS)/pytest -q -s tests/real/test_schedd.py tests/real/schedd.py $(PYTEST)
 
 # Each GUEST is a page size and a release of Debian. The first run builds a kernel.
 aarch64: ready

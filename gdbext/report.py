@@ -142,7 +142,8 @@ class Report:
         self.problems = Problems()  # shared with the analysis, so that they keep their order
         self.blocks: List[Block] = []  # what people read, in order
         self.subject: Optional[Subject] = None
-        self.is_ticket = False  # which stays short in a file or a pipe too
+        self.is_ticket = False
+        self.stays_short = False  # in a file or a pipe too
 
     def say(self, text: str, style: str = "") -> None:
         self.blocks.append(Line(text, style))

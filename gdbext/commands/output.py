@@ -27,7 +27,7 @@ def render(report: Report, options: Options, descriptor: int, is_piped: bool = F
         rows = 0 if options.all else options.limit
         style = Style(rows=rows) if is_piped else Style.for_output(descriptor, rows)
         # grep would drop the line that says that rows are left out.
-        is_whole = (is_piped or not os.isatty(descriptor)) and not report.is_ticket
+        is_whole = (is_piped or not os.isatty(descriptor)) and not report.stays_short
         yield text.render(report, style._replace(is_whole=is_whole))
     else:
         pending = ""

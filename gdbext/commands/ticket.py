@@ -59,7 +59,7 @@ class Ticket:
             except UsageError as error:
                 sections[name].gap("not-checked", error.message, error.advice)
         whole = Report(report.command, report.target)
-        whole.is_ticket = True
+        whole.is_ticket = whole.stays_short = True
         whole.problems.gaps += report.problems.gaps
         verdict.merge({name: each.problems for name, each in sections.items()}, whole.problems)
         now = liveness.check(run)

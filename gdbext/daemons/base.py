@@ -1,7 +1,7 @@
 """The interface that every daemon's folder implements."""
 
 import abc
-from typing import TYPE_CHECKING, Dict, List, Optional, Sequence
+from typing import TYPE_CHECKING, Dict, List, Optional, Sequence, Tuple
 
 from gdbext.base.errors import GdbextError, UsageError
 from gdbext.base.lazy import lazy
@@ -37,6 +37,7 @@ class Daemon(abc.ABC):
     functions: Dict[
         str, str
     ] = {}  # for gdb's expressions, each with its help; its first line shows the arguments
+    never_shrinking: Sequence[str] = ()  # globals that keep what they have grown to when the load has gone
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -64,6 +65,10 @@ class Daemon(abc.ABC):
     def load(self) -> Dict[str, int]:
         """Counts of the work it holds, `jobs` first, so that load is not mistaken for a leak."""
         return {}
+
+    def attributes(self) -> Optional[Dict[str, Tuple[int, int]]]:
+        """By name, the blocks and bytes of attributes, where the paths of their owners cannot name them."""
+        return None
 
     def describe_pointer(self, printer: str, address: int) -> str:
         """One short line for gdb's `print`, from one of `printers`."""

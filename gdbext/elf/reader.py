@@ -4,7 +4,7 @@ import mmap
 import os
 import stat
 import struct
-from typing import Iterator, List, NamedTuple, Optional, Union
+from typing import Iterable, Iterator, List, NamedTuple, Optional, Union
 
 from gdbext.arch import processors
 from gdbext.base.errors import UsageError
@@ -161,6 +161,14 @@ class Elf:
                 if kind and section_index not in (0, _SHN_ABS):
                     plain_name = _string_at(names, name).partition("@")[0]
                     yield Symbol(value if kind == "tls" else value + bias, size, plain_name, kind, info > 15)
+
+    def mentions(self, names: Iterable[str]) -> bool:
+        """Whether it imports or exports a symbol of one of these names."""
+        sections = self.sections()
+        links = (each.link for each in sections if each.type == _SHT_DYNSYM and each.link < len(sections))
+        return any(
+            f"\0{name}\0".encode() in self.contents(sections[link]) for link in links for name in names
+        )
 
 
 def open_if_elf(path: str) -> Optional[Elf]:

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import hashlib
-from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext import __version__
 from gdbext.base.errors import Unreadable
@@ -23,7 +23,7 @@ from gdbext.target.target import Target
 FORMAT = 1
 COMMAND = "_census"  # its summary is a Census
 # What keeps a group's blocks allocated.
-NOTHING, GLOBAL, THREAD, FREE_LIST = "nothing", "global", "thread", "free-list"
+NOTHING, GLOBAL, THREAD, FREE_LIST, FOR_EVER = "nothing", "global", "thread", "free-list", "for-ever"
 
 _AT_RANDOM = 25
 _MOST_KEPT, _SMALLEST_KEPT = 80, 2048
@@ -76,6 +76,7 @@ class Census(NamedTuple):
     unchecked: List[Gap]
     room: Optional[Room] = None
     resources: List[Resource] = []
+    attributes: Optional[Breakdown] = None  # None unless the daemon names them
 
     def is_same_run(self, other: "Census") -> bool:
         return (self.run, self.build) == (other.run, other.build) and (
@@ -87,7 +88,8 @@ class Census(NamedTuple):
         return None if self.leaked_bytes is None else self.used_bytes - self.leaked_bytes
 
     def trimmed(self) -> "Census":
-        return self._replace(owners=_trimmed(self.owners), types=_trimmed(self.types))
+        attributes = self.attributes and _trimmed(self.attributes)
+        return self._replace(owners=_trimmed(self.owners), types=_trimmed(self.types), attributes=attributes)
 
 
 def take(target: Target) -> Census:
@@ -101,6 +103,11 @@ def take(target: Target) -> Census:
     load: Dict[str, int] = {}
     with problems.attempt("the daemon's load"):
         load = daemon.load() if daemon else {}
+    attributes = None
+    with problems.attempt("memory by attribute"):
+        named = daemon.attributes() if daemon else None
+        if named is not None:
+            attributes = Breakdown([Group(name, *amount, GLOBAL) for name, amount in named.items()])
     return Census(
         format=FORMAT,
         written_by=f"gdbext {__version__}",
@@ -117,11 +124,12 @@ def take(target: Target) -> Census:
         free_bytes=heap.totals.free_bytes,
         leaked_bytes=leaked_bytes,
         load=load,
-        owners=Breakdown([*_leaks(heap), *_owners(heap)]),
+        owners=Breakdown([*_leaks(heap), *_owners(heap, daemon.never_shrinking if daemon else ())]),
         types=Breakdown(list(_types(heap))),
         damage=[finding.message for finding in problems.findings],
         unchecked=problems.gaps,
         resources=usage.measure(target, heap),
+        attributes=attributes,
     )
 
 
@@ -169,12 +177,12 @@ def _leaks(heap: Heap) -> Iterator[Group]:
     return (Group(name, blocks[name], sizes[name], NOTHING) for name in blocks)
 
 
-def _owners(heap: Heap) -> Iterator[Group]:
+def _owners(heap: Heap, never_shrinking: Sequence[str]) -> Iterator[Group]:
     marking = heap.marking
     first_local, last_local = (end - heap.blocks.tables.count for end in marking.root_tiers[:2])
     holders = {root.name: THREAD for root in marking.roots[first_local:last_local]}
     holders.update({cell.node.path.text: FREE_LIST for cell, _ in heap.counted() if _is_spare(cell)})
-    holders[STACKS] = THREAD
+    holders.update({STACKS: THREAD, **dict.fromkeys(never_shrinking, FOR_EVER)})
 
     def below(owner: Owner, held_by: str, parent: str) -> Iterator[Group]:
         yield Group(owner.path, owner.blocks, owner.bytes, held_by, parent)

@@ -3,7 +3,7 @@
 from typing import List, NamedTuple, Optional, Sequence
 
 from gdbext.growth import series, trend
-from gdbext.growth.census import FREE_LIST, NOTHING, THREAD, Census
+from gdbext.growth.census import FOR_EVER, FREE_LIST, NOTHING, THREAD, Census
 from gdbext.growth.series import Series
 
 LEAK, LOAD, RETAINED, BUSY, SPARE = "leak", "load", "retained", "busy", "spare"
@@ -66,6 +66,10 @@ class Growth:
         owners = series.disjoint(series.aligned([census.owners for census in censuses]), self._stands_out)
         self.owners = self._changed(owners)
         self.types = self._changed(series.aligned([census.types for census in censuses]))
+        attributes = [census.attributes for census in censuses if census.attributes]
+        self.attributes = (
+            self._changed(series.aligned(attributes)) if len(attributes) == len(censuses) else []
+        )
 
     def _changed(self, every: Sequence[Series]) -> List[Judged]:
         judged = (self.judge(each) for each in every if min(each.bytes) != max(each.bytes))
@@ -118,7 +122,9 @@ class Growth:
             return ""
         if group.held_by == FREE_LIST:
             return SPARE
-        if _follows(group.bytes[first:], group.blocks[first:], self.load[first:]):
+        if group.held_by != FOR_EVER and _follows(
+            group.bytes[first:], group.blocks[first:], self.load[first:]
+        ):
             return LOAD
         return BUSY if group.held_by == THREAD and steady_since is None else RETAINED
 

@@ -8,18 +8,28 @@ from gdbext.growth import classify, resources, trend
 from gdbext.growth.census import Census
 from gdbext.growth.classify import Growth, Judged
 
-_MOST_FINDINGS = 20
+_MOST_FINDINGS, _MOST_ATTRIBUTES = 20, 3
 
 
 def record_growth(growth: Growth, problems: Problems) -> bool:
     """Whether any of it is alarming."""
     _record_leaks(growth, problems)
+    attributes = [group for group in growth.attributes if group.verdict == classify.RETAINED][
+        :_MOST_ATTRIBUTES
+    ]
+    for group in attributes:
+        severity = WARNING if growth.is_alarming(group) else NOTE
+        advice = "`condor-check` says which jobs have it, and whose they are."
+        message = f"attribute {_grew(growth, group)}"
+        problems.find("attribute-growth", severity, message, advice, **_details(group))
     retained = [group for group in growth.owners if group.verdict == classify.RETAINED][:_MOST_FINDINGS]
     for group in retained:
         _record_retained(growth, group, problems)
     _record_load(growth, problems)
     resources.record(growth, problems)
-    return any(group.is_sure_leak for group in growth.owners) or any(map(growth.is_alarming, retained))
+    return any(group.is_sure_leak for group in growth.owners) or any(
+        map(growth.is_alarming, retained + attributes)
+    )
 
 
 def _record_load(growth: Growth, problems: Problems) -> None:
@@ -31,6 +41,8 @@ def _record_load(growth: Growth, problems: Problems) -> None:
             f"{units.size(grown)} of the growth came with {added:,} more {growth.load_name}, "
             f"{units.size(grown / added)} for each, and most of it is in {followers[0].series.name}"
         )
+        if growth.attributes and 2 * growth.attributes[0].series.change > grown:
+            message += f", as attribute {growth.attributes[0].series.name}"
         advice = f"That is load, as long as it goes when the {growth.load_name} do."
         problems.find("growth-follows-load", NOTE, message, advice, bytes_change=grown)
 

@@ -17,9 +17,10 @@ FORK, SAMPLE = 7, 9  # kinds of record
 # A sample has: pid and tid, time, id, call chain, the probe's values, registers, and the top of the stack.
 _SAMPLE_TYPE = 0x2 | 0x4 | 0x40 | 0x20 | 0x400 | 0x1000 | 0x2000
 _TRACEPOINT, _MONOTONIC = 2, 1
-_DISABLED, _INHERIT, _TASK, _NO_KERNEL_CHAIN, _USE_CLOCK, _ONLY_THREADS = (
-    1 << n for n in (0, 1, 13, 21, 25, 35)
+_DISABLED, _INHERIT, _TASK, _NO_KERNEL_CHAIN, _USE_CLOCK, _ONLY_THREADS, _UNTIL_EXEC = (
+    1 << n for n in (0, 1, 13, 21, 25, 35, 36)
 )
+_SHARES_MEMORY = "clone_flags & 256 && !(clone_flags & 65536)"  # CLONE_VM without CLONE_THREAD
 _ENABLE, _DISABLE, _SET_OUTPUT, _SET_FILTER = 0x2400, 0x2401, 0x2405, 0x40082406
 _ATTRIBUTES = struct.Struct("IIQQQQQIIQQQQIi")
 _HEAD, _TAIL = 1024, 1032
@@ -34,6 +35,7 @@ class Wanted(NamedTuple):
     filter: str
     registers: Sequence[int]  # by perf's numbers
     stack_bytes: int
+    births: int = 0  # the id of task_newtask, if children that share the process's memory are to be followed
 
 
 def cpus() -> List[int]:
@@ -59,11 +61,18 @@ class Events:
     """
 
     def __init__(self, wanted: Wanted) -> None:
-        self._wanted, self._cpus = wanted, cpus()
+        self.wanted, self._cpus = wanted, cpus()
         self._descriptors: Dict[int, int] = {}  # the tracepoint of each
         self._rings: Dict[int, Tuple[int, mmap.mmap]] = {}
         self._ring_bytes = max(_SMALLEST_RING, _ALL_RINGS >> (len(self._cpus) - 1).bit_length())
-        self._flags = _DISABLED | _INHERIT | _NO_KERNEL_CHAIN | _USE_CLOCK | _ONLY_THREADS
+        self._flags = _DISABLED | _INHERIT | _NO_KERNEL_CHAIN | _USE_CLOCK
+        self._flags |= _UNTIL_EXEC if wanted.births else _ONLY_THREADS
+        self._events = [*wanted.events, *filter(None, [wanted.births])]
+
+    @property
+    def births(self) -> int:
+        """As wanted, where the kernel can let go of a child when it runs another program."""
+        return self.wanted.births if self._flags & _UNTIL_EXEC else 0
 
     def follow(self, pid: int) -> None:
         """A thread that starts meanwhile inherits only some, so it gets its own too, and may report twice."""
@@ -71,9 +80,7 @@ class Events:
         for _ in range(_ROUNDS):
             with contextlib.suppress(UsageError):  # it has ended
                 new = set(procfs.thread_ids(pid)) - covered
-                allow_descriptors(
-                    len(self._descriptors) + len(new) * len(self._cpus) * len(self._wanted.events)
-                )
+                allow_descriptors(len(self._descriptors) + len(new) * len(self._cpus) * len(self._events))
                 for tid in new:
                     self.add_thread(tid)
                 covered |= new
@@ -82,20 +89,21 @@ class Events:
     def add_thread(self, tid: int) -> None:
         with contextlib.suppress(ProcessLookupError):
             for cpu in self._cpus:
-                for event in self._wanted.events:
+                for event in self._events:
                     self._add(tid, cpu, event)
 
     def _add(self, tid: int, cpu: int, event: int) -> None:
         descriptor = self._open(tid, cpu, event)
         self._descriptors[descriptor] = event
-        fcntl.ioctl(descriptor, _SET_FILTER, self._wanted.filter.encode() + b"\0")
+        condition = _SHARES_MEMORY if event == self.wanted.births else self.wanted.filter
+        fcntl.ioctl(descriptor, _SET_FILTER, condition.encode() + b"\0")
         if cpu in self._rings:
             fcntl.ioctl(descriptor, _SET_OUTPUT, self._rings[cpu][0])
         else:
             self._rings[cpu] = descriptor, mmap.mmap(descriptor, mmap.PAGESIZE + self._ring_bytes)
 
     def _open(self, tid: int, cpu: int, event: int) -> int:
-        wanted = self._wanted
+        wanted = self.wanted
         flags = self._flags | _TASK * (event == wanted.events[0])
         attributes = _ATTRIBUTES.pack(
             *(_TRACEPOINT, _ATTRIBUTES.size, event, 1, _SAMPLE_TYPE, 0, flags, 0, 0, 0, 0, 0),
@@ -104,9 +112,9 @@ class Events:
         try:
             return syscalls.open_perf_event(attributes, tid, cpu)
         except OSError as error:
-            if error.errno != errno.EINVAL or not self._flags & _ONLY_THREADS:
+            if error.errno != errno.EINVAL or not self._flags & (_ONLY_THREADS | _UNTIL_EXEC):
                 raise
-        self._flags &= ~_ONLY_THREADS  # before Linux 5.13, children inherit too
+        self._flags &= ~(_ONLY_THREADS | _UNTIL_EXEC)  # before Linux 5.13, children inherit for good
         return self._open(tid, cpu, event)
 
     def start(self) -> None:
@@ -135,7 +143,7 @@ class Events:
         """Each probe takes the kernel a while to remove, so they go in the order given: the most called first."""
         while self._rings:
             self._rings.popitem()[1][1].close()
-        for event in self._wanted.events:
+        for event in self._events:
             for descriptor in [each for each, own in self._descriptors.items() if own == event]:
                 del self._descriptors[descriptor]
                 os.close(descriptor)

@@ -75,6 +75,10 @@ class Tracefs:
             while self._events:
                 self._remove(self._group, self._events.pop())
 
+    def event_id(self, name: str) -> int:
+        """Of one of the kernel's own, as in `task/task_newtask`."""
+        return int(self._read(f"events/{name}/id"))
+
     def hits(self) -> int:
         """Of those that are defined, whether or not a filter let them through. The list gives no groups."""
         rows = (line.split() for line in self._read("uprobe_profile").splitlines())

@@ -20,7 +20,7 @@ from typing import (
 from gdbext.arch.instructions import Instruction
 from gdbext.base.errors import Incomplete, MissingDebugInfo, WrongBuild
 from gdbext.base.problems import Gap
-from gdbext.cdata import access_paths
+from gdbext.cdata import access_paths, cxx_names
 from gdbext.cdata.memory import Memory
 from gdbext.cdata.records import Record
 from gdbext.cdata.type_source import TypeSource
@@ -177,7 +177,9 @@ class Target:
 
     def name_of(self, symbol: Symbol) -> str:
         """Demangled, if it is of C++."""
-        return (symbol.name.startswith("_Z") and self.types.name_at(symbol.address)) or symbol.name
+        if not symbol.name.startswith("_Z"):
+            return symbol.name
+        return cxx_names.untagged(self.types.name_at(symbol.address) or symbol.name)
 
     def variable_name(self, symbol: Symbol) -> str:
         """As in the source, without the suffix that a compiler gives a static."""

@@ -9,9 +9,13 @@ from gdbext.tracing.outcomes import Outcome
 from gdbext.tracing.selection import LEAK, SIZE, Group
 
 _MOST_SUSPECTS = 3
+_UNSEEN_CHILDREN = (
+    " This daemon can make children that share its heap (vfork, or clone with CLONE_VM), and what they allocate went"
+    " unseen: only probes follow them, from Linux 5.13 on."
+)
 
 
-def note(folds: Sequence[Fold], group: Group, problems: Problems) -> None:
+def note(folds: Sequence[Fold], group: Group, problems: Problems, has_unseen_children: bool = False) -> None:
     outcomes = [outcome for each in folds for outcome in each.all]
     for each in folds:
         if each.first.is_telling:
@@ -28,7 +32,8 @@ def note(folds: Sequence[Fold], group: Group, problems: Problems) -> None:
         if sampled
         else "no matching block was allocated while the daemon was watched",
         ("Some are still held; a longer --wait shows whether they get lost. " if could_be_early else "")
-        + "Trace for longer with --for, while the daemon does the work that makes the group grow.",
+        + "Trace for longer with --for, while the daemon does the work that makes the group grow."
+        + _UNSEEN_CHILDREN * has_unseen_children,
     )
 
 

@@ -23,7 +23,7 @@ from gdbext.tracing.call_stacks import Stack
 from gdbext.tracing.folding import Fold
 from gdbext.tracing.limits import BREAKPOINTS, ENOUGH, PROBES, Limits, Timing
 from gdbext.tracing.outcomes import Fates, Outcome
-from gdbext.tracing.probes import host, points
+from gdbext.tracing.probes import children, host, points
 from gdbext.tracing.probes.host import Unavailable
 from gdbext.tracing.probes.watch import Plan, Watch, politely
 from gdbext.tracing.probes.window import Window
@@ -77,7 +77,7 @@ class Tracer:
         self._fates = Fates()
         self._sites: Dict[Stack, Site] = {}
         self._last_look = Problems()
-        self._is_corrupt = False
+        self._is_corrupt = self._follows_children = False
 
     def run(self, what: str, size: Optional[int], before_sampling: Callable[[Trace], None]) -> None:
         if what and size:
@@ -126,7 +126,14 @@ class Tracer:
                 return None
             sizes = points.filter_for(points.chunks(chosen, target.arch, heap.blocks.layout.alignment))
             pid = self._control.run.pid if self._control.run else target.pid
-            plan = Plan(pid, points.find(target), sizes, copying.seconds, self.trace.pause_seconds)
+            plan = Plan(
+                pid,
+                points.find(target),
+                sizes,
+                copying.seconds,
+                self.trace.pause_seconds,
+                children.may_have(target),
+            )
             return _Start(chosen, allocators, plan, known_bugs.leaks_that_it_has(target))
 
     def _probe(self, start: _Start, before_sampling: Callable[[Trace], None]) -> None:
@@ -141,6 +148,7 @@ class Tracer:
                 wanted = probes.enter_context(watch.defined())
                 watch.try_out(wanted)
             self._update(method=PROBES)
+            self._follows_children = watch.follows_children
             before_sampling(self.trace)
 
             def settle(window: Optional[Window], copying: Optional[ContextManager[None]]) -> float:
@@ -239,7 +247,7 @@ class Tracer:
         problems.gaps += self._last_look.gaps
         judged = outcomes.judge(self._sites, self._fates.survivors, group)
         folds = folding.fold(judged)
-        conclusions.note(folds, group, problems)
+        conclusions.note(folds, group, problems, start.plan.may_share_heap and not self._follows_children)
         self._note_lost_events(judged)
         lost = [[frame.name for frame in each.site.own_frames] for each in judged if each.lost]
         for match in known_bugs.of_allocation(start.bugs, lost):

@@ -57,6 +57,7 @@ def _amount(chosen: Choice) -> str:
 
 def show(trace: Trace, what: str, report: Report) -> None:
     chosen, outcomes = trace.choice, trace.outcomes
+    report.stays_short = True  # hundreds of sites free all that they make
     if trace.target:
         target.show(trace.target, report)
         target.show_profile(trace.profile, report)

@@ -5,9 +5,12 @@
  *           keep=N, lose=N       ads that a cache keeps for ever, and ads that nothing points to
  *           ghosts=N             jobs taken off the queue and its count, but never deleted
  *           value_bytes=N        the size of the one large string in each kept or lost ad
+ *           payload=N            jobs of cluster 2 that each have their own Payload of value_bytes, in the cache
+ *           shared               those values are all the same, and so are kept once
  *           limit_mb=N           RLIMIT_AS
  * Commands: remove               delete every job, leaving the heap pinned at its peak
  *           grow                 keep and lose as many ads again
+ *           edit                 give as many more jobs a Payload
  *           crash                read through NULL for job 2.7
  *           exhaust              keep ads until `new` throws, which aborts
  *           exhaust-unchecked    the same, ending in a write through the NULL that malloc returned
@@ -15,6 +18,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include <memory>
 #include <new>
 #include <string>
 #include <unordered_map>
@@ -43,13 +47,36 @@ struct StringLiteral : ExprTree {
 	std::string value;
 };
 
+struct CacheEntry {
+	virtual ~CacheEntry() { delete tree; }
+	std::string name, text;
+	ExprTree *tree = nullptr; /* until it is parsed */
+};
+
+struct CachedExprEnvelope : ExprTree {
+	const void *scope;
+	std::shared_ptr<CacheEntry> entry;
+};
+
+#ifdef HASHED_ATTRIBUTES
+using AttrList = std::unordered_map<std::string, ExprTree *>;
+#else
+struct AttrList : std::vector<std::pair<std::string, ExprTree *>> {
+	ExprTree *&operator[](const char *name)
+	{
+		emplace_back(name, nullptr);
+		return back().second;
+	}
+};
+#endif
+
 struct ClassAd : ExprTree {
 	~ClassAd() override
 	{
 		for (auto &attribute : attributes)
 			delete attribute.second;
 	}
-	std::unordered_map<std::string, ExprTree *> attributes;
+	AttrList attributes;
 	ClassAd *chained_parent = nullptr;
 };
 
@@ -122,6 +149,35 @@ static void fill(classad::ClassAd *ad, int attributes)
 	}
 }
 
+static void set_cached(classad::ClassAd *ad, const char *name, const std::string &value, bool parsed)
+{
+	static std::unordered_map<std::string, std::unordered_map<std::string, std::weak_ptr<classad::CacheEntry>>> cache;
+	std::string text = '"' + value + '"';
+	auto *envelope = new classad::CachedExprEnvelope;
+
+	envelope->scope = ad;
+	envelope->entry = cache[name][text.c_str()].lock();
+	if (!envelope->entry) {
+		envelope->entry.reset(new classad::CacheEntry);
+		envelope->entry->name = name;
+		envelope->entry->text = text.c_str();
+		envelope->entry->tree = parsed ? new classad::StringLiteral(value.c_str(), 0) : nullptr;
+		cache[name][text] = envelope->entry;
+	}
+	ad->attributes[name] = envelope;
+}
+
+static void __attribute__((noinline)) add_payloads(long jobs, bool shared)
+{
+	static int proc;
+	size_t before = mallinfo2().uordblks + mallinfo2().hblkhd;
+
+	for (; jobs--; proc++)
+		set_cached(queue->find(2, proc), "Payload",
+			   "hunter2" + std::to_string(shared ? 0 : proc) + std::string(value_bytes, 'x'), true);
+	printf("payload_bytes=%zu\n", mallinfo2().uordblks + mallinfo2().hblkhd - before);
+}
+
 static JobQueueJob *new_job(JobQueueCluster *cluster)
 {
 	auto *job = new JobQueueJob;
@@ -142,6 +198,7 @@ static void submit(long jobs, long cluster_count, long ghost_count)
 		clusters.push_back(new JobQueueCluster);
 		clusters.back()->cluster = id;
 		fill(clusters.back(), 70);
+		set_cached(clusters.back(), "Owner", id == 2 ? "bo" : "alice", false);
 		queue->insert(clusters.back());
 	}
 	for (; TotalJobsCount < jobs; TotalJobsCount++)
@@ -205,6 +262,7 @@ int main(int, char **argv)
 	value_bytes = sample_switch(argv, "value_bytes", 120000);
 	submit(sample_switch(argv, "jobs", 150), sample_switch(argv, "clusters", 3), sample_switch(argv, "ghosts", 0));
 	grow(keep, lose);
+	add_payloads(sample_switch(argv, "payload", 0), sample_switch(argv, "shared", 0));
 	for (;;) {
 		struct mallinfo2 heap = mallinfo2();
 
@@ -216,6 +274,8 @@ int main(int, char **argv)
 			remove_jobs();
 		else if (command == "grow")
 			grow(keep, lose);
+		else if (command == "edit")
+			add_payloads(sample_switch(argv, "payload", 0), false);
 		else if (command == "crash")
 			schedule(queue->find(2, 7));
 		else if (command == "exhaust" || command == "exhaust-unchecked")

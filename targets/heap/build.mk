@@ -3,8 +3,12 @@ PLANTED := heap/planted.c heap/faults.c heap/containers.c
 HEAP_FLAGS_32 := -m32
 HEAP_FLAGS_stripped := -s
 HEAP_FLAGS_static := -static
+HEAP_FLAGS_exported := -s -rdynamic
+HEAP_FLAGS_exported-32 := -s -rdynamic -m32
+HEAP_FLAGS_exported-old := -s -rdynamic -D_GLIBCXX_USE_CXX11_ABI=0
 PROGRAMS += $(foreach build,64 32 stripped static,$(HEAP)/$(build)/planted)
-PROGRAMS += $(HEAP)/64/objects $(HEAP)/stripped/objects $(HEAP)/crowd
+PROGRAMS += $(foreach build,64 stripped exported exported-32 exported-old,$(HEAP)/$(build)/objects)
+PROGRAMS += $(HEAP)/crowd $(HEAP)/sharing
 
 $(HEAP)/%/planted: $(PLANTED) heap/planted.h sample.h
 	@mkdir -p $(@D)
@@ -14,6 +18,6 @@ $(HEAP)/%/objects: heap/objects.cpp sample.h
 	@mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) $(HEAP_FLAGS_$*) -I. -o $@ $<
 
-$(HEAP)/crowd: heap/crowd.c sample.h
+$(HEAP)/crowd $(HEAP)/sharing: $(HEAP)/%: heap/%.c sample.h
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -I. -o $@ $<

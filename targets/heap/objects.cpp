@@ -1,4 +1,4 @@
-// A C++ program with a known heap: standard containers of classes with vtables. Switch: lost=N.
+// A C++ program with a known heap: standard containers of classes with vtables. Switches: lost=N, spool.
 #include <list>
 #include <map>
 #include <memory>
@@ -28,6 +28,35 @@ std::vector<batch::Task *> tasks;
 std::map<int, batch::Account> accounts;
 std::list<std::string> history;
 std::unordered_map<int, std::unique_ptr<batch::Task>> running;
+std::map<std::string, std::unordered_map<std::string, std::string>> spool;
+
+struct Small {
+	long numbers[10];
+};
+
+struct Large {
+	long numbers[40];
+};
+
+struct Reply {
+	union {
+		Small *small;
+		Large *large;
+		char *text;
+	} body;
+} replies[3];
+
+__attribute__((noinline)) static void fill_spool()
+{
+	for (int i = 0; i < 40; i++)
+		spool["user" + std::to_string(i)]["small"].assign(100, 's');
+	for (int i = 0; i < 9; i++)
+		spool["a user with a long name"][i == 4 ? "large" : std::to_string(i)].assign(i == 4 ? 2000000 : 100, 's');
+	printf("spooled=%p\n", spool["a user with a long name"]["large"].c_str());
+	replies[0].body.text = strdup("a reply in words");
+	replies[1].body.large = new Large();
+	replies[2].body.small = static_cast<Small *>(calloc(1, 1000)); /* as large as none of them */
+}
 
 __attribute__((noinline)) static void fill(long lost)
 {
@@ -44,6 +73,8 @@ __attribute__((noinline)) static void fill(long lost)
 int main(int, char **argv)
 {
 	fill(sample_switch(argv, "lost", 0));
+	if (sample_switch(argv, "spool", 0))
+		fill_spool();
 	printf("notes=%p\ncommand=%p\n", accounts[7].notes.data(), tasks[5]->command.data());
 	wipe_stack();
 	for (sample_ready(); sample_command();)

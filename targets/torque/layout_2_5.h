@@ -1,5 +1,6 @@
 /* Torque 2.5: C structs on circular lists of embedded links, and connection buffers kept by descriptor. */
 #include <sys/socket.h>
+#include <time.h>
 
 #define VERSION "2.5.8"
 #define STATE_COUNTERS 6
@@ -39,11 +40,47 @@ struct tcp_chan {
 	} readbuf, writebuf;
 };
 
+struct brp_select {
+	struct brp_select *brp_next;
+	char brp_jobid[1047];
+};
+
+/* Of the size of a brp_select, so that only the tag can tell. */
+struct brp_status {
+	list_link brp_stlink;
+	char brp_objname[1007];
+	list_link brp_attr;
+};
+
+typedef struct svrattrl {
+	list_link al_link;
+	char al_text[80];
+} svrattrl;
+
+struct batch_request {
+	list_link rq_link;
+	int rq_type;
+	long rq_time;
+	struct batch_reply {
+		int brp_choice;
+		union {
+			char brp_jid[1047];
+			struct brp_select *brp_select;
+			list_link brp_status;
+		} brp_un;
+	} rq_reply;
+	union {
+		list_link rq_select;
+		char rq_locate[1047];
+	} rq_ind;
+};
+
 struct connection {
 	enum conn_type { FromClientDIS = 3, Idle = 7 } cn_active;
 } svr_conn[64];
 
 list_link svr_alljobs = {&svr_alljobs, &svr_alljobs, NULL}, svr_queues = {&svr_queues, &svr_queues, NULL};
+list_link svr_requests = {&svr_requests, &svr_requests, NULL};
 struct pbsnode **pbsndmast;
 int svr_totnodes;
 static struct tcp_chan **volatile tcparray;
@@ -127,25 +164,64 @@ static int count_jobs(void)
 	return count;
 }
 
-static void connect_client(int descriptor, int active)
+/* One reply of each kind is under way, with `jobs` entries. */
+static void start_replies(long jobs)
+{
+	for (int choice = 5; jobs && choice <= 6; choice++) {
+		struct batch_request *request = NEW(struct batch_request);
+
+		*request = (struct batch_request){.rq_type = choice == 5 ? 16 : 19, .rq_time = time(NULL), .rq_reply.brp_choice = choice};
+		append(&svr_requests, &request->rq_link, request);
+		if (choice == 6)
+			clear_head(&request->rq_reply.brp_un.brp_status);
+		for (int number = 0; number < jobs && choice == 5; number++) {
+			struct brp_select *selected = NEW(struct brp_select);
+
+			selected->brp_next = request->rq_reply.brp_un.brp_select;
+			request->rq_reply.brp_un.brp_select = selected;
+		}
+		for (int number = 0; number < jobs && choice == 6; number++) {
+			struct brp_status *status = NEW(struct brp_status);
+			svrattrl *value = NEW(svrattrl);
+
+			clear_head(&status->brp_attr);
+			append(&status->brp_attr, &value->al_link, value);
+			append(&request->rq_reply.brp_un.brp_status, &status->brp_stlink, status);
+		}
+	}
+}
+
+/* Each client has read a longer reply, and sent a longer request. */
+static void grow_buffers(void)
+{
+	for (int descriptor = 0; descriptor < tcparraymax; descriptor++)
+		for (int side = 0; tcparray[descriptor] && side < 2; side++) {
+			struct tcpdisbuf *buffer = side ? &tcparray[descriptor]->writebuf : &tcparray[descriptor]->readbuf;
+
+			buffer->tdis_bufsize += BUFFER_BYTES;
+			buffer->tdis_leadp = buffer->tdis_thebuf = realloc(buffer->tdis_thebuf, buffer->tdis_bufsize);
+		}
+}
+
+static void connect_client(int descriptor, int active, long written)
 {
 	struct tcp_chan *channel = tcparray[descriptor] = NEW(struct tcp_chan);
 
 	channel->readbuf = (struct tcpdisbuf){BUFFER_BYTES, NULL, malloc(BUFFER_BYTES)};
-	channel->writebuf = (struct tcpdisbuf){3 * BUFFER_BYTES, NULL, malloc(3 * BUFFER_BYTES)};
+	channel->writebuf = (struct tcpdisbuf){written * BUFFER_BYTES, NULL, malloc(written * BUFFER_BYTES)};
 	svr_conn[descriptor].cn_active = active;
 }
 
 /* One client stays connected, and `closed` have left. */
-static void serve_clients(long closed)
+static void serve_clients(long closed, long written)
 {
 	int pair[2];
 
 	socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
 	tcparraymax = 64;
 	tcparray = calloc(tcparraymax, sizeof(*tcparray));
-	connect_client(pair[0], FromClientDIS);
+	connect_client(pair[0], FromClientDIS, written);
 	for (int client = 0; client < closed; client++)
-		connect_client(20 + client, Idle);
-	printf("closed_connection_bytes=%ld\n", closed * 4 * BUFFER_BYTES);
+		connect_client(20 + client, Idle, written);
+	printf("closed_connection_bytes=%ld\n", closed * (1 + written) * BUFFER_BYTES);
 }

@@ -135,6 +135,6 @@ static int count_jobs()
 }
 
 /* Each request has a channel of its own, which is freed with it. */
-static void serve_clients(long)
+static void serve_clients(long, long)
 {
 }

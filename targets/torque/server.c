@@ -3,6 +3,8 @@
  *
  * Switches: jobs=N                        job N % 7 is in state N % 7, and job 7 has a large Variable_List
  *           closed=N                      clients that have left their buffers behind (2.5)
+ *           written=N                     how many times its starting size each write buffer has; 3 unless given
+ *           replying=N                    a status and a select reply of N jobs are under way (2.5)
  *           lose_strings=N, lose_arrays=N, lose_jobs=N
  *           bad_next, bad_prior, cycle    damage to the job list at job 10
  *           freed_name                    job 10's name is freed
@@ -10,6 +12,7 @@
  *           mid_update                    wait inside svr_enquejob, between linking a job and counting it
  *           other_version                 pbs_version is 3.0.6
  * Commands: grow                          lose as much again
+ *           load                          4,000 more jobs come, and every buffer grows (2.5)
  *           crash                         read job 10's comment, which is not set
  *           walk                          count the jobs on the list, which may never end (2.5)
  */
@@ -166,7 +169,10 @@ int main(int count, char **argv)
 	(void) count;
 	configure(argv);
 	lose(1, 1, 0);
-	serve_clients(sample_switch(argv, "closed", 1));
+	serve_clients(sample_switch(argv, "closed", 1), sample_switch(argv, "written", 3));
+#ifndef __cplusplus
+	start_replies(sample_switch(argv, "replying", 0));
+#endif
 	submit(argv);
 	for (const char *command = "grow";; command = wait_for_command()) {
 		if (!strcmp(command, "grow"))
@@ -176,5 +182,12 @@ int main(int count, char **argv)
 			return has_comment(&victim->ji_wattr[JOB_COMMENT]);
 		else if (!strcmp(command, "walk"))
 			printf("jobs=%d\n", count_jobs());
+#ifndef __cplusplus
+		if (!strcmp(command, "load")) {
+			for (int number = 0; number < 4000; number++)
+				svr_enquejob(new_job(2000 + number), 0);
+			grow_buffers();
+		}
+#endif
 	}
 }

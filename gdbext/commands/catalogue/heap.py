@@ -114,11 +114,13 @@ def heap_owners(target: "Target", options: Options, report: Report) -> None:
     Each reachable block is charged to one path. The figures of a path include all that is below it.
     """
     from gdbext.daemons.registry import heap_of
-    from gdbext.heap.queries import owners
+    from gdbext.heap.queries import map_keys, owners
     from gdbext.views.heap import owners as view
 
     least = options.min_size or (0 if options.json or options.all else None)
-    view.show(owners.find(heap_of(target), report.problems, options.path), report, least, options.depth)
+    found = owners.find(heap_of(target), report.problems, options.path)
+    view.show(found, report, least, options.depth)
+    view.show_keys(map_keys.largest(heap_of(target), found.chosen), report)
 
 
 @command(

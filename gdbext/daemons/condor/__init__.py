@@ -1,7 +1,7 @@
 """HTCondor's schedd, which is packaged stripped but exports its vtables."""
 
 import contextlib
-from typing import TYPE_CHECKING, Dict, Optional
+from typing import TYPE_CHECKING, Dict, Optional, Tuple
 
 from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
@@ -11,6 +11,7 @@ from gdbext.heap.naming.hints import HeapHints
 from gdbext.target.target import Target
 
 if TYPE_CHECKING:
+    from gdbext.daemons.condor.attribute_memory import AttributeMemory
     from gdbext.daemons.condor.queue import Queue
 
 
@@ -27,6 +28,15 @@ class Condor(Daemon):
         from gdbext.daemons.condor.queue import Queue
 
         return Queue(self.target, self.heap.blocks)
+
+    @lazy
+    def attribute_memory(self) -> "AttributeMemory":
+        from gdbext.daemons.condor.attribute_memory import AttributeMemory
+
+        return AttributeMemory(self.queue, self.heap.blocks)
+
+    def attributes(self) -> Dict[str, Tuple[int, int]]:
+        return {each.name: (each.blocks, each.bytes) for each in self.attribute_memory.attributes()}
 
     def version(self) -> Optional[str]:
         from gdbext.daemons.condor.queue import version
@@ -49,7 +59,7 @@ class Condor(Daemon):
     def insight(self) -> Insight:
         from gdbext.daemons.condor.insight import CondorInsight
 
-        return CondorInsight(lambda: self.queue)
+        return CondorInsight(lambda: self.queue, lambda: self.attribute_memory.people())
 
 
 DAEMONS = (Condor,)

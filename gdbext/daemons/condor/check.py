@@ -5,6 +5,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Union
 from gdbext.base import units
 from gdbext.base.problems import ERROR, NOTE, WARNING, Problems
 from gdbext.daemons.condor import Condor
+from gdbext.daemons.condor.attribute_memory import Attribute, Holder
 from gdbext.daemons.condor.budget import Budget
 from gdbext.daemons.condor.class_memory import ClassMemory, by_class
 from gdbext.daemons.condor.counts import Counts, count, cross_check
@@ -13,6 +14,7 @@ from gdbext.heap.queries.footprint import MUCH_FREE_BYTES, AddressSpace, check_a
 
 _LOST_WORTH_A_WARNING_BYTES = 1000000
 _SHARE_WORTH_NAMING = 0.05
+_MOST_ATTRIBUTES, _MOST_NAMED = 10, 3
 
 
 class Schedd(NamedTuple):
@@ -39,7 +41,12 @@ class Clusters(NamedTuple):
     jobs: Dict[int, int]  # by cluster id
 
 
-Part = Union[Schedd, Usage, Clusters, AddressSpace]
+class Attributes(NamedTuple):
+    largest: List[Attribute]
+    holders: Dict[str, List[Holder]]
+
+
+Part = Union[Schedd, Usage, Attributes, Clusters, AddressSpace]
 
 
 def check(condor: Condor, budget: Budget, problems: Problems) -> Iterator[Part]:
@@ -55,28 +62,76 @@ def check(condor: Condor, budget: Budget, problems: Problems) -> Iterator[Part]:
     counts, rss = count(stated, queue, classes), target.facts.rss_bytes if target.facts else None
     usage = Usage(counts, budget, heap.totals.used_bytes, heap.totals.free_bytes, rss, classes, leaked)
     yield usage
+    attributes = Attributes([], {})
+    with problems.attempt("memory by attribute"):
+        attributes = _largest_attributes(condor, problems)
+        yield attributes
     cross_check(target, counts, problems)
     if queue.jobs is not None and queue.clusters is not None:
         with problems.attempt("jobs by cluster"):
             yield Clusters(queue.jobs_by_cluster())
-    check_budget(usage, problems)
+    check_budget(usage, problems, attributes)
     check_lost(usage, problems)
     check_slack(usage, problems)
     yield check_address_space(target, problems)
 
 
-def check_budget(usage: Usage, problems: Problems) -> None:
+def _largest_attributes(condor: Condor, problems: Problems) -> Attributes:
+    memory = condor.attribute_memory
+    if memory.unread_ads:
+        message = f"the attributes of {units.plural(memory.unread_ads, 'ClassAd')} could not all be read"
+        problems.find("ads-unread", NOTE, message, "They were being changed, or are damaged. Run it again.")
+    largest = memory.attributes()[:_MOST_ATTRIBUTES]
+    return Attributes(largest, {each.name: memory.holders(each.name) for each in largest})
+
+
+def _whose(holders: List[Holder]) -> str:
+    """As in `in 146 jobs of cluster 12, owned by user alice`."""
+    queued = [each for each in holders if each.cluster_id is not None]
+    outside = [
+        f"{units.plural(each.jobs, 'ad')} outside the queue" for each in holders if each.cluster_id is None
+    ]
+    if not queued:
+        return f"in {outside[0]}" if outside else "in no job"
+    ids = [str(each.cluster_id) for each in queued[:_MOST_NAMED]]
+    clusters = f"cluster{'s' * (len(queued) > 1)} {units.listed(_and_more(ids, len(queued)))}"
+    users = list(dict.fromkeys(f"user {each.user}" for each in queued if each.user))
+    owned = f", owned by {units.listed(_and_more(users[:_MOST_NAMED], len(users)))}" if users else ""
+    jobs = units.plural(sum(each.jobs for each in queued), "job")
+    return f"in {jobs} of {clusters}{owned}" + "".join(f", and in {each}" for each in outside)
+
+
+def _and_more(named: List[str], count: int) -> List[str]:
+    return named + [f"{count - len(named):,} more"] * (count > len(named))
+
+
+def check_budget(usage: Usage, problems: Problems, attributes: Optional[Attributes] = None) -> None:
     used, allowed = usage.used_bytes, usage.allowed_bytes
     if allowed is None or used <= allowed:
         return
     largest = [each for each in usage.classes[:3] if round(each.bytes / used, 4) >= _SHARE_WORTH_NAMING]
     named = ", ".join(f"{each.name} holds {units.size(each.bytes)}" for each in largest)
-    next_step = (
-        "Most of it is lost: see `leak-scan`."
-        if 2 * (usage.leaked_bytes or 0) > used
-        else "`heap-owners` shows what keeps it, and `leak-watch` whether it grows. "
-        "If this site's ads are simply large, raise --job-budget or --cluster-budget."
-    )
+    heavy, holders = attributes or Attributes([], {})
+    heavy = [each for each in heavy[:_MOST_NAMED] if each.bytes >= _SHARE_WORTH_NAMING * used]
+    is_explained = 2 * sum(each.bytes for each in heavy) > used - allowed
+    blamed = [holder for each in heavy for holder in holders[each.name] if holder.cluster_id]
+    if is_explained:
+        named = "; ".join(
+            f"attribute {each.name} holds {units.size(each.bytes)}, {_whose(holders[each.name])}"
+            for each in heavy
+        )
+    if 2 * (usage.leaked_bytes or 0) > used:
+        next_step = "Most of it is lost: see `leak-scan`."
+    elif is_explained and blamed:
+        next_step = (
+            f"Ask the owner to pass that data in a file. `condor_rm {blamed[0].cluster_id}` frees that cluster's "
+            "part, and ends its jobs. If this site's ads are simply large, raise --job-budget or --cluster-budget."
+        )
+    else:
+        next_step = (
+            "`heap-owners` shows what keeps it, and `leak-watch` whether it grows. "
+            "If this site's ads are simply large, raise --job-budget or --cluster-budget."
+        )
     problems.find(
         "memory-over-budget",
         ERROR if used >= 2 * allowed else WARNING,
@@ -86,6 +141,9 @@ def check_budget(usage: Usage, problems: Problems) -> None:
         used_bytes=used,
         budget_bytes=allowed,
         classes=[each.name for each in largest],
+        attributes=[each.name for each in heavy],
+        cluster_ids=list(dict.fromkeys(each.cluster_id for each in blamed)),
+        user=next((each.user for each in blamed), None),
     )
 
 

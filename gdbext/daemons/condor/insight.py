@@ -1,6 +1,6 @@
 """What the crash and hang analyses should know about a schedd."""
 
-from typing import Callable, Dict, List, Sequence
+from typing import Callable, Dict, Iterable, List, Sequence, Tuple
 
 from gdbext.daemons.condor.queue import Queue
 from gdbext.daemons.insight import Insight, Subject
@@ -10,8 +10,11 @@ _HELPERS = ("_EXCEPT_", "dprintf", "_condor_dprintf", "formatstr", "vformatstr",
 
 
 class CondorInsight(Insight):
-    def __init__(self, find_queue: Callable[[], Queue]) -> None:
-        self._find_queue = find_queue
+    def __init__(self, find_queue: Callable[[], Queue], find_users: Callable[[], Iterable[str]]) -> None:
+        self._find_queue, self._find_users = find_queue, find_users
+
+    def people(self) -> Iterable[Tuple[str, str]]:
+        return [("user", name) for name in self._find_users()]
 
     def is_helper(self, function: str, file: str) -> bool:
         return function.startswith(_HELPERS)

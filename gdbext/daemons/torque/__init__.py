@@ -10,6 +10,7 @@ from gdbext.target.target import Target
 
 class Torque(Daemon):
     name = "pbs_server"
+    never_shrinking = ("tcparray",)
 
     @classmethod
     def recognises(cls, target: Target) -> bool:

@@ -13,8 +13,8 @@ OPEN_FILES, SVR_CONN = "open files", "svr_conn"
 
 _IDLE = 7  # of enum conn_type
 _MOST_DESCRIPTORS = 1 << 20
-# One client at a time leaves two or three channels behind, of 524 kB or a few times that.
-_WORTH_A_WARNING_BYTES = 5000000
+_STARTING_BYTES = 262144  # of each buffer
+_WORTH_A_WARNING_BYTES = 5000000  # above that. One client at a time leaves two or three grown ones behind
 
 
 class Channel(NamedTuple):
@@ -26,6 +26,10 @@ class Channel(NamedTuple):
     @property
     def bytes(self) -> int:
         return self.read_bytes + self.write_bytes
+
+    @property
+    def grown_bytes(self) -> int:
+        return sum(max(0, size - _STARTING_BYTES) for size in (self.read_bytes, self.write_bytes))
 
 
 class Connections(NamedTuple):
@@ -82,13 +86,23 @@ def read(target: Target, has_table: bool) -> Optional[Connections]:
 
 def report_waste(connections: Connections, problems: Problems) -> None:
     closed, wasted = connections.closed, connections.wasted_bytes
+    grown = sum(channel.grown_bytes for channel in connections.channels if channel.is_open is False)
+    is_much = grown >= _WORTH_A_WARNING_BYTES
     if wasted:
         problems.find(
             "connection-buffers-retained",
-            WARNING if wasted >= _WORTH_A_WARNING_BYTES else NOTE,
-            f"tcparray keeps {units.size(wasted)} of buffers for {units.plural(closed, 'closed descriptor')}",
+            WARNING if is_much else NOTE,
+            f"tcparray keeps {units.size(wasted)} of buffers for {units.plural(closed, 'closed descriptor')}"
+            + (
+                f", {units.size(grown)} more than they start with"
+                if grown
+                else ", all of their starting size"
+            ),
             "Before 2.5.9 each descriptor keeps its largest reply for ever, and leak checkers see nothing, as "
-            "tcparray reaches it. Upgrade; until then, run fewer `qstat -f` at once, and restart to get it back.",
+            "tcparray reaches it. Upgrade; until then, run fewer `qstat -f` at once, and restart to get it back."
+            if is_much
+            else "That is ordinary. The next connections use them again.",
             descriptors=closed,
             bytes=wasted,
+            grown_bytes=grown,
         )

@@ -2,10 +2,11 @@
 
 import re
 import struct
-from typing import Iterator, Optional, Sequence
+from typing import Iterator, Optional, Sequence, Tuple
 
 from gdbext.base.lazy import lazy
 from gdbext.cdata.types import Type
+from gdbext.daemons.torque import requests
 from gdbext.daemons.torque.attribute_types import NamedAttributes
 from gdbext.heap.glibc.blocks import Blocks
 from gdbext.heap.naming.hints import (
@@ -36,6 +37,9 @@ _HEADS = {
     "task_list_event": "work_task",
     "dp_jobs": "depend_job",
     "rq_attr": "svrattrl",
+    "rq_select": "svrattrl",
+    "rq_pair": "rqfpair",
+    "brp_status": "brp_status",
     "brp_attr": "svrattrl",
 }
 _LINKS = {
@@ -48,6 +52,8 @@ _LINKS = {
     "dp_link": "depend",
     "dc_link": "depend_job",
     "al_link": "svrattrl",
+    "fp_link": "rqfpair",
+    "brp_stlink": "brp_status",
 }
 # A second list of what one of those above owns.
 _SECOND_LISTS = re.compile(r"qu_jobs|ji_jobque|ji_svrtask|wt_linkobj|\w+_array_sum")
@@ -84,6 +90,9 @@ class TorqueHeapHints(HeapHints):
     def anchors(self, blocks: Blocks) -> Iterator[Anchor]:
         array = self._target.variable("server").member("sv_attr")
         yield Anchor("server.sv_attr", self._named.array(array.type, "svr_attr_def"), array.address)
+
+    def variants(self, blocks: Blocks) -> Iterator[Tuple[int, Identity]]:
+        return requests.by_tags(self._struct("batch_request"), blocks)
 
     def pointer(self, owner: Optional[Type], field: str) -> Optional[Pointer]:
         *_, holder, member = ["", *field.split(".")]

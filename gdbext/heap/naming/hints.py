@@ -4,7 +4,7 @@ Every answer is optional. One that raises `Incomplete`, as `Target.type` does on
 no answer.
 """
 
-from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence
+from typing import TYPE_CHECKING, Iterable, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.cdata.types import Type
 from gdbext.heap.glibc.pools import Pool
@@ -117,6 +117,10 @@ class HeapHints:
         return ()
 
     def anchors(self, blocks: "Blocks") -> Iterable[Anchor]:
+        return ()
+
+    def variants(self, blocks: "Blocks") -> Iterable[Tuple[int, Identity]]:
+        """By address, the blocks whose tags choose a member of a union, each with a type that has only that."""
         return ()
 
     def first_owners(self) -> Sequence[str]:

@@ -1,13 +1,16 @@
 """Deciding what the target of a pointer is, from the pointer's type and the target's signs."""
 
+import os
+import re
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from gdbext.base import units
 from gdbext.cdata import cxx_names, layouts
 from gdbext.cdata.layouts import Member, display_name, is_character, is_record
 from gdbext.cdata.types import Type
+from gdbext.heap.glibc.blocks import Blocks
 from gdbext.heap.kernel.tables import Scan
-from gdbext.heap.naming import cxx_classes
+from gdbext.heap.naming import cxx_classes, std_steps
 from gdbext.heap.naming.hints import (
     BORROWED_ELEMENT,
     BORROWS,
@@ -22,12 +25,12 @@ from gdbext.heap.naming.hints import (
 from gdbext.heap.naming.paths import Kind, Node, Path, Shape, asked
 from gdbext.heap.naming.scans import scan_for
 from gdbext.libc import malloc_sizes
-from gdbext.target.target import Target
 
 # Pointers are followed level by level, so that the surest claim to a block comes first.
 TYPED, UNTYPED, DOUBTFUL = range(3)
 _MOST_UNTYPED_STEPS = 4
 _ROUNDED_FROM = 16384
+_LOOKS_RIGHT = 5  # a rank: text for a `char *`, or the very size of its type
 
 
 class Claim(NamedTuple):
@@ -39,6 +42,13 @@ class Claim(NamedTuple):
     level: int
     role: str = OWNS
     member: Optional[Member] = None
+
+
+class Example(NamedTuple):
+    """One pointer of the kind that is being judged."""
+
+    start: int  # of the payload or global that holds it
+    address: int
 
 
 class Verdict(NamedTuple):
@@ -58,16 +68,30 @@ def slack(signs: Signs, word: int) -> int:
 
 
 class Namer:
-    def __init__(self, target: Target, hints: HeapHints) -> None:
-        self._hints = hints
+    def __init__(self, blocks: Blocks, hints: HeapHints) -> None:
+        self._hints, target = hints, blocks.target
+        self.std = std_steps.StdSteps(blocks) if std_steps.is_used_by(target) else None
         self._word = target.arch.word
         self._classes = cxx_classes.Classes(target)
         self._pointers: Dict[Tuple[int, int], List[Tuple[Claim, bool]]] = {}
         self._scans: Dict[Tuple[Optional[Type], bool, int], Scan] = {}
 
-    def follow(self, node: Node, slot: int, shape: Shape, interior: bool) -> Verdict:
+    def follow(
+        self,
+        node: Node,
+        slot: int,
+        shape: Shape,
+        interior: bool,
+        example: Example,
+        variant: Optional[Identity],
+    ) -> Verdict:
         claim = self._best_claim(node, slot, shape.signs, interior)
-        identity = self.identify(shape.signs, claim.expected)
+        if variant and claim.expected and claim.expected.canonical_name != variant.type.canonical_name:
+            variant = None
+        identity = variant or self.identify(shape.signs, claim.expected)
+        way = self.std.way(node, *example) if self.std and not claim.place and not claim.member else None
+        if way and (interior or identity) and way.name:  # a link back to the container, or one of a lookalike
+            way = None
         if identity:
             kind = kind_of(identity)
         elif claim.expected:
@@ -75,10 +99,32 @@ class Namer:
         else:
             place = claim.place or node.kind.place or ("" if node.is_root else node.kind.holder)
             kind = untyped(shape, place, node.kind.holder)
+        if way:
+            return self._through_container(node, way, kind, shape, identity, claim.level)
         is_named = claim.place or (node.is_root and node.kind.place)
         is_sure = identity and not identity.guess and claim.level == UNTYPED and is_named
         path = self._path(node, claim, kind, shape.signs.size)
         return Verdict(path, kind, self.scan(kind, shape, identity), TYPED if is_sure else claim.level)
+
+    def _through_container(
+        self,
+        node: Node,
+        way: std_steps.Way,
+        kind: Kind,
+        shape: Shape,
+        identity: Optional[Identity],
+        level: int,
+    ) -> Verdict:
+        if way.name:
+            kind = kind._replace(
+                name=way.name + f" in {kind.place}" * bool(kind.place), evidence="its container's layout"
+            )
+        is_array = way.name in (std_steps.ELEMENTS, std_steps.BUCKETS)
+        scan = scan_for(None, True, 0, self._word) if is_array else self.scan(kind, shape, identity)
+        above: Optional[Node] = node if way.step and (way.name or kind.type) else None
+        while above and not (above.kind.name == kind.name and (kind.type or above.path.step == way.step)):
+            above = above.parent  # a structure that holds its own kind is one path
+        return Verdict(above.path if above else node.path.child(way.step), kind, scan, level)
 
     def identify(self, signs: Signs, expected: Optional[Type]) -> Optional[Identity]:
         identity = asked(lambda: self._hints.identify(signs, expected))
@@ -108,7 +154,7 @@ class Namer:
         return self._pointers[key]
 
     def _best_claim(self, node: Node, slot: int, signs: Signs, interior: bool) -> Claim:
-        best, best_rank = None, -1
+        ranked: List[Tuple[int, Claim]] = []
         for claim, may_be_interior in self.claims(node, slot):
             expected = claim.expected
             if interior and not may_be_interior:
@@ -122,10 +168,13 @@ class Namer:
                 rank = 6 if signs.is_text else 3
             else:
                 rank = 5 if signs.size - expected.size <= slack(signs, self._word) else 4
-            if rank > best_rank:
-                best, best_rank = claim, rank
-        assert best is not None
-        return best
+            ranked.append((rank, claim))
+        top, best = max(ranked, key=lambda pair: pair[0])
+        pointers = [
+            (rank, claim) for rank, claim in ranked if claim.member and claim.member.type.kind == "pointer"
+        ]
+        rivals = [claim for rank, claim in pointers if rank == top or top < _LOOKS_RIGHT]
+        return _of_any_member(best, rivals, slot * self._word) if rivals[1:] else best
 
     def _claims(self, node: Node, slot: int) -> List[Tuple[Claim, bool]]:
         type_, scan, offset = node.kind.type, node.scan, slot * self._word
@@ -182,6 +231,10 @@ class Namer:
 
     def _typed(self, type_: Type, place: str, signs: Signs, above: Kind) -> Kind:
         name, evidence = cxx_names.short(display_name(type_)), f"type of {place}"
+        if type_.kind == "pointer" and std_steps.is_part(name):
+            return Kind(
+                f"{std_steps.BUCKETS} in {place}", evidence, above.guess, type_, True, above.holder, place
+            )
         if is_record(type_):
             if signs.size >= type_.size + 4 * self._word and layouts.is_bare_link(type_, self._word):
                 name = f"object that starts with a {name}"
@@ -211,13 +264,30 @@ class Namer:
         while above and not above.is_root:
             if _is_alike(above, kind, size):
                 return above.path
-            untyped_steps += above.kind.type is None
+            untyped_steps += above.kind.type is None and not std_steps.is_part(above.kind.name)
             above = above.parent
         return (
             node.path
             if kind.type is None and untyped_steps >= _MOST_UNTYPED_STEPS
             else node.path.child(claim.step)
         )
+
+
+def _of_any_member(best: Claim, rivals: List[Claim], offset: int) -> Claim:
+    """Nothing tells which member of a union is in use, so the step ends at the union."""
+
+    def shared(texts: List[str]) -> str:
+        return re.sub(r"(\.|->)?\w*$", "", os.path.commonprefix(texts), count=1)  # noqa: RUF071
+
+    types = {claim.expected and claim.expected.canonical_name for claim in rivals}
+    expected = best.expected if len(types) == 1 else None
+    return Claim(
+        shared([claim.step for claim in rivals]) or f"->+{offset:#x}",
+        shared([claim.place for claim in rivals]),
+        expected,
+        max(min(claim.level for claim in rivals), TYPED if expected else UNTYPED),
+        member=best.member,
+    )
 
 
 def _is_alike(node: Node, kind: Kind, size: int) -> bool:

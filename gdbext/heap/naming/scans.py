@@ -14,7 +14,9 @@ _LONGEST_TAIL = 32  # words past the end of a type that still get a step of thei
 def scan_for(type_: Optional[Type], is_array: bool, size: int, word: int) -> Scan:
     """How positions reduce to slots, so that all elements of an array share their paths."""
     if type_ is None or not type_.size:
-        if size > (_LARGEST_UNTYPED_RECORD if type_ is None else 16 * _LARGEST_UNTYPED_RECORD):
+        if (is_array and not size) or size > (
+            _LARGEST_UNTYPED_RECORD if type_ is None else 16 * _LARGEST_UNTYPED_RECORD
+        ):
             return Scan(fold_end=MOST_SLOTS << 4, stride=1, span=1)
         return Scan(span=size // word)
     if is_array:

@@ -198,7 +198,7 @@ class _Linked:
             told = self._ask(type_, member.path[1:])
             told = told or (self._classes.pointer(type_, member) if is_container else None)
             is_inner_list = told and told.interior and len(member.parents) > 1
-            if is_inner_list or layouts.looks_backward(member):
+            if is_inner_list or layouts.looks_backward(member) or member.path.endswith("._M_buckets"):
                 continue
             if told and told.role in _CONTAINER_ROLES:
                 yield offset, told._replace(target=told.target or member.type.target)

@@ -9,6 +9,7 @@ from gdbext.cdata.layouts import Member
 from gdbext.cdata.types import Type
 from gdbext.heap.kernel.tables import VISITED, reserve
 from gdbext.heap.naming.paths import Kind
+from gdbext.heap.naming.std_layouts import StdLayouts, node_container
 from gdbext.heap.reach.marking import OFF_MEMORY, Marking
 from gdbext.heap.reach.roots import Root
 
@@ -50,16 +51,34 @@ def shortest(marking: Marking, index: int) -> Optional[Route]:
     hops = _hops(marking, index)
     if not hops:
         return None
-    builder, steps = ExpressionBuilder(marking), []
+    builder = ExpressionBuilder(marking)
+    steps: List[Step] = []
     for text, alike in itertools.groupby(hops, builder.step):
         run = list(alike)
-        steps.append(Step(text, len(run), run[-1].value))
+        if text or not steps:
+            steps.append(Step(text, len(run), run[-1].value))
+        else:
+            steps[-1] = steps[-1]._replace(leads_to=run[-1].value)
         if len(run) > _MOST_REPEATS:
             builder.skip_to(run[-1].value)
         else:
             for hop in run:
                 builder.follow(hop)
-    return Route(steps, builder.expression)
+    return Route([_with_key(marking, step) for step in steps], builder.expression)
+
+
+def _with_key(marking: Marking, step: Step) -> Step:
+    container = _container_at(marking, step.leads_to)
+    key = (
+        StdLayouts(marking.blocks).key(step.leads_to, container) if container and step.repeats == 1 else None
+    )
+    return step if key is None else step._replace(text=cxx_names.with_key(step.text, key))
+
+
+def _container_at(marking: Marking, address: int) -> str:
+    """If a node of one of libstdc++'s is there."""
+    index = marking.blocks.index_of(address)
+    return "" if index is None else node_container(marking.cell_of(index).node.kind.name)
 
 
 def lineages(marking: Marking, indices: Collection[int]) -> Dict[int, List[int]]:
@@ -145,6 +164,18 @@ class ExpressionBuilder:
         )
         if hop.element is not None:
             return f"[{hop.element}]"
+        node, std = self._marking.cell_of(hop.holder).node, self._marking.namer.std
+        index = self._marking.blocks.index_of(hop.value)
+        if (
+            index
+            and _container_at(self._marking, hop.value)
+            and self._marking.cell_of(index).node.path is node.path
+        ):
+            return ""  # one of a container's own links
+        is_untyped = not (kind.type and kind.type.size) and (root is None or root.is_variable)
+        way = std.way(node, self._payload(hop), hop.address) if std and is_untyped else None
+        if way and way.step:
+            return (root.name if root else "") + way.step
         if root:
             member = _pointer_at(root.type, offset)
             return root.name + (

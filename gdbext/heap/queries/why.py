@@ -142,7 +142,7 @@ def place_outside(heap: Heap, address: int) -> str:
     modules, region = heap.target.modules, heap.target.memory.region_at(address)
     module, symbol = modules.at(address), modules.symbol_at(address)
     if symbol:
-        return symbol.name + f"+{address - symbol.address:#x}" * (address > symbol.address)
+        return heap.target.name_of(symbol) + f"+{address - symbol.address:#x}" * (address > symbol.address)
     if module:
         return module.offset_name(address)
     for thread in heap.threads:

@@ -17,8 +17,8 @@ from gdbext.heap.glibc.chunks import BUDGET
 from gdbext.heap.kernel import tables as layout
 from gdbext.heap.kernel.tables import DONE, IDLE, NONE, NUMBER, REACHED, UNKNOWN_EDGE, Scan, Span, reserve
 from gdbext.heap.naming import namer
-from gdbext.heap.naming.hints import Anchor, HeapHints, Spare
-from gdbext.heap.naming.namer import DOUBTFUL, TYPED, UNTYPED, Namer, Verdict
+from gdbext.heap.naming.hints import Anchor, HeapHints, Identity, Spare
+from gdbext.heap.naming.namer import DOUBTFUL, TYPED, UNTYPED, Example, Namer, Verdict
 from gdbext.heap.naming.paths import Cell, Kind, Node, Path, Shape, asked, listed, read_shape
 from gdbext.heap.naming.scans import scan_for
 from gdbext.heap.naming.type_guess import TypeGuesser
@@ -55,7 +55,7 @@ class Marking:
         self.blocks = blocks
         self._hints = hints
         self._tables, self._kernel = blocks.tables, blocks.kernel
-        self.namer = Namer(blocks.target, hints)
+        self.namer = Namer(blocks, hints)
         self.reachable, self.lost = Path(None, ""), Path(None, "")
         self.roots: List[Root] = []  # those of the table, in its order
         self.root_tiers: List[int] = []  # where in the table the globals end, then the locals, then the rest
@@ -65,6 +65,7 @@ class Marking:
         self._node_numbers: Dict[object, int] = {}
         self._cell_numbers: Dict[Tuple[int, Optional[Shape], bool], int] = {}
         self._shapes: Dict[int, Shape] = {}
+        self._variants: Dict[int, Identity] = {}  # by the shape that their blocks are given
         self._pool_names: Dict[int, str] = {}
         self._edges_left = _MOST_EDGES
         self._trial_ends_at: Optional[int] = None
@@ -141,6 +142,26 @@ class Marking:
                 if index is not None and not tables.labels[index] & IDLE:
                     tables.labels[index] = label
         self._classify(fine=False)
+        self._set_variants_apart(listed(lambda: hints.variants(blocks)))
+
+    def _set_variants_apart(self, variants: List[Tuple[int, Identity]]) -> None:
+        """The kernel tells blocks apart by their shapes, so each variant gets a copy of its own."""
+        tables = self._tables
+        copies: Dict[Tuple[int, Identity], int] = {}
+        for address, identity in variants:
+            index = self.blocks.index_of(address)
+            if (
+                index is None
+                or tables.labels[index] & REACHED
+                or tables.shape_count >= layout.MOST_FINE_SHAPES
+            ):
+                continue
+            shape = self.cell_number(index)
+            copy = copies.setdefault((shape, identity), tables.shape_count)
+            if copy == tables.shape_count:
+                tables.shapes[3 * copy : 3 * copy + 3] = tables.shapes[3 * shape : 3 * shape + 3]
+                self._variants[copy], tables.shape_count = identity, copy + 1
+            tables.labels[index] += copy - shape
 
     def _classify(self, fine: bool) -> None:
         count = self._tables.count
@@ -320,7 +341,12 @@ class Marking:
             kind = namer.kind_of(identity) if identity else namer.untyped(shape, "", "")
             verdict = Verdict(self._catch_all.path, kind, self.namer.scan(kind, shape, identity), TYPED)
         elif above:
-            verdict = self.namer.follow(above, slot, shape, interior)
+            tables = self._tables
+            start = tables.starts[tables.queue[tables.head]] + above.scan.header * tables.word
+            pointer = Example(start, start + tables.position * tables.word)
+            verdict = self.namer.follow(
+                above, slot, shape, interior, pointer, self._variants.get(shape_number)
+            )
         else:
             verdict = self._lead(shape, self._tables.starts[example] + shape.header)
         path, kind, scan, level = verdict
@@ -356,7 +382,9 @@ class Marking:
         is_root: bool = False,
     ) -> Node:
         type_key = kind.type and (kind.type.canonical_name, kind.type.size)
-        evidence = kind.evidence if parent is None and is_lost else None  # shown for the head of a leak
+        # It is shown for the head of a leak, and names the members of a variant.
+        is_variant = any(kind.type is each.type for each in self._variants.values())
+        evidence = kind.evidence if is_variant or (parent is None and is_lost) else None
         key = (path, kind.name, type_key, kind.guess, scan, size, is_root, evidence)
         if key not in self._node_numbers:
             number = self._node_numbers[key] = len(self.nodes)

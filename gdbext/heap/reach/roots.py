@@ -143,7 +143,7 @@ class Roots:
         return Root(name, first, min(end, max(symbol.address + symbol.size, address + self._word)), type_)
 
     def _name(self, symbol: Symbol) -> str:
-        return _COMPILER_SUFFIX.sub("", self._target.name_of(symbol)).replace("[abi:cxx11]", "")
+        return _COMPILER_SUFFIX.sub("", self._target.name_of(symbol))
 
     def _type_of(self, module: Module, symbol: Symbol, name: str) -> Optional[Type]:
         if not self._target.has_types(module) or symbol.address % self._word:

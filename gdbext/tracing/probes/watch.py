@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     filter: str
     copying_seconds: float
     pause_seconds: float
+    may_share_heap: bool  # with children
 
 
 class Watch:
@@ -50,7 +51,7 @@ class Watch:
         self.unwinder = Unwinder(self.target, plan.points.storing)
         self._began = self._checked = time.monotonic()
         self._sampling_ends, self._watched = limits.seconds, 0.0
-        self.stop = Stop(stops.TIME_UP)
+        self.stop, self.follows_children = Stop(stops.TIME_UP), False
         self.calls = self.matching_calls = self.lost_events = self.windows = self._taken = 0
         self.timing, self._cpu_seconds = Timing(), 0.0
 
@@ -70,12 +71,16 @@ class Watch:
     def defined(self) -> Iterator[Wanted]:
         arch, thread = self.target.arch, procfs.live_thread(self._plan.pid)
         with self._tracefs.defined(points.definitions(thread, arch, self._plan.points.kinds)) as ids:
-            yield Wanted(ids, self._plan.filter, arch.probing.perf_registers, self.unwinder.stack_bytes)
+            births = self._tracefs.event_id("task/task_newtask") if self._plan.may_share_heap else 0
+            yield Wanted(
+                ids, self._plan.filter, arch.probing.perf_registers, self.unwinder.stack_bytes, births
+            )
 
     def try_out(self, wanted: Wanted) -> None:
         """With no event on the daemon, so that a refusal comes while breakpoints can still take over."""
         with contextlib.closing(Events(wanted)) as events:
             events.add_thread(syscalls.thread_id())
+            self.follows_children = bool(events.births)
 
     def run(self, wanted: Wanted, settle: Settle) -> None:
         self._began = time.monotonic()

@@ -17,6 +17,7 @@ from gdbext.cdata.ranges import Range
 from gdbext.linux import perf_events, procfs
 from gdbext.linux.perf_events import Events
 from gdbext.tracing.call_stacks import Sample, Stack
+from gdbext.tracing.probes.children import Family
 from gdbext.tracing.probes.unwinding import CHAIN_AT, Unwinder
 
 DRAIN_SECONDS = 0.004
@@ -44,11 +45,14 @@ class Window:
     ) -> None:
         """`room` is how many samples may be taken. `nested` is the code whose own calls do not count."""
         self._events, self._unwinder, self._nested, self._room = events, unwinder, nested, room
-        self._word = arch.word
-        self._pids = {pid, procfs.inner_id(procfs.status(pid))}
+        self._word, self._births = arch.word, events.wanted.births
+        self._family = Family({pid, procfs.inner_id(procfs.status(pid))})
+        self._strangers: List[
+            Tuple[int, _Event]
+        ] = []  # of other processes, whose birth another CPU may yet report
         self._values = struct.Struct(
-            f"<12xQ8x2{arch.word_format}"
-        )  # the function, the block and its size field
+            f"<4xH6xQ8x2{arch.word_format}"
+        )  # the tracepoint, the function, the block and its size field
         self._is_nested: Dict[int, bool] = {}
         # By address, the latest. Its record is unwound only when that is needed, and None stands for no sample.
         self._blocks: Dict[int, Tuple[int, int, Union[bytes, Stack, None]]] = {}
@@ -77,7 +81,9 @@ class Window:
         return [data for data, _ in rings]
 
     def _take(self, rings: List[bytes]) -> None:
-        found = sorted(each for data in rings for each in self._decoded(data))
+        decoded, pids = [each for data in rings for each in self._decoded(data)], self._family.pids
+        found = sorted(event for pid, event in self._strangers + decoded if pid in pids)
+        self._strangers = [each for each in decoded if each[0] not in pids] if self._events.births else []
         blocks = self._blocks
         for at, address, chunk, record in found:
             earlier = blocks.get(address)
@@ -93,24 +99,32 @@ class Window:
         if self._records > _MOST_RECORDS:
             self._unwind_all()
 
-    def _decoded(self, data: bytes) -> Iterator[_Event]:
+    def _decoded(self, data: bytes) -> Iterator[Tuple[int, _Event]]:
         at, last, last_source = 0, (0, 0, 0), (0, 0)
         while at < len(data):
             kind, _, size = _HEADER.unpack_from(data, at)
             start, at = at, at + size
             if kind != perf_events.SAMPLE:
-                self.new_threads += kind == perf_events.FORK
+                if kind == perf_events.FORK:
+                    self.new_threads += 1
+                    self._family.note_birth(data, start)
                 continue
             self._received += 1
             pid, tid, time_, event, frames, pc = _START.unpack_from(data, start)
-            function, address, chunk = self._values.unpack_from(data, start + CHAIN_AT + 8 * frames)
+            tracepoint, function, address, chunk = self._values.unpack_from(
+                data, start + CHAIN_AT + 8 * frames
+            )
+            if tracepoint == self._births:
+                if self._events.births:
+                    self._family.note_sharing(pid, tid)
+                continue
             if pc not in self._is_nested:
                 self._is_nested[pc] = bool(ranges.holding(self._nested, pc))
             # One allocator may jump to another, and a thread may have two events for one probe.
             is_repeated = (tid, address, pc) == last and (event, function) != last_source
-            if address and pid in self._pids and not (is_repeated or self._is_nested[pc]):
+            if address and not (is_repeated or self._is_nested[pc]):
                 last, last_source = (tid, address, pc), (event, function)
-                yield time_, address, chunk & ~7, data[start:at]
+                yield pid, (time_, address, chunk & ~7, data[start:at])
 
     def _unwound(self, record: bytes, calls: int = 1) -> Stack:
         stack = self._unwinder.of(record)

@@ -3,16 +3,25 @@
 from typing import Iterable
 
 from gdbext.base import units
-from gdbext.daemons.condor.check import Clusters, Part, Schedd, Usage
+from gdbext.daemons.condor.check import Attributes, Clusters, Part, Schedd, Usage
 from gdbext.report import Column, Report
 from gdbext.views.heap.shared import SHARE, share
 
+_MOST_HOLDERS = 20
 _CLASS_COLUMNS = (
     Column("class", "CLASS"),
     Column("objects", "OBJECTS", "count"),
     Column("bytes", "WITH WHAT THEY HOLD", "bytes"),
     Column("leaked_bytes", "LOST", "bytes", optional=True),
     *SHARE,
+)
+_ATTRIBUTE_COLUMNS = (
+    Column("attribute", "ATTRIBUTE"),
+    Column("bytes", "BYTES", "bytes"),
+    Column("ads", "ADS", "count"),
+    Column("cluster_id", "MOST IN CLUSTER", "id", optional=True),
+    Column("jobs", "JOBS", "count", optional=True),
+    Column("user", "OWNER", optional=True),
 )
 _CLUSTER_COLUMNS = (Column("cluster_id", "CLUSTER", "id"), Column("jobs", "JOBS", "count"))
 
@@ -27,6 +36,8 @@ def show(parts: Iterable[Part], report: Report) -> None:
         elif isinstance(part, Usage):
             _totals(part, report)
             _classes(part, report)
+        elif isinstance(part, Attributes):
+            _attributes(part, report)
         elif isinstance(part, Clusters):
             largest_first = sorted(part.jobs.items(), key=lambda item: (-item[1], item[0]))
             rows = report.table("clusters", _CLUSTER_COLUMNS, first_rows=5)
@@ -63,6 +74,21 @@ def _totals(usage: Usage, report: Report) -> None:
         line("budget", f"{units.size(allowed)} ({base}, plus {job} a job and {cluster} a cluster)")
     line("free", f"{units.size(usage.free_bytes)}, retained by malloc")
     line("RSS", "unknown: a plain core does not hold it" if rss is None else units.size(rss))
+
+
+def _attributes(found: Attributes, report: Report) -> None:
+    rows, parts = (
+        report.table("attributes", _ATTRIBUTE_COLUMNS, first_rows=5),
+        report.table("attribute_holders", ()),
+    )
+    for each in found.largest:
+        holders = found.holders[each.name]
+        queued = next((holder._asdict() for holder in holders if holder.cluster_id), {})
+        most = {key: queued.get(key) for key in ("cluster_id", "jobs", "user")}
+        rows.append(
+            {"attribute": each.name, "bytes": each.bytes, "blocks": each.blocks, "ads": each.ads, **most}
+        )
+        parts += [{"attribute": each.name, **holder._asdict()} for holder in holders[:_MOST_HOLDERS]]
 
 
 def _classes(usage: Usage, report: Report) -> None:

@@ -69,18 +69,19 @@ def show_totals(growth: Growth, report: Report) -> None:
 
 
 def show_groups(growth: Growth, report: Report, with_trend: bool) -> None:
-    for name, noun, groups in (("owners", "owner", growth.owners), ("types", "type", growth.types)):
+    tables = [("attribute", growth.attributes)] * bool(growth.new.attributes and growth.old.attributes)
+    for noun, groups in (*tables, ("owner", growth.owners), ("type", growth.types)):
         columns = [
             Column("bytes_change", "CHANGE", "bytes-change"),
             Column("bytes_per_hour", "PER HOUR", "bytes-change", optional=True),
             Column("blocks_change", "BLOCKS", "change"),
             Column("bytes", "NOW", "bytes"),
             *([Column("curve", "CURVE"), Column("trend", "TREND")] if with_trend else []),
-            Column("verdict", "WHY", optional=True) if groups is growth.owners else Column("state", "STATE"),
+            Column("verdict", "WHY", optional=True) if noun != "type" else Column("state", "STATE"),
             Column("name", noun.upper()),
         ]
-        rows = report.table(name, columns, f"By {noun}", f"No {noun} changed in size.", _FIRST_ROWS)
-        rows += [_row(growth, group, with_trend, groups is growth.owners) for group in groups]
+        rows = report.table(f"{noun}s", columns, f"By {noun}", f"No {noun} changed in size.", _FIRST_ROWS)
+        rows += [_row(growth, group, with_trend, noun != "type") for group in groups]
 
 
 def _row(growth: Growth, judged: Judged, with_trend: bool, with_verdict: bool) -> Row:

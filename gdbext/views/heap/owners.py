@@ -1,15 +1,17 @@
 """heap-owners: a tree of what retains the reachable blocks."""
 
+import re
 from typing import Iterator, List, Optional
 
 from gdbext.base import units
 from gdbext.heap.analysis import Owner
+from gdbext.heap.queries.map_keys import Keyed
 from gdbext.heap.queries.owners import Ownership
 from gdbext.report import Column, Report, Row
 from gdbext.views.heap.shared import BLOCKS, BYTES, SHARE, share
 
 _SMALLEST_SHARE = 0.01
-_BARE_OFFSET_FACTOR = 5
+_BARE_OFFSET, _BARE_OFFSET_FACTOR = re.compile(r"(?<! )\+0x"), 5
 _NEARLY_ALL = 0.98
 _LONGEST_LABEL = 64
 
@@ -35,11 +37,17 @@ def show(
         )
 
 
+def show_keys(keys: List[Keyed], report: Report) -> None:
+    columns = [Column("label", "KEY"), BYTES, BLOCKS, Column("nodes", "ENTRIES", "count")]
+    rows = report.table("keys", columns if keys else (), "What only one key of a map keeps")
+    rows += [{**each._asdict(), "label": _shortened(each.path)} for each in keys]
+
+
 def _rows(owners: List[Owner], level: int, least: int, depth: Optional[int], whole: int) -> Iterator[Row]:
     for owner in owners:
         # A bare offset says little, so it takes more to be shown.
         if level == depth or owner.bytes < least * (
-            _BARE_OFFSET_FACTOR if level and "+0x" in owner.path else 1
+            _BARE_OFFSET_FACTOR if level and _BARE_OFFSET.search(owner.path) else 1
         ):
             continue
         # A step that only leads on to one other gets no line of its own.
@@ -59,4 +67,5 @@ def _shortened(path: str) -> str:
     if len(path) <= _LONGEST_LABEL:
         return path
     tail = path[3 - _LONGEST_LABEL :]
-    return "..." + tail[max(0, tail.find("->")) :]
+    step = re.search(r"->|\[", tail)
+    return "..." + tail[step.start() if step else 0 :]

@@ -10,7 +10,7 @@ import hashlib
 import hmac
 import os
 import re
-from typing import Any, Dict, Iterable, List, Match, Optional, Tuple
+from typing import Any, Dict, Iterable, List, Match, Optional, Set, Tuple
 
 from gdbext.base.problems import REDACTED, Problems
 from gdbext.cdata.memory import Memory
@@ -36,6 +36,7 @@ _COMMON_WORD = re.compile(
 _HOME = re.compile(r"(/(?:home\w*|[Uu]sers)/)([^/\s`'\"),;]+)")
 _WORD = re.compile(r"\w(?:[\w.@-]*\w)?")
 _UID = re.compile(r"\buid \d+")
+_USER = re.compile(r"(?<=\buser )\w+")
 _HEX = re.compile(r"\b0x[0-9a-f]{8,16}\b")
 _PRINTABLE = re.compile(rb"[ -~]{4}")
 _REGULAR_UID = re.compile(r"\d{4,}")
@@ -74,9 +75,12 @@ class Redactor:
         self._memory = memory
         self._key = key
         self._kinds: Dict[str, str] = {}
+        self._labelled: Set[str] = set()  # too short to be replaced, but for where `user` comes before
         for kind, name in people:
             if len(name) >= _SHORTEST_NAME and not name.isdecimal() and not _COMMON_WORD.fullmatch(name):
                 self._kinds.setdefault(name, kind)
+            elif kind == "user" and not _COMMON_WORD.fullmatch(name):
+                self._labelled.add(name)
 
     def pseudonym(self, kind: str, name: str) -> str:
         message = f"gdbext {kind} {name}".encode("utf-8", "backslashreplace")
@@ -140,6 +144,9 @@ class Redactor:
     def text(self, text: str) -> str:
         text = _HOME.sub(lambda match: match.group(1) + self.pseudonym("user", match.group(2)), text)
         text = _UID.sub(lambda match: self.pseudonym("user", match.group()), text)
+        text = _USER.sub(
+            lambda m: self.pseudonym("user", m.group()) if m.group() in self._labelled else m.group(), text
+        )
         return _HEX.sub(self._number, _WORD.sub(self._word, text))
 
     def _word(self, match: Match[str]) -> str:

@@ -1,5 +1,7 @@
 """condor-check on the stripped sample schedd, 64- and 32-bit."""
 
+import re
+
 import pytest
 
 from tests.support.samples import Sample, crash_core, gcore
@@ -49,6 +51,53 @@ def test_900_mb_for_150_jobs_names_the_class(system_gdbext, bits, fault):
     assert (finding["severity"], finding["classes"][0]) == ("error", "classad::StringLiteral")
     assert finding["used_bytes"] == pytest.approx(900e6, rel=0.01)
     assert "150 jobs" in finding["message"]
+
+
+@pytest.mark.parametrize("build", [64, 32, "old"])
+@pytest.mark.parametrize("shared", [0, 1])
+def test_the_attribute_is_named_with_its_jobs_and_owner(system_gdbext, build, shared):
+    switches = ("payload=40", "value_bytes=500000", f"shared={shared}")
+    result, truth = check(
+        system_gdbext, build, *switches, options=("--base-budget", "1", "--job-budget", "1")
+    )
+    row = result.tables["attributes"][0]
+    assert (row["attribute"], row["cluster_id"], row["jobs"], row["user"]) == ("Payload", 2, 40, "bo")
+    assert row["bytes"] == pytest.approx(truth["payload_bytes"], rel=0.02)
+    finding = result.finding("memory-over-budget")
+    assert "attribute Payload holds" in finding["message"] and finding["cluster_ids"] == [2]
+    assert finding["message"].endswith("in 40 jobs of cluster 2, owned by user bo")
+
+
+def test_ads_outside_the_queue_blame_no_job(system_gdbext):
+    finding = check(system_gdbext, 64, *BLOAT, "keep=100")[0].finding("memory-over-budget")
+    assert finding["message"].endswith("in 100 ads outside the queue") and finding["user"] is None
+    assert finding["attributes"] == ["Environment"] and "condor_rm" not in finding["advice"]
+
+
+def test_a_ticket_has_the_name_but_no_value_and_no_owner(system_gdbext, tmp_path):
+    with schedd(64, "payload=40", "value_bytes=500000") as sample:
+        texts = [
+            system_gdbext.run("triage", "-p", sample.pid, *more).stdout
+            for more in (["--json"], ["--all", "--html", tmp_path / "page"])
+        ]
+    for text in (*texts, (tmp_path / "page").read_text()):
+        assert "Payload" in text and re.search(r"user-[0-9a-f]{8}", text)
+        assert not re.search(r"hunter2|xxxx|alice|\bbo\b", text)
+
+
+def test_leak_diff_and_leak_watch_say_which_attribute_grew(system_gdbext, tmp_path):
+    with schedd(64, "payload=10", "value_bytes=500000") as sample:
+        system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "old")
+        assert not system_gdbext("leak-diff", tmp_path / "old", "-p", sample.pid).findings
+        for _ in range(4):
+            sample.ask("edit")
+            watched = system_gdbext("leak-watch", "-p", sample.pid, "--count", "1", "-o", tmp_path / "watch")
+        compared = system_gdbext("leak-diff", tmp_path / "old", "-p", sample.pid)
+    for result, edits in ((compared, 4), (watched, 3)):
+        finding = result.finding("attribute-growth")
+        assert (finding["name"], finding["severity"]) == ("Payload", "warning")
+        assert finding["bytes_change"] == pytest.approx(edits * sample.truth["payload_bytes"], rel=0.02)
+    assert "hunter2" not in (tmp_path / "watch").read_text()
 
 
 def test_high_rss_after_jobs_have_left_is_a_note(system_gdbext, tmp_path):
@@ -110,7 +159,7 @@ def test_leak_diff_names_the_class_that_grew(system_gdbext, tmp_path):
         sample.ask("grow")
         result = system_gdbext("leak-diff", tmp_path / "old", "-p", sample.pid)
     assert result.status == "findings"
-    assert "MatchCache" in result.findings[0]["message"]
+    assert "MatchCache" in result.finding("retained-growth")["message"]
 
 
 def test_triage_runs_the_check(system_gdbext):

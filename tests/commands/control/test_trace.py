@@ -54,6 +54,20 @@ def test_the_2_2_leak_is_traced_to_dup_node_usage(system_gdbext, quickly):
     assert len(result.finding("leak-site")["stacks"]) > 1
 
 
+def test_a_child_that_shares_the_heap_is_followed_and_a_forked_one_is_not(system_gdbext, quickly):
+    with Sample("heap/sharing") as sample:
+        result = system_gdbext("leak-trace", *quickly, "--for", "2s", "-p", sample.pid)
+        assert_left_alone(sample.pid)  # it ends if a child fails
+    if result.summary["method"] == "probes":
+        assert "lose_in_shared_child" in result.finding("leak-site")["message"]
+        assert not fates(result, "lose_in_forked_child") and not result.summary["lost_events"]
+    else:
+        assert (
+            "children that share its heap" in result.unchecked[0]["advice"]
+            and "leak-site" not in result.codes
+        )
+
+
 def test_inside_gdb_the_largest_leak_is_traced_and_shown(gdbext):
     with leaking_controller() as sample:
         command = f"leak-trace --count 30 {' '.join(QUICKLY)}"

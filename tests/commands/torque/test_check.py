@@ -78,6 +78,39 @@ def test_retained_buffers_outrank_what_was_lost_at_start(system_gdbext, tmp_path
         assert [row["owner"] for row in result.tables["owners"][:2]] == ["tcparray", "svr_alljobs"]
 
 
+def test_buffers_of_their_starting_size_are_no_problem(system_gdbext):
+    result, truth = check(system_gdbext, "2.5", "closed=30", "written=1")
+    note = result.finding("connection-buffers-retained")
+    assert (result.status, note["bytes"], note["grown_bytes"]) == (
+        "clean",
+        truth["closed_connection_bytes"],
+        0,
+    )
+    assert "qstat" not in note["advice"]
+
+
+def test_buffers_are_retained_although_they_grew_with_the_jobs(system_gdbext, tmp_path):
+    with server("2.5", "closed=10") as sample:
+        system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "old")
+        sample.ask("load")
+        rows = system_gdbext("leak-diff", tmp_path / "old", "-p", sample.pid).tables["owners"]
+    verdicts = {row["name"]: row["verdict"] for row in rows if row["verdict"]}
+    assert {name: verdict for name, verdict in verdicts.items() if not name.startswith("svr_alljobs")} == {
+        f"tcparray[*]->{side}buf.tdis_thebuf": "retained" for side in ("read", "write")
+    }
+    assert verdicts["svr_alljobs[*]"] == "load"
+
+
+def test_a_reply_s_tag_chooses_the_member_of_its_union(system_gdbext):
+    with server("2.5", "replying=25") as sample:
+        rows = system_gdbext("heap-owners", "svr_requests", "-p", sample.pid).tables["owners"]
+    assert {row["path"].partition("brp_un.")[2]: (row["name"], row["own_blocks"]) for row in rows[2:]} == {
+        "brp_select": ("struct brp_select", 25),
+        "brp_status[*]": ("struct brp_status", 25),
+        "brp_status[*]->brp_attr[*]": ("struct svrattrl", 25),
+    }
+
+
 @both_layouts
 def test_lost_memory_is_named_and_ranked(system_gdbext, layout):
     with server(layout, "lose_strings=3000", "lose_arrays=500", "lose_jobs=5") as sample:
