@@ -52,7 +52,7 @@ class Record:
 
     def real(self) -> float:
         """Its own value, as a float, a double or a long double."""
-        letter = {4: "f", 8: "d"}.get(len(self.data))
+        letter = next((each for each in "fd" if struct.calcsize(each) == len(self.data)), None)
         return float(
             struct.unpack(f"<{letter}", self.data)[0] if letter else self.memory.arch.long_double(self.data)
         )

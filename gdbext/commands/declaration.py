@@ -38,6 +38,11 @@ class Argument(NamedTuple):
         return self.flags[0].startswith("-")
 
     @property
+    def main_flags(self) -> List[str]:
+        """Without the long ones that are only Slurm's spellings, which would make Tab ambiguous."""
+        return [flag for flag in self.flags if not flag.startswith("--") or flag == self.flags[-1]]
+
+    @property
     def takes_value(self) -> bool:
         return self.settings.get("action") != "store_true"
 

@@ -27,7 +27,7 @@ def complete(command: Command, text: str, word: str) -> Union[int, List[str]]:
         return [each[kept:] for each in choices if each.startswith(start) and console.printable(each) == each]
 
     if typed.startswith("-"):
-        return offered([flag for each in arguments for flag in each.flags], typed)
+        return offered([flag for each in arguments for flag in each.main_flags], typed)
     valued = [each for each in arguments if before[-1:] and before[-1] in each.flags and each.takes_value]
     for wanted in valued or [each for each in arguments if not each.is_option]:
         if wanted.completes == "file":  # gdb's own would take the whole line for the name

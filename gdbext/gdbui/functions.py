@@ -34,7 +34,10 @@ def _as_typed(value: gdb.Value) -> str:
 class _Function(gdb.Function):
     def __init__(self, name: str, explanation: str) -> None:
         self._name, self.__doc__ = name, explanation
-        super().__init__(name)
+        super().__init__(f"_gdbext_{name}")
+        # Scripts say `set $node = ...`, which gdb refuses for a function but allows for a copy of one.
+        if gdb.convenience_variable(name) is None:
+            gdb.execute(f"set ${name} = $_gdbext_{name}")
 
     def invoke(self, *arguments: gdb.Value) -> gdb.Value:
         try:

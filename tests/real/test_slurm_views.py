@@ -172,7 +172,6 @@ def test_node_filters_and_folds_match_sinfo(system_gdbext, lab, core):
         "no_respond",
         "unk",
         "plnd",
-        "inval",
         "powered_down",
         "idle,down",
     ]

@@ -34,7 +34,7 @@ def _cases(arguments: Sequence[Argument]) -> Iterator[str]:
     for argument in (argument for argument in flagged if argument.takes_value):
         words = [d.name for d in registry.KNOWN] if "--pid" in argument.flags else argument.words
         yield f'{"|".join(f"{flag}/*" for flag in argument.flags)}) offered="{" ".join(words)}" ;;'
-    yield f'*/-*) offered="{" ".join(flag for argument in flagged for flag in argument.flags)} --help" ;;'
+    yield f'*/-*) offered="{" ".join(flag for argument in flagged for flag in argument.main_flags)} --help" ;;'
     words = [word for argument in arguments if argument not in flagged for word in argument.words]
     yield f'*) offered="{" ".join(words)}" ;;'
     yield "esac ;;"

@@ -14,7 +14,9 @@ OPEN_FILES, SVR_CONN = "open files", "svr_conn"
 _IDLE = 7  # of enum conn_type
 _MOST_DESCRIPTORS = 1 << 20
 _STARTING_BYTES = 262144  # of each buffer
-_WORTH_A_WARNING_BYTES = 5000000  # above that. One client at a time leaves two or three grown ones behind
+# With one client at a time, a scheduler and a MOM, about six descriptors each come to hold a reply for all the jobs.
+_ORDINARY_GROWN = 10
+_MUCH_IN_MANY_BYTES, _MUCH_IN_FEW_BYTES = 5_000_000, 200_000_000
 
 
 class Channel(NamedTuple):
@@ -86,8 +88,9 @@ def read(target: Target, has_table: bool) -> Optional[Connections]:
 
 def report_waste(connections: Connections, problems: Problems) -> None:
     closed, wasted = connections.closed, connections.wasted_bytes
-    grown = sum(channel.grown_bytes for channel in connections.channels if channel.is_open is False)
-    is_much = grown >= _WORTH_A_WARNING_BYTES
+    sizes = [each.grown_bytes for each in connections.channels if each.is_open is False and each.grown_bytes]
+    grown = sum(sizes)
+    is_much = grown >= (_MUCH_IN_MANY_BYTES if len(sizes) > _ORDINARY_GROWN else _MUCH_IN_FEW_BYTES)
     if wasted:
         problems.find(
             "connection-buffers-retained",

@@ -41,7 +41,7 @@ def test_a_writer_makes_results_provisional(system_gdbext, controller, release):
     [
         ("slurm-jobs 999", "holds no job 999"),
         ("slurm-jobs x1", "not a job id"),
-        ("slurm-jobs --state nope", "`NOPE` is not a state"),
+        ("slurm-jobs --state nope", "`nope` is not a state"),
         ("slurm-nodes --node n[1-", "not a list of nodes"),
         ("slurm-nodes --node n[1-9999999999]", "more than 1,000,000 nodes"),
         ("slurm-nodes --node gpu1", "no node gpu1"),

@@ -89,6 +89,11 @@ def test_buffers_of_their_starting_size_are_no_problem(system_gdbext):
     assert "qstat" not in note["advice"]
 
 
+@pytest.mark.parametrize(("written", "status"), [(6, "clean"), (120, "findings")])
+def test_the_few_buffers_of_one_client_at_a_time_are_ordinary_until_huge(system_gdbext, written, status):
+    assert check(system_gdbext, "2.5", "closed=7", f"written={written}")[0].status == status
+
+
 def test_buffers_are_retained_although_they_grew_with_the_jobs(system_gdbext, tmp_path):
     with server("2.5", "closed=10") as sample:
         system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "old")

@@ -147,6 +147,11 @@ def test_steps_that_the_batch_host_manages_are_not_passed_off_as_none(system_gdb
     assert [(each["code"], each["job_ids"]) for each in after["findings"]] == [("steps-elsewhere", [2])]
 
 
+def test_a_script_may_still_have_a_variable_called_job(gdbext, lab):
+    lines = ("p $job(1)->job_id", "set $job = $job(2)", "p $job->job_id", "set $node = 7", "p $node")
+    assert re.findall(r"= (\d+)$", said(gdbext, lab, *lines).stdout, re.MULTILINE) == ["1", "2", "7"]
+
+
 def test_tab_and_pipe_in_gdb(gdbext, lab):
     with gdbext.prompt(lab.build.controller, lab.core) as prompt:
         prompt(f"source {LOADER}")

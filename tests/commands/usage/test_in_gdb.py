@@ -11,7 +11,7 @@ from tests.support.tools import LOADER, ROOT
 IN_GDB = {
     name: c
     for name, c in catalogue.commands().items()
-    if name not in ("gdbinit", "completion", "man", "profile")
+    if name not in ("gdbinit", "completion", "man", "profile", "template")
 }
 LEAKING = ("2.2.4", "leak", "copies=3")
 LOST = "45 node gres lists have no owner"

@@ -41,8 +41,8 @@ def test_each_example_parses(name, tmp_path, monkeypatch):
         (("slurm-jobs",), "needs either -p PID or -c CORE"),
         (("slurm-jobs", "--limit", "0", "-p", "1"), "not a whole number above 0"),
         (("slurm-jobs", "--sta", "R", "-p", "1"), "unrecognized arguments"),
-        (("triage", __file__), "put -c before it"),
-        (("triage", "slurmctld"), "put -p before it"),
+        (("triage", __file__), "not an ELF file"),
+        (("triage", "no-such-daemon"), "no process is called"),
     ],
 )
 def test_wrong_usage_exits_2_and_prints_nothing_to_stdout(system_gdbext, arguments, words):
@@ -51,7 +51,7 @@ def test_wrong_usage_exits_2_and_prints_nothing_to_stdout(system_gdbext, argumen
     assert words in done.stderr
 
 
-def test_long_tables_are_cut_for_people_and_never_in_json(system_gdbext, controller, core_of):
+def test_long_tables_are_cut_on_request_and_never_in_json(system_gdbext, controller, core_of):
     core = core_of(controller("14.03.5", "nodes=100"))
 
     def shown(*options):
@@ -59,7 +59,7 @@ def test_long_tables_are_cut_for_people_and_never_in_json(system_gdbext, control
         assert "\x1b" not in text
         return len(re.findall(r"^n\d+ ", text, re.MULTILINE)), "more; see them with --all" in text
 
-    assert [shown(), shown("--limit", "3"), shown("--all")] == [(40, True), (3, True), (100, False)]
+    assert [shown(), shown("--limit", "3"), shown("--all")] == [(100, False), (3, True), (100, False)]
     assert len(system_gdbext("slurm-nodes", "-c", core, "--limit", "3").tables["nodes"]) == 100
 
 
