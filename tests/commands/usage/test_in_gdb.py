@@ -98,7 +98,13 @@ def test_a_user_s_gdbinit_with_paging_and_other_extensions_changes_nothing(gdbex
         gdbext("leak-walk", "node_usage", "-p", sample.pid, env={"HOME": str(tmp_path)}).tables
         == usual.tables
     )
-    commands = ("slurm-jobs 101", "leak-walk node_usage", "slurm-bitmap idle_node_bitmap", "heap-owners")
+    commands = (
+        "slurm-gres 101",
+        "slurm-nodes n1",
+        "leak-walk node_usage",
+        "slurm-bitmap idle_node_bitmap",
+        "heap-owners",
+    )
     plain, customised = (
         gdbext.batch(*start, "echo START\\n", *commands, target=("-p", sample.pid))
         for start in ([], [f"source {tmp_path}/.gdbinit"])
