@@ -9,14 +9,16 @@ from tests.contract import pins
 from tests.contract.product import Product
 
 
-def best_of(command, repeats=3, **popen):
+def best_of(command, repeats=3, codes=(0, 1), **popen):
     """The shortest wall time of several runs, in seconds."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **popen)
         times.append(time.perf_counter() - start)
-        assert done.returncode in (0, 1), f"{command} failed: {done.stderr.decode(errors='replace')}"
+        assert done.returncode in codes, (
+            f"{command} gave {done.returncode}: {done.stderr.decode(errors='replace')}"
+        )
     return min(times)
 
 
@@ -45,7 +47,8 @@ def first_release(folder):
 
     def timed(*arguments, repeats=3):
         line = [sys.executable, "-m", "gdbext", *map(str, arguments)]
-        return best_of(line, repeats, cwd=root, env={**os.environ, "PYTHONPATH": str(root)})
+        # It calls a controller incomplete if it catches the scheduler at work.
+        return best_of(line, repeats, (0, 1, 3), cwd=root, env={**os.environ, "PYTHONPATH": str(root)})
 
     return timed
 

@@ -47,13 +47,13 @@ def run(folder):
         plain_loop = [gdbext.gdb.path, "-nx", "-batch", lab.build.controller, core, "-x", folder / "plain.py"]
         assert subprocess.run(plain_loop, capture_output=True).stdout.count(b'"job_id"') == JOBS
         plain, every_row = best_of(plain_loop), ours("--json", "-c", core)
-        first_rows, live = ours("-c", core), ours("--all", "-p", lab.pid)
+        as_text, live = ours("-c", core), ours("--all", "-p", lab.pid)
         squeue = best_of([f"{lab.build.clients}/squeue", "--array"], env=lab.environment())
         triage = best_of(gdbext.command_line("triage", "-p", lab.pid), env=gdbext.environment())
         first_triage = first_release(folder)("triage", "-p", lab.pid)
     show("plain gdb.Value loop to JSON, on a snapshot", plain)
     show("slurm-jobs --json, on the same snapshot", every_row)
-    show("slurm-jobs (first rows), on the same snapshot", first_rows)
+    show("slurm-jobs as text, on the same snapshot", as_text)
     show("slurm-jobs --all -p, taking its own snapshot", live)
     show("squeue --array", squeue)
     compare("the plain loop over slurm-jobs --json", plain / every_row, at_least=3)

@@ -58,9 +58,9 @@ def torque_check(target: "Target", options: Options, report: Report) -> None:
     example_target="-p condor_schedd",
 )
 def condor_check(target: "Target", options: Options, report: Report) -> None:
-    """Say whether an HTCondor schedd's memory fits its queue, and which classes hold it.
+    """Say whether an HTCondor schedd's memory fits its queue, and what holds it.
 
-    Counts jobs and clusters in a stripped schedd, sums the heap by C++ class, and compares the bytes in use
+    Counts jobs and clusters in a stripped schedd, sums the heap by attribute and class, and compares the bytes in use
     with a budget. Free space that the allocator keeps after jobs have left is told apart from growth.
     """
     from gdbext.daemons.condor import Condor
