@@ -4,7 +4,7 @@ import mmap
 import os
 import stat
 import struct
-from typing import Iterable, Iterator, List, NamedTuple, Optional, Union
+from typing import Iterator, List, NamedTuple, Optional, Union
 
 from gdbext.arch import processors
 from gdbext.base.errors import UsageError
@@ -162,13 +162,15 @@ class Elf:
                     plain_name = _string_at(names, name).partition("@")[0]
                     yield Symbol(value if kind == "tls" else value + bias, size, plain_name, kind, info > 15)
 
-    def mentions(self, names: Iterable[str]) -> bool:
-        """Whether it imports or exports a symbol of one of these names."""
+    def imports(self) -> Iterator[str]:
         sections = self.sections()
-        links = (each.link for each in sections if each.type == _SHT_DYNSYM and each.link < len(sections))
-        return any(
-            f"\0{name}\0".encode() in self.contents(sections[link]) for link in links for name in names
-        )
+        layout = "<I2xH16x" if self.is_64_bit else "<I10xH"
+        for table in (each for each in sections if each.type == _SHT_DYNSYM and each.link < len(sections)):
+            names = self.contents(sections[table.link])
+            rows = self._table(layout, table.offset, table.size // struct.calcsize(layout))
+            yield from (
+                _string_at(names, name) for name, section in struct.iter_unpack(layout, rows) if not section
+            )
 
 
 def open_if_elf(path: str) -> Optional[Elf]:

@@ -11,6 +11,7 @@
  * Commands: remove               delete every job, leaving the heap pinned at its peak
  *           grow                 keep and lose as many ads again
  *           edit                 give as many more jobs a Payload
+ *           tangle               make the value of cluster 2's Owner point at itself
  *           crash                read through NULL for job 2.7
  *           exhaust              keep ads until `new` throws, which aborts
  *           exhaust-unchecked    the same, ending in a write through the NULL that malloc returned
@@ -245,6 +246,13 @@ static void exhaust(bool checked)
 		MatchCache.push_back(new_large_ad());
 }
 
+static void tangle(classad::ClassAd *ad)
+{
+	for (auto &attribute : ad->attributes)
+		if (attribute.first == "Owner")
+			memcpy(reinterpret_cast<void **>(attribute.second) + 2, &attribute.second, sizeof(void *));
+}
+
 /* A job's parent has no parent. */
 void __attribute__((noinline)) schedule(JobQueueBase *job)
 {
@@ -276,6 +284,8 @@ int main(int, char **argv)
 			grow(keep, lose);
 		else if (command == "edit")
 			add_payloads(sample_switch(argv, "payload", 0), false);
+		else if (command == "tangle")
+			tangle(queue->find(2, -1));
 		else if (command == "crash")
 			schedule(queue->find(2, 7));
 		else if (command == "exhaust" || command == "exhaust-unchecked")

@@ -108,7 +108,10 @@ class ClassAds:
                 continue
             sizes.append(room)
             if kind == ENVELOPE:
-                waiting.append(self._memory.word(address + 2 * word))
+                entry = self._memory.word(address + 2 * word)
+                is_sound = entry in self._seen or self._class_at(entry) == ENTRY
+                waiting += [entry] * is_sound
+                self.has_damage |= not is_sound
             elif kind.endswith("Literal") and kind not in (_STRING, _ANY_LITERAL):
                 continue
             else:  # only these can be shared, or lead in a circle

@@ -12,7 +12,7 @@ from gdbext.heap.naming.paths import Cell
 from gdbext.heap.naming.std_layouts import StdLayouts, node_container
 from gdbext.linux import scratch
 
-_MOST_MAPS, _MOST_KEYS, _MOST_NODES = 4, 10, 200_000
+_MOST_MAPS, _MOST_KEYS, _MOST_NODES = 4, 10, 500_000
 _SMALLEST_SHARE = 0.01
 
 
@@ -49,7 +49,9 @@ def _keys(heap: Heap, path: str, container: str) -> Iterator[Keyed]:
         return node.path.text == path and not node.is_lost and node_container(node.kind.name) == container
 
     with marking.selecting(is_node):
-        indices = heap.blocks.select(by_cell=True).tolist()
+        indices = heap.blocks.select(by_cell=True)[: _MOST_NODES + 1].tolist()
+    if len(indices) > _MOST_NODES:
+        return iter(())
     tables.elements, tables.weights = scratch.numbers(len(indices)), scratch.numbers(2 * len(indices))
     for number, index in enumerate(indices):
         tables.elements[number] = tables.starts[index]
@@ -67,9 +69,7 @@ def _keys(heap: Heap, path: str, container: str) -> Iterator[Keyed]:
     layouts = StdLayouts(heap.blocks)
     nodes: Counter[str] = collections.Counter()
     blocks, sizes = nodes.copy(), nodes.copy()
-    for number in sorted(range(len(indices)), key=lambda number: -tables.weights[2 * number + 1])[
-        :_MOST_NODES
-    ]:
+    for number in range(len(indices)):
         key = layouts.key(tables.elements[number], container)
         if key is not None:
             nodes[key] += 1

@@ -12,7 +12,7 @@ _FORK = struct.Struct("8xIIII")  # the child's pid, its parent's, and the thread
 def may_have(target: Target) -> bool:
     """posix_spawn makes such children too, but they do not allocate."""
     files = (module.file for module in target.modules if not is_runtime(module))
-    return any(file and file.mentions(("vfork", "clone")) for file in files)
+    return any(file and not {"vfork", "clone"}.isdisjoint(file.imports()) for file in files)
 
 
 class Family:

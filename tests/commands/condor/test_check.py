@@ -68,6 +68,14 @@ def test_the_attribute_is_named_with_its_jobs_and_owner(system_gdbext, build, sh
     assert finding["message"].endswith("in 40 jobs of cluster 2, owned by user bo")
 
 
+def test_a_damaged_value_is_noted_and_the_rest_is_counted(system_gdbext):
+    with schedd(64, "payload=5") as sample:
+        sample.ask("tangle")
+        result = system_gdbext("condor-check", "-p", sample.pid)
+    assert "1 ClassAd " in result.finding("ads-unread")["message"]
+    assert result.tables["attributes"][0]["attribute"] == "Payload"
+
+
 def test_ads_outside_the_queue_blame_no_job(system_gdbext):
     finding = check(system_gdbext, 64, *BLOAT, "keep=100")[0].finding("memory-over-budget")
     assert finding["message"].endswith("in 100 ads outside the queue") and finding["user"] is None
