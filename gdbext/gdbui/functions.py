@@ -1,6 +1,7 @@
 """`$job(42)` and its like, and the value history: what lets one result lead to the next."""
 
 import contextlib
+import re
 from typing import Optional
 
 import gdb
@@ -12,7 +13,8 @@ from gdbext.gdbapi.session import SESSION
 from gdbext.gdbapi.settings import read_only
 from gdbext.report import Subject
 
-_VARIABLE = "_gdbext_record"
+_PREFIX, _VARIABLE = "_gdbext_", "_gdbext_record"
+_LAST_THAT_CAN_COPY = 16  # a later gdb frees a copied function twice, and crashes
 
 
 def _pointer(type_name: Optional[str], address: int) -> gdb.Value:
@@ -32,12 +34,9 @@ def _as_typed(value: gdb.Value) -> str:
 
 
 class _Function(gdb.Function):
-    def __init__(self, name: str, explanation: str) -> None:
+    def __init__(self, name: str, explanation: str, prefix: str = "") -> None:
         self._name, self.__doc__ = name, explanation
-        super().__init__(f"_gdbext_{name}")
-        # Scripts say `set $node = ...`, which gdb refuses for a function but allows for a copy of one.
-        if gdb.convenience_variable(name) is None:
-            gdb.execute(f"set ${name} = $_gdbext_{name}")
+        super().__init__(prefix + name)
 
     def invoke(self, *arguments: gdb.Value) -> gdb.Value:
         try:
@@ -65,4 +64,11 @@ def register() -> None:
     for name, explanation in dict(
         each for daemon in registry.KNOWN for each in daemon.functions.items()
     ).items():
-        _Function(name, explanation)
+        _Function(name, explanation, _PREFIX)
+        if gdb.convenience_variable(name) is not None:
+            continue
+        # Scripts say `set $node = ...`, which gdb refuses for a function but allows for a copy of one.
+        if int(re.findall(r"\d+", gdb.VERSION)[0]) <= _LAST_THAT_CAN_COPY:
+            gdb.execute(f"set ${name} = ${_PREFIX}{name}")
+        else:
+            _Function(name, explanation)

@@ -357,10 +357,10 @@ def test_no_gres_list_is_lost(gdbext, lab, what):
 def test_a_list_cut_from_its_node_is_found(system_gdbext, lab):
     field = "node_record_table_ptr[3]->gres_list"
     script = (
-        f"set $list = {field}",
+        f"set $held = {field}",
         f"set var {field} = 0",
         "leak-walk node_usage",
-        f"set var {field} = $list",
+        f"set var {field} = $held",
     )
     assert "1 node gres list has no owner" in system_gdbext.batch(*script, target=("-p", lab.pid)).stdout
 

@@ -5,11 +5,11 @@ def script(folder, jobs):
     """A gdb script that drops the details of the first jobs. The controller must not run on afterwards."""
     path = folder / "lose.gdb"
     path.write_text(
-        "set $node = job_list->head\n"
+        "set $link = job_list->head\n"
         f"set $left = {jobs}\n"
         "while $left--\n"
-        "  set var ((struct job_record *) $node->data)->details = 0\n"
-        "  set $node = $node->next\n"
+        "  set var ((struct job_record *) $link->data)->details = 0\n"
+        "  set $link = $link->next\n"
         "end\n"
     )
     return path

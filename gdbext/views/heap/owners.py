@@ -67,5 +67,5 @@ def _shortened(path: str) -> str:
     if len(path) <= _LONGEST_LABEL:
         return path
     tail = path[3 - _LONGEST_LABEL :]
-    step = re.search(r"->|\[", tail)
+    step = re.search("->", tail) or re.search(r"(?<=\))\[", tail)
     return "..." + tail[step.start() if step else 0 :]

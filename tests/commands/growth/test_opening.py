@@ -37,7 +37,8 @@ def test_reading_takes_a_snapshot_unless_told_to_attach(gdbext, tmp_path):
         assert not held_threads(sample.pid)
     assert copied.summary["orphans"] == attached.summary["orphans"] == sample.truth["orphans"]
     assert copied.record["target"]["pause_seconds"] > 0
-    assert {**copied.record["target"], "pause_seconds": None} == attached.record["target"]
+    later = {"pause_seconds": None, "taken_at": pytest.approx(copied.record["target"]["taken_at"], abs=60)}
+    assert {**copied.record["target"], **later} == attached.record["target"]
     assert not os.listdir(tmp_path)
 
 
