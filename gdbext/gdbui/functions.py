@@ -17,6 +17,10 @@ _PREFIX, _VARIABLE = "_gdbext_", "_gdbext_record"
 _LAST_THAT_CAN_COPY = 16  # a later gdb frees a copied function twice, and crashes
 
 
+def refusal(message: str) -> gdb.GdbError:
+    return gdb.GdbError(console.printable(message).encode("ascii", "backslashreplace").decode())
+
+
 def _pointer(type_name: Optional[str], address: int) -> gdb.Value:
     """To void where gdb lacks the type, as in a stripped daemon."""
     type_ = gdb.lookup_type("void")
@@ -48,8 +52,7 @@ class _Function(gdb.Function):
                 raise UsageError(f"it is not for {daemon.name if daemon else 'this program'}")
             type_, address = daemon.call(self._name, typed)
         except (GdbextError, gdb.error, UnicodeError) as error:
-            message = console.printable(f"${self._name}: {error}")
-            raise gdb.GdbError(message.encode("ascii", "backslashreplace").decode()) from None
+            raise refusal(f"${self._name}: {error}") from None
         return _pointer(type_.name if type_ else None, address)
 
 

@@ -58,8 +58,7 @@ class _Command(gdb.Command):
             console.OUT.write(str(wanted))
             gdb.set_convenience_variable(STATUS_VARIABLE, 0)
         except UsageError as error:
-            message = console.printable(f"{self.declared.name}: {error}")
-            raise gdb.GdbError(message.encode("ascii", "backslashreplace").decode()) from None
+            raise functions.refusal(f"{self.declared.name}: {error}") from None
         except KeyboardInterrupt:
             raise gdb.GdbError(f"{self.declared.name}: interrupted") from None
 

@@ -15,10 +15,10 @@ from gdbext.doctor import core_routes
 from gdbext.doctor.host import Host
 from gdbext.elf.core import CoreFile
 from gdbext.sentry.following import Run
+from gdbext.sentry.signs import ORDERS
 
 _HANDLER_SECONDS = 300.0  # that a program such as systemd-coredump gets to store a core
 _SETTLED_SECONDS = 2.0
-_ORDERS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class _Logged(NamedTuple):
@@ -30,7 +30,7 @@ class Ending:
     def __init__(self, run: Run, host: Host) -> None:
         self.run, self._host, status = run, host, run.wait_status
         self.signal = os.WTERMSIG(status) if status and os.WIFSIGNALED(status) else None
-        self.is_orderly = status == 0 or self.signal in _ORDERS
+        self.is_orderly = status == 0 or self.signal in ORDERS
         self._may_have_core = status is None or os.WCOREDUMP(status)
         is_handled = self._may_have_core and run.route.kind in core_routes.FOLDERS
         self._give_up_at = time.monotonic() + _HANDLER_SECONDS * (is_handled and not run.against_cores)

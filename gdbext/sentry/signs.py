@@ -23,7 +23,7 @@ _NEARLY_FULL = 0.9
 _THREADS_A_TURN = 64
 _NAPS_A_SECOND = 100
 _STARTING = 1.0  # seconds
-_ORDERS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+ORDERS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _FUTEX_WAITS, _FUTEX_LOCKS = (0, 9), (6, 13)
 _LOCKED = (2, 3)  # the word of a mutex or an rwlock that has waiters
 _NAPS = ("nanosleep", "clock_nanosleep", "sched_yield")
@@ -107,7 +107,7 @@ class Lookout:
         )
         if status["State"][0] == "T":
             yield Sign(STOPPED, "", "it is stopped by a signal")
-        elif procfs.is_pending(status, *_ORDERS):
+        elif procfs.is_pending(status, *ORDERS):
             yield Sign(BACKLOG, "signal", "a signal waits to be taken")
         for name, amount in self.amounts.items():
             usual = self._usual.setdefault(name, amount)

@@ -53,6 +53,7 @@ class AttributeMemory:
             b.address for each in vtables for b in blocks.starting_with(each.address + 2 * target.arch.word)
         ]
         self._ids = {ad: jobs.ids(ad, offset) for ad in queued} if offset else {}
+        self._jobs = collections.Counter(cluster for cluster, proc in self._ids.values() if proc >= 0)
         self._values: Dict[str, _Values] = {}  # ClassAds ignore the case of a name
         self.unread_ads = 0
         self._ads = ClassAds(blocks, queued[:_MOST_EXAMPLES] + others[:_MOST_EXAMPLES])
@@ -64,10 +65,9 @@ class AttributeMemory:
     def _read(self, ads: List[int]) -> None:
         reader = self._ads
         for number, ad in enumerate(ads):
-            if reader.is_counted(ad):  # it is the value of another's attribute
+            if not reader.claim(ad):
                 continue
             console.progress(f"reading ClassAds: {number:,} of {len(ads):,}")
-            reader.set_apart([ad])
             try:
                 for name, address in reader.attributes(ad):
                     values = self._values.get(name.lower()) or self._values.setdefault(
@@ -107,9 +107,8 @@ class AttributeMemory:
             own[cluster] += proc >= 0
             large[cluster] += proc >= 0 and weights[part] >= least
             inherited |= {cluster} if proc < 0 and weights[part] >= least else set()
-        jobs = collections.Counter(cluster for cluster, proc in self._ids.values() if proc >= 0)
         for cluster in inherited:
-            large[cluster] += jobs[cluster] - own[cluster]
+            large[cluster] += self._jobs[cluster] - own[cluster]
         counted = [cluster for cluster, _ in sizes.most_common() if large[cluster] or cluster in inherited]
         users = dict(self._users(set(counted)))
         return [Holder(each or None, users.get(each), large[each], sizes[each]) for each in counted]

@@ -75,12 +75,11 @@ class ClassAds:
     def _spelt(self, name: bytes) -> str:
         return self._names.get(name) or self._names.setdefault(name, name.decode("utf-8", "backslashreplace"))
 
-    def is_counted(self, ad: int) -> bool:
-        return ad in self._seen
-
-    def set_apart(self, ads: List[int]) -> None:
-        """No value holds these."""
-        self._seen.update(ads)
+    def claim(self, ad: int) -> bool:
+        """So that no value holds it. False if one already does."""
+        is_new = ad not in self._seen
+        self._seen.add(ad)
+        return is_new
 
     def shared_part(self, value: int) -> int:
         """The entry of the cache that it stands for, or else itself."""

@@ -23,7 +23,7 @@ from gdbext.heap.naming.hints import (
     Signs,
 )
 from gdbext.heap.naming.paths import Kind, Node, Path, Shape, asked
-from gdbext.heap.naming.scans import scan_for
+from gdbext.heap.naming.scans import ARRAY_OF_WORDS, scan_for
 from gdbext.libc import malloc_sizes
 
 # Pointers are followed level by level, so that the surest claim to a block comes first.
@@ -120,7 +120,7 @@ class Namer:
                 name=way.name + f" in {kind.place}" * bool(kind.place), evidence="its container's layout"
             )
         is_array = way.name in (std_steps.ELEMENTS, std_steps.BUCKETS)
-        scan = scan_for(None, True, 0, self._word) if is_array else self.scan(kind, shape, identity)
+        scan = ARRAY_OF_WORDS if is_array else self.scan(kind, shape, identity)
         above: Optional[Node] = node if way.step and (way.name or kind.type) else None
         while above and not (above.kind.name == kind.name and (kind.type or above.path.step == way.step)):
             above = above.parent  # a structure that holds its own kind is one path

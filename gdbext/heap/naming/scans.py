@@ -6,6 +6,7 @@ from gdbext.cdata import layouts
 from gdbext.cdata.types import Type
 from gdbext.heap.kernel.tables import MOST_SLOTS, Scan
 
+ARRAY_OF_WORDS = Scan(fold_end=MOST_SLOTS << 4, stride=1, span=1)
 _WORTH_FOLDING = 512
 _LARGEST_UNTYPED_RECORD = 256  # bigger blocks of no known type are taken for arrays
 _LONGEST_TAIL = 32  # words past the end of a type that still get a step of their own
@@ -14,10 +15,8 @@ _LONGEST_TAIL = 32  # words past the end of a type that still get a step of thei
 def scan_for(type_: Optional[Type], is_array: bool, size: int, word: int) -> Scan:
     """How positions reduce to slots, so that all elements of an array share their paths."""
     if type_ is None or not type_.size:
-        if (is_array and not size) or size > (
-            _LARGEST_UNTYPED_RECORD if type_ is None else 16 * _LARGEST_UNTYPED_RECORD
-        ):
-            return Scan(fold_end=MOST_SLOTS << 4, stride=1, span=1)
+        if size > (_LARGEST_UNTYPED_RECORD if type_ is None else 16 * _LARGEST_UNTYPED_RECORD):
+            return ARRAY_OF_WORDS
         return Scan(span=size // word)
     if is_array:
         if type_.size % word or type_.kind in ("integer", "float"):

@@ -7,7 +7,7 @@ from typing import Counter, Dict, Iterator, List, NamedTuple
 from gdbext.cdata.cxx_names import with_key
 from gdbext.heap.analysis import Heap, Owner
 from gdbext.heap.glibc.chunks import BUDGET
-from gdbext.heap.kernel.tables import DONE, VISITED
+from gdbext.heap.kernel.tables import DONE
 from gdbext.heap.naming.paths import Cell
 from gdbext.heap.naming.std_layouts import StdLayouts, node_container
 from gdbext.linux import scratch
@@ -58,11 +58,7 @@ def _keys(heap: Heap, path: str, container: str) -> Iterator[Keyed]:
     with marking.visiting():
         tables.sweep = 0
         kernel.fence(len(indices))
-        marking.visit(
-            index
-            for index in range(tables.count, marking.root_tiers[0])
-            if not tables.labels[index] & VISITED
-        )
+        marking.visit(range(tables.count, marking.root_tiers[0]))
         tables.sweep = tables.head = tables.tail = 0
         while kernel.weigh(len(indices), BUDGET) != DONE:
             pass
