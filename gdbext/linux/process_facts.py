@@ -86,6 +86,11 @@ class ProcessFacts(NamedTuple):
     def peers(self) -> List[Peer]:
         return self.surroundings.peers if self.surroundings else []
 
+    @property
+    def main_state(self) -> str:
+        """The kernel's letter for the main thread."""
+        return next((each.state for each in self.threads if each.host_tid == self.pid), "?")
+
     def seen_from_inside(self) -> "ProcessFacts":
         """With thread ids as a core has them."""
         return self._replace(threads=[thread._replace(tid=thread.inner_tid) for thread in self.threads])

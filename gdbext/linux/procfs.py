@@ -145,8 +145,9 @@ def is_stopped(pid: int) -> bool:
 
 
 def numbered(pid: int, folder: str) -> List[int]:
+    """In the kernel's order."""
     try:
-        return sorted(map(int, os.listdir(f"/proc/{pid}/{folder}")))
+        return list(map(int, os.listdir(f"/proc/{pid}/{folder}")))
     except OSError as error:
         raise cannot_open(pid, error) from None
 
@@ -156,6 +157,7 @@ def process_ids() -> List[int]:
 
 
 def thread_ids(pid: int) -> List[int]:
+    """The eldest first. That is not by number, as ids wrap round on a host that has been up for long."""
     return numbered(pid, "task")
 
 

@@ -101,9 +101,10 @@ class Stopper:
                     held[tid] = thread
             if not held.keys() >= set(awaited):
                 time.sleep(0.0001)
-        if not held:
+        threads = [held.pop(tid) for tid in listed if tid in held]
+        if not threads:
             raise procfs.exited(self._pid)
-        return [held[tid] for tid in sorted(held, key=lambda tid: (tid != self._pid, tid))]
+        return threads
 
     def _is_left(self, tid: int, is_late: bool) -> bool:
         """If not, it is either among the runners, to be asked again, or to be stopped at once."""

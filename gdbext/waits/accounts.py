@@ -196,9 +196,9 @@ class _Accountant:
         if not others and not caught & _END_SIGNALS:
             return {each.tid for each in waiters}
         # The main thread may just wait to be told to end, and a worker for work that a signal could start.
-        main = min(self._threads, default=0) if caught & _END_SIGNALS and not others else 0
+        may_await_end = caught & _END_SIGNALS and not others
         mid_task = [each for each in waiters if not each.waits_for_work and each.wait.kind != calls.JOIN]
         has_idle_worker = any(each.waits_for_work and each.wait.kind != calls.JOIN for each in waiters)
         if has_idle_worker and caught & _END_SIGNALS:
             return set()
-        return {each.tid for each in mid_task if each.tid != main}
+        return {each.tid for each in mid_task if not (each.is_main and may_await_end)}

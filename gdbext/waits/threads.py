@@ -52,6 +52,7 @@ class Flag(NamedTuple):
 class SurveyedThread:
     def __init__(self, stack: Stack, wait: Wait) -> None:
         self.tid = stack.tid
+        self.is_main = False
         self.name = stack.thread.name
         self.places = stack.places
         self.own_place: Place = stack.own_place

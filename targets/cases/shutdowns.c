@@ -82,6 +82,23 @@ static void handler_ok(void)
 	sink = sem_wait(&told_to_end);
 }
 
+sem_t reply_came;
+
+THREAD(await_reply)
+{
+	sink = sem_wait(&reply_came);
+	return NULL;
+}
+
+/* The main thread's wait is in order, and the worker's is not. */
+static void handler_and_worker(void)
+{
+	sem_init(&reply_came, 0, 0);
+	start(await_reply, NULL);
+	settle();
+	handler_ok();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
@@ -91,6 +108,7 @@ int main(int argc, char **argv)
 		{ "signal-blocked", signal_blocked },
 		{ "exiting", exiting },
 		{ "handler-ok", handler_ok },
+		{ "handler-and-worker", handler_and_worker },
 		{ NULL, NULL },
 	};
 

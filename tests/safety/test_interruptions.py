@@ -103,7 +103,7 @@ def test_a_command_that_would_have_to_resume_it_refuses(system_gdbext):
 
 def test_gdb_does_not_attach_to_a_thread_that_it_could_not_stop(system_gdbext):
     with subject("stuck") as sample:
-        stuck = max(map(int, os.listdir(f"/proc/{sample.pid}/task")))
+        stuck = int(os.listdir(f"/proc/{sample.pid}/task")[-1])
         wait_for(lambda: status_field(sample.pid, "State", stuck) == "D", "the thread to stick")
         done = system_gdbext.run("leak-scan", "--attach", "-p", sample.pid)
         assert_runs_on(sample)

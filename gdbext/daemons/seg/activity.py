@@ -79,7 +79,7 @@ def watch(target: Target, module: Module, state: Optional[State]) -> Activity:
             furthest[path] = max(offset, furthest.get(path, 0))
             latest, looks = now, looks + 1
         elif now.taken_at - latest.taken_at > _PATIENCE_SECONDS:
-            letter = now.threads[0].state
+            letter = now.main_state
             if letter != "R":
                 return Activity(BLOCKED, kernel_state=letter)
             if now.taken_at - latest.taken_at > 5 * _PATIENCE_SECONDS:

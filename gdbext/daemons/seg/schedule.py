@@ -76,7 +76,7 @@ def check_poll(
             "See its standard error, check log_path in /etc/globus/globus-NAME.conf, and restart it.",
         )
     elif doing.kind == activity.BLOCKED or activity.is_overdue(target, doing):
-        letter = doing.kernel_state or (facts.threads[0].state if facts and facts.threads else "?")
+        letter = doing.kernel_state or (facts.main_state if facts else "?")
         problems.find(
             "poll-blocked",
             ERROR,

@@ -38,7 +38,7 @@ def test_stock_gdb_opens_it_with_threads_and_libraries(gdbext, tmp_path, build):
     questions = ("thread apply all bt", "print marker", "print library_counter", "print $xmm0.v2_int64")
     line = [gdbext.gdb.path, "-nx", "-batch", sample.program, core]
     done = subprocess.run(line + [f"-ex={q}" for q in questions], capture_output=True, text=True)
-    assert sorted(map(int, re.findall(r"^Thread \d+ .*LWP (\d+)", done.stdout, re.M))) == tids
+    assert sorted(map(int, re.findall(r"^Thread \d+ .*LWP (\d+)", done.stdout, re.M))) == sorted(tids)
     assert re.search(r"wait_in_library \(\) at .*\n.* parked \(", done.stdout)
     assert re.search(r"\$1 = 1234567\n\$2 = 42\n\$3 = \{-?\d+, -?\d+\}", done.stdout)
     assert not re.search(r"(?i)unexpected size|too small|truncated", done.stderr)
