@@ -126,7 +126,9 @@ class Redactor:
 
     def row(self, row: Row) -> Row:
         is_job = "job_id" in row or row.get("kind") in ("job", "step")
-        return {key: self._value("job_name" if is_job and key == "name" else key, row[key]) for key in row}
+        # A job's name is free text and a thread's reason is our own word, unlike their namesakes.
+        kinds = {"name": "job_name"} if is_job else {"reason": "code"} if "tids" in row else {}
+        return {key: self._value(kinds.get(key, key), row[key]) for key in row}
 
     def _value(self, key: str, value: Any) -> Any:
         if isinstance(value, dict):

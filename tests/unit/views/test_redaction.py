@@ -71,3 +71,8 @@ def test_names_that_are_also_words_or_parts_of_words_leave_sentences_alone():
         redactor(("account", "job"), ("user", "slurm"), ("user", "pack"), ("user", "in")).text(sentence)
         == sentence
     )
+
+
+def test_a_node_s_reason_is_hidden_and_a_thread_s_is_not():
+    assert redactor().row({"node": "n1", "reason": "ask bo"})["reason"] == REDACTED
+    assert redactor().row({"tids": [7], "reason": "input"})["reason"] == "input"
