@@ -1,4 +1,4 @@
-// A C++ program with a known heap: standard containers of classes with vtables. Switches: lost=N, spool.
+// A C++ program with a known heap: standard containers of classes with vtables. Switches: lost=N, spool, crowd=N, leftovers, dangling.
 #include <list>
 #include <map>
 #include <memory>
@@ -58,6 +58,29 @@ __attribute__((noinline)) static void fill_spool()
 	replies[2].body.small = static_cast<Small *>(calloc(1, 1000)); /* as large as none of them */
 }
 
+struct Timer {
+	Large *owner;
+	long times[6];
+};
+
+std::list<Timer> *timers;
+std::vector<Timer> expired;
+Large *pinned[2];
+
+/* The list's head is a block of its own, and the vector's spare capacity points at freed memory. */
+__attribute__((noinline)) static void leave_leftovers(bool is_dangling)
+{
+	timers = new std::list<Timer>(3);
+	expired.reserve(2);
+	for (auto &pin : pinned) {
+		expired.push_back({ new Large(), {} });
+		pin = new Large();
+	}
+	delete expired.back().owner;
+	if (!is_dangling)
+		expired.pop_back();
+}
+
 __attribute__((noinline)) static void fill(long lost)
 {
 	for (int i = 0; i < 50; i++) {
@@ -75,6 +98,10 @@ int main(int, char **argv)
 	fill(sample_switch(argv, "lost", 0));
 	if (sample_switch(argv, "spool", 0))
 		fill_spool();
+	for (long i = sample_switch(argv, "crowd", 0); i > 0; i--)
+		spool[std::to_string(i)];
+	if (sample_switch(argv, "leftovers", 0))
+		leave_leftovers(sample_switch(argv, "dangling", 0));
 	printf("notes=%p\ncommand=%p\n", accounts[7].notes.data(), tasks[5]->command.data());
 	wipe_stack();
 	for (sample_ready(); sample_command();)

@@ -13,7 +13,7 @@ from gdbext.heap.analysis import Heap
 from gdbext.heap.glibc.blocks import FREE, Block
 from gdbext.heap.kernel.tables import as_words
 from gdbext.heap.naming.hints import FOLLOWS, KEEPS_STALE, OWNS
-from gdbext.heap.queries import routes
+from gdbext.heap.queries import container_links, routes
 from gdbext.heap.queries.expectations import Expectation, Expectations
 from gdbext.heap.reach.audit import Audit, Edge, Stop
 from gdbext.linux import procfs
@@ -75,7 +75,8 @@ class PointerCheck:
         alike: Dict[Tuple[str, str, str], List[Tuple[Stop, Sample]]] = collections.defaultdict(list)
         expectations: Dict[str, Expectation] = {}
         seen = collections.Counter(_kind(stop.edge) for stop in stops)
-        for stop in stops:
+        harmless = container_links.harmless(self._heap, [stop for stop in stops if stop.first_owner is None])
+        for stop in (stop for stop in stops if stop.address not in harmless):
             expected, value = self._expectations.of(stop.edge), self._blocks.kernel.read_word(stop.address)
             sample = Sample(stop.address, value, stop.holder, self._blocks.at(value), stop.first_owner)
             state = self._state(stop, sample, expected) if expected else None

@@ -1,18 +1,17 @@
 """The keys under which a program's largest maps hold their memory."""
 
 import collections
+import heapq
 import itertools
 from typing import Counter, Dict, Iterator, List, NamedTuple
 
 from gdbext.cdata.cxx_names import with_key
 from gdbext.heap.analysis import Heap, Owner
-from gdbext.heap.glibc.chunks import BUDGET
-from gdbext.heap.kernel.tables import DONE
 from gdbext.heap.naming.paths import Cell
 from gdbext.heap.naming.std_layouts import StdLayouts, node_container
 from gdbext.linux import scratch
 
-_MOST_MAPS, _MOST_KEYS, _MOST_NODES = 4, 10, 500_000
+_MOST_MAPS, _MOST_KEYS, _MOST_NODES = 4, 10, 100_000
 _SMALLEST_SHARE = 0.01
 
 
@@ -49,9 +48,7 @@ def _keys(heap: Heap, path: str, container: str) -> Iterator[Keyed]:
         return node.path.text == path and not node.is_lost and node_container(node.kind.name) == container
 
     with marking.selecting(is_node):
-        indices = heap.blocks.select(by_cell=True)[: _MOST_NODES + 1].tolist()
-    if len(indices) > _MOST_NODES:
-        return iter(())
+        indices = heap.blocks.select(by_cell=True)
     tables.elements, tables.weights = scratch.numbers(len(indices)), scratch.numbers(2 * len(indices))
     for number, index in enumerate(indices):
         tables.elements[number] = tables.starts[index]
@@ -59,13 +56,11 @@ def _keys(heap: Heap, path: str, container: str) -> Iterator[Keyed]:
         tables.sweep = 0
         kernel.fence(len(indices))
         marking.visit(range(tables.count, marking.root_tiers[0]))
-        tables.sweep = tables.head = tables.tail = 0
-        while kernel.weigh(len(indices), BUDGET) != DONE:
-            pass
+        marking.weigh(len(indices))
     layouts = StdLayouts(heap.blocks)
     nodes: Counter[str] = collections.Counter()
     blocks, sizes = nodes.copy(), nodes.copy()
-    for number in range(len(indices)):
+    for number in heapq.nlargest(_MOST_NODES, range(len(indices)), key=tables.weights[1::2].__getitem__):
         key = layouts.key(tables.elements[number], container)
         if key is not None:
             nodes[key] += 1

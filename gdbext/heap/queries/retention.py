@@ -4,11 +4,9 @@ import collections
 import itertools
 from typing import Counter, Dict, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
-from gdbext.base import console
 from gdbext.cdata import cxx_names, layouts, ranges
 from gdbext.cdata.types import Type
 from gdbext.heap.analysis import Counted, Heap
-from gdbext.heap.glibc.chunks import BUDGET
 from gdbext.heap.kernel.tables import DONE, LEAF, VISITED
 from gdbext.heap.naming import namer
 from gdbext.heap.naming.paths import Cell, Path
@@ -54,9 +52,7 @@ class Retention:
             self._marking.visit(self._other_globals(ranges.merged(self._fence_off())))
             self._add_tally(VISITED, -1)
             self._add_tally(LEAF, 1)
-            tables.sweep = tables.head = tables.tail = 0
-            while heap.blocks.kernel.weigh(count, BUDGET) != DONE:
-                console.progress(f"weighing elements: {tables.sweep:,} of {count:,}")
+            self._marking.weigh(count)
             for number in range(count) if structure.form != "list" else ():
                 if not self.blocks[number]:
                     self.blocks[number], self.bytes[number] = self._weigh_in_place(number)

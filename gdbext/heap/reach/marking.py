@@ -244,6 +244,13 @@ class Marking:
             self._kernel.forget_visits()
             console.progress(None)
 
+    def weigh(self, count: int) -> None:
+        """Charges each of the fenced `tables.elements` with what it leads to and nothing has visited."""
+        tables = self._tables
+        tables.sweep = tables.head = tables.tail = 0
+        while self._kernel.weigh(count, BUDGET) != DONE:
+            console.progress(f"weighing elements: {tables.sweep:,} of {count:,}")
+
     @contextlib.contextmanager
     def selecting(self, is_wanted: Callable[[Cell], bool]) -> Iterator[None]:
         """Within it, the kernel's searches by cell take these. Cell 0 is that of a stand-in."""

@@ -42,3 +42,16 @@ def test_a_union_s_member_is_named_only_on_evidence(system_gdbext):
     }
     assert set(names) == {"replies[*].body.text", "replies[*].body.large", "replies[*].body"}
     assert names["replies[*].body.large"].endswith("Large") and names["replies[*].body"].startswith("data in")
+
+
+def test_the_heaviest_key_of_a_very_large_map_is_named(system_gdbext):
+    with Sample("heap/64/objects", "spool", "crowd=600000") as sample:
+        keys = system_gdbext("heap-owners", "-p", sample.pid).tables["keys"]
+    assert keys[0]["key"] == "a user with a long name"
+
+
+@pytest.mark.parametrize(("switches", "paths"), [((), []), (("dangling",), ["expired[*].owner"])])
+def test_a_list_s_head_and_a_vector_s_spare_capacity_do_not_dangle(system_gdbext, switches, paths):
+    with Sample("heap/64/objects", "leftovers", *switches) as sample:
+        rows = system_gdbext("heap-check", "-p", sample.pid).tables["pointers"]
+    assert [row["path"] for row in rows] == paths
