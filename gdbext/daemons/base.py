@@ -66,7 +66,7 @@ class Daemon(abc.ABC):
         """Counts of the work it holds, `jobs` first, so that load is not mistaken for a leak."""
         return {}
 
-    def attributes(self) -> Optional[Dict[str, Tuple[int, int]]]:
+    def attributes(self, problems: Problems) -> Optional[Dict[str, Tuple[int, int]]]:
         """By name, the blocks and bytes of attributes, where the paths of their owners cannot name them."""
         return None
 

@@ -105,7 +105,9 @@ def take(target: Target) -> Census:
         load = daemon.load() if daemon else {}
     attributes = None
     with problems.attempt("memory by attribute"):
-        named = daemon.attributes() if daemon else None
+        found = Problems()  # a census takes any finding for damage, and an ad may just be being changed
+        named = daemon.attributes(found) if daemon else None
+        problems.gaps += found.gaps
         if named is not None:
             attributes = Breakdown([Group(name, *amount, GLOBAL) for name, amount in named.items()])
     return Census(

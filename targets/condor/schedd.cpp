@@ -12,6 +12,8 @@
  *           grow                 keep and lose as many ads again
  *           edit                 give as many more jobs a Payload
  *           tangle               make the value of cluster 2's Owner point at itself
+ *           tangle-all           the same for every cluster
+ *           lose-ids             give cluster 2's ad the id of cluster 1
  *           crash                read through NULL for job 2.7
  *           exhaust              keep ads until `new` throws, which aborts
  *           exhaust-unchecked    the same, ending in a write through the NULL that malloc returned
@@ -286,6 +288,11 @@ int main(int, char **argv)
 			add_payloads(sample_switch(argv, "payload", 0), false);
 		else if (command == "tangle")
 			tangle(queue->find(2, -1));
+		else if (command == "tangle-all")
+			for (int cluster = sample_switch(argv, "clusters", 3); cluster; cluster--)
+				tangle(queue->find(cluster, -1));
+		else if (command == "lose-ids")
+			queue->find(2, -1)->cluster = 1;
 		else if (command == "crash")
 			schedule(queue->find(2, 7));
 		else if (command == "exhaust" || command == "exhaust-unchecked")

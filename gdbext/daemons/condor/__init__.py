@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Dict, Optional, Tuple
 
 from gdbext.base.errors import Incomplete
 from gdbext.base.lazy import lazy
+from gdbext.base.problems import Problems
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import HeapHints
@@ -35,8 +36,8 @@ class Condor(Daemon):
 
         return AttributeMemory(self.queue, self.heap.blocks)
 
-    def attributes(self) -> Dict[str, Tuple[int, int]]:
-        return {each.name: (each.blocks, each.bytes) for each in self.attribute_memory.attributes()}
+    def attributes(self, problems: Problems) -> Dict[str, Tuple[int, int]]:
+        return {each.name: (each.blocks, each.bytes) for each in self.attribute_memory.attributes(problems)}
 
     def version(self) -> Optional[str]:
         from gdbext.daemons.condor.queue import version

@@ -4,8 +4,9 @@ import array
 import collections
 from typing import Counter, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from gdbext.base import console
+from gdbext.base import console, units
 from gdbext.base.errors import Unreadable
+from gdbext.base.problems import NOTE, Problems
 from gdbext.daemons.condor import queue
 from gdbext.daemons.condor.class_ads import ClassAds
 from gdbext.heap.glibc.blocks import Blocks
@@ -13,7 +14,8 @@ from gdbext.heap.glibc.blocks import Blocks
 _AD_VTABLE = "_ZTVN7classad7ClassAdE"
 _MOST_EXAMPLES = 64
 _LARGE_SHARE = 0.1  # of the largest value, from which a job counts as holding the attribute
-OUTSIDE = 0  # the cluster of an ad that is not in the queue
+_MOST_BEING_CHANGED = 2  # by its one thread: a job's ad, and its cluster's
+_OUTSIDE, _UNKNOWN = 0, -1  # the cluster of an ad that is not in the queue, and of one whose id was not found
 
 
 class Attribute(NamedTuple):
@@ -26,9 +28,10 @@ class Attribute(NamedTuple):
 class Holder(NamedTuple):
     """A cluster's part of an attribute."""
 
-    cluster_id: Optional[int]  # None for the ads outside the queue
+    cluster_id: Optional[int]  # None for the ads outside the queue, or if the ids were not found
+    in_queue: bool
     user: Optional[str]
-    jobs: int  # whose value is among the large ones; outside the queue, ads
+    jobs: int  # whose value is among the large ones; without a cluster, ads
     bytes: int
 
 
@@ -52,10 +55,10 @@ class AttributeMemory:
         others = [
             b.address for each in vtables for b in blocks.starting_with(each.address + 2 * target.arch.word)
         ]
-        self._ids = {ad: jobs.ids(ad, offset) for ad in queued} if offset else {}
+        self._ids = {ad: jobs.ids(ad, offset) if offset else (_UNKNOWN, 0) for ad in queued}
         self._jobs = collections.Counter(cluster for cluster, proc in self._ids.values() if proc >= 0)
         self._values: Dict[str, _Values] = {}  # ClassAds ignore the case of a name
-        self.unread_ads = 0
+        self._unread_ads = 0
         self._ads = ClassAds(blocks, queued[:_MOST_EXAMPLES] + others[:_MOST_EXAMPLES])
         try:
             self._read(sorted(queued, key=lambda ad: self._ids.get(ad, (0, 0))) + others)
@@ -80,11 +83,22 @@ class AttributeMemory:
                     values.bytes.append(size)
             except Unreadable:
                 reader.has_damage = True
-            self.unread_ads += reader.has_damage
+            self._unread_ads += reader.has_damage
             reader.has_damage = False
 
-    def attributes(self) -> List[Attribute]:
+    def attributes(self, problems: Problems) -> List[Attribute]:
         """The largest first."""
+        message = f"the attributes of {units.plural(self._unread_ads, 'ClassAd')} could not all be read"
+        if self._unread_ads > _MOST_BEING_CHANGED:
+            problems.gap(
+                "ads-unread",
+                message,
+                "They are damaged, or laid out otherwise. `heap-check` looks for damage.",
+            )
+        elif self._unread_ads:
+            problems.find(
+                "ads-unread", NOTE, message, "They were being changed, or are damaged. Run it again."
+            )
         found = (
             Attribute(each.name, len(each.ads), each.blocks, sum(each.bytes))
             for each in self._values.values()
@@ -102,7 +116,7 @@ class AttributeMemory:
         sizes: Counter[int] = collections.Counter()
         large, own, inherited = sizes.copy(), sizes.copy(), set()
         for ad, part, size in zip(values.ads, shared, values.bytes):
-            cluster, proc = self._ids.get(ad, (OUTSIDE, 0))
+            cluster, proc = self._ids.get(ad, (_OUTSIDE, 0))
             sizes[cluster] += size
             own[cluster] += proc >= 0
             large[cluster] += proc >= 0 and weights[part] >= least
@@ -111,16 +125,19 @@ class AttributeMemory:
             large[cluster] += self._jobs[cluster] - own[cluster]
         counted = [cluster for cluster, _ in sizes.most_common() if large[cluster] or cluster in inherited]
         users = dict(self._users(set(counted)))
-        return [Holder(each or None, users.get(each), large[each], sizes[each]) for each in counted]
+        return [
+            Holder(each if each > 0 else None, each != _OUTSIDE, users.get(each), large[each], sizes[each])
+            for each in counted
+        ]
 
     def people(self) -> Set[str]:
         """The owners of all clusters."""
         return {user for _, user in self._users({cluster for cluster, _ in self._ids.values()}) if user}
 
     def _users(self, clusters: Set[int]) -> Iterator[Tuple[int, Optional[str]]]:
-        owners, left = self._values.get("owner"), clusters - {OUTSIDE}
+        owners, left = self._values.get("owner"), clusters - {_OUTSIDE, _UNKNOWN}
         for ad, address in zip(owners.ads, owners.addresses) if owners else ():
-            cluster = self._ids.get(ad, (OUTSIDE, 0))[0]
+            cluster = self._ids.get(ad, (_OUTSIDE, 0))[0]
             if cluster in left:
                 left.remove(cluster)
                 yield cluster, self._ads.text(address)

@@ -78,27 +78,26 @@ def check(condor: Condor, budget: Budget, problems: Problems) -> Iterator[Part]:
 
 def _largest_attributes(condor: Condor, problems: Problems) -> Attributes:
     memory = condor.attribute_memory
-    if memory.unread_ads:
-        message = f"the attributes of {units.plural(memory.unread_ads, 'ClassAd')} could not all be read"
-        problems.find("ads-unread", NOTE, message, "They were being changed, or are damaged. Run it again.")
-    largest = memory.attributes()[:_MOST_ATTRIBUTES]
+    largest = memory.attributes(problems)[:_MOST_ATTRIBUTES]
     return Attributes(largest, {each.name: memory.holders(each.name) for each in largest})
 
 
 def _whose(holders: List[Holder]) -> str:
     """As in `in 146 jobs of cluster 12, owned by user alice`."""
     queued = [each for each in holders if each.cluster_id is not None]
-    outside = [
-        f"{units.plural(each.jobs, 'ad')} outside the queue" for each in holders if each.cluster_id is None
+    others = [
+        f"{units.plural(each.jobs, 'ad')} {'of' if each.in_queue else 'outside'} the queue"
+        for each in holders
+        if each.cluster_id is None
     ]
     if not queued:
-        return f"in {outside[0]}" if outside else "in no job"
+        return "in " + (", and in ".join(others) or "no job")
     ids = [str(each.cluster_id) for each in queued[:_MOST_NAMED]]
     clusters = f"cluster{'s' * (len(queued) > 1)} {units.listed(_and_more(ids, len(queued)))}"
     users = list(dict.fromkeys(f"user {each.user}" for each in queued if each.user))
     owned = f", owned by {units.listed(_and_more(users[:_MOST_NAMED], len(users)))}" if users else ""
     jobs = units.plural(sum(each.jobs for each in queued), "job")
-    return f"in {jobs} of {clusters}{owned}" + "".join(f", and in {each}" for each in outside)
+    return f"in {jobs} of {clusters}{owned}" + "".join(f", and in {each}" for each in others)
 
 
 def _and_more(named: List[str], count: int) -> List[str]:

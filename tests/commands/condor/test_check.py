@@ -76,6 +76,23 @@ def test_a_damaged_value_is_noted_and_the_rest_is_counted(system_gdbext):
     assert result.tables["attributes"][0]["attribute"] == "Payload"
 
 
+def test_many_unread_ads_keep_a_check_and_a_diff_from_being_clean(system_gdbext, tmp_path):
+    with schedd(64, "clusters=5") as sample:
+        system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "old")
+        sample.ask("tangle-all")
+        for line in (["condor-check"], ["leak-diff", tmp_path / "old"]):
+            result = system_gdbext(*line, "-p", sample.pid)
+            assert (result.status, result.unchecked_codes) == ("incomplete", {"ads-unread"})
+
+
+def test_ads_whose_ids_are_not_found_are_still_of_the_queue(system_gdbext):
+    with schedd(64, "payload=40", "value_bytes=500000") as sample:
+        sample.ask("lose-ids")
+        result = system_gdbext("condor-check", "-p", sample.pid, "--base-budget", "1")
+    assert result.finding("memory-over-budget")["message"].endswith("in 40 ads of the queue")
+    assert result.unchecked_codes == {"unknown-layout"}
+
+
 def test_ads_outside_the_queue_blame_no_job(system_gdbext):
     finding = check(system_gdbext, 64, *BLOAT, "keep=100")[0].finding("memory-over-budget")
     assert finding["message"].endswith("in 100 ads outside the queue") and finding["user"] is None
