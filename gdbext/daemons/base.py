@@ -37,7 +37,6 @@ class Daemon(abc.ABC):
     functions: Dict[
         str, str
     ] = {}  # for gdb's expressions, each with its help; its first line shows the arguments
-    never_shrinking: Sequence[str] = ()  # globals that keep what they have grown to when the load has gone
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -69,6 +68,10 @@ class Daemon(abc.ABC):
     def attributes(self, problems: Problems) -> Optional[Dict[str, Tuple[int, int]]]:
         """By name, the blocks and bytes of attributes, where the paths of their owners cannot name them."""
         return None
+
+    def never_shrinking(self) -> Dict[str, bool]:
+        """The globals that keep what they have grown to when the load has gone, and whether each is still ordinary."""
+        return {}
 
     def describe_pointer(self, printer: str, address: int) -> str:
         """One short line for gdb's `print`, from one of `printers`."""

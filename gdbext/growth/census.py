@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import hashlib
-from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from gdbext import __version__
 from gdbext.base.errors import Unreadable
@@ -23,7 +23,8 @@ from gdbext.target.target import Target
 FORMAT = 1
 COMMAND = "_census"  # its summary is a Census
 # What keeps a group's blocks allocated.
-NOTHING, GLOBAL, THREAD, FREE_LIST, FOR_EVER = "nothing", "global", "thread", "free-list", "for-ever"
+NOTHING, GLOBAL, THREAD, FREE_LIST = "nothing", "global", "thread", "free-list"
+FOR_EVER, ORDINARY = "for-ever", "ordinary"  # a global that never shrinks; and such a one, of a usual size
 
 _AT_RANDOM = 25
 _MOST_KEPT, _SMALLEST_KEPT = 80, 2048
@@ -126,7 +127,7 @@ def take(target: Target) -> Census:
         free_bytes=heap.totals.free_bytes,
         leaked_bytes=leaked_bytes,
         load=load,
-        owners=Breakdown([*_leaks(heap), *_owners(heap, daemon.never_shrinking if daemon else ())]),
+        owners=Breakdown([*_leaks(heap), *_owners(heap, daemon.never_shrinking() if daemon else {})]),
         types=Breakdown(list(_types(heap))),
         damage=[finding.message for finding in problems.findings],
         unchecked=problems.gaps,
@@ -179,12 +180,13 @@ def _leaks(heap: Heap) -> Iterator[Group]:
     return (Group(name, blocks[name], sizes[name], NOTHING) for name in blocks)
 
 
-def _owners(heap: Heap, never_shrinking: Sequence[str]) -> Iterator[Group]:
+def _owners(heap: Heap, never_shrinking: Dict[str, bool]) -> Iterator[Group]:
     marking = heap.marking
     first_local, last_local = (end - heap.blocks.tables.count for end in marking.root_tiers[:2])
     holders = {root.name: THREAD for root in marking.roots[first_local:last_local]}
     holders.update({cell.node.path.text: FREE_LIST for cell, _ in heap.counted() if _is_spare(cell)})
-    holders.update({STACKS: THREAD, **dict.fromkeys(never_shrinking, FOR_EVER)})
+    holders.update({name: ORDINARY if is_usual else FOR_EVER for name, is_usual in never_shrinking.items()})
+    holders[STACKS] = THREAD
 
     def below(owner: Owner, held_by: str, parent: str) -> Iterator[Group]:
         yield Group(owner.path, owner.blocks, owner.bytes, held_by, parent)

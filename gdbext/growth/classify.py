@@ -3,7 +3,7 @@
 from typing import List, NamedTuple, Optional, Sequence
 
 from gdbext.growth import series, trend
-from gdbext.growth.census import FOR_EVER, FREE_LIST, NOTHING, THREAD, Census
+from gdbext.growth.census import FOR_EVER, FREE_LIST, NOTHING, ORDINARY, THREAD, Census
 from gdbext.growth.series import Series
 
 LEAK, LOAD, RETAINED, BUSY, SPARE = "leak", "load", "retained", "busy", "spare"
@@ -90,6 +90,8 @@ class Growth:
     def is_alarming(self, group: Judged) -> bool:
         if group.verdict != RETAINED:
             return group.is_sure_leak
+        if group.series.held_by == ORDINARY:
+            return False
         if group.is_steady:
             is_large = group.grown_bytes >= min(_LARGE_BYTES, _STEADY_SHARE * self.old.used_bytes)
             return is_large or not self.is_warming_up(group)
@@ -122,7 +124,7 @@ class Growth:
             return ""
         if group.held_by == FREE_LIST:
             return SPARE
-        if group.held_by != FOR_EVER and _follows(
+        if group.held_by not in (FOR_EVER, ORDINARY) and _follows(
             group.bytes[first:], group.blocks[first:], self.load[first:]
         ):
             return LOAD

@@ -5,7 +5,7 @@ from typing import Sequence
 from gdbext.base import units
 from gdbext.base.problems import NOTE, WARNING, Details, Problems
 from gdbext.growth import classify, resources, trend
-from gdbext.growth.census import Census
+from gdbext.growth.census import ORDINARY, Census
 from gdbext.growth.classify import Growth, Judged
 
 _MOST_FINDINGS, _MOST_ATTRIBUTES = 20, 3
@@ -77,7 +77,9 @@ def _record_retained(growth: Growth, group: Judged, problems: Problems) -> None:
         message += f", while the {growth.load_name} {went}"
     advice = "It is still reachable, so `leak-scan` does not list it. `heap-owners` shows what it holds."
     severity = WARNING if growth.is_alarming(group) else NOTE
-    if group.is_steady:
+    if group.series.held_by == ORDINARY:
+        advice = "It never shrinks, but this much is ordinary."
+    elif group.is_steady:
         advice += " Watch for an hour or more, as it may be warming up." * (severity == NOTE)
     elif len(growth.times) >= trend.FEWEST_SAMPLES:
         advice += " The growth is not steady."

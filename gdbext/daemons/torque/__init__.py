@@ -1,7 +1,9 @@
 """Torque's pbs_server, in the C layout of 2.5 and the C++ layout of 6.1."""
 
+import contextlib
 from typing import Dict, Optional
 
+from gdbext.base.errors import Incomplete
 from gdbext.daemons.base import Daemon
 from gdbext.daemons.insight import Insight
 from gdbext.heap.naming.hints import HeapHints
@@ -10,7 +12,6 @@ from gdbext.target.target import Target
 
 class Torque(Daemon):
     name = "pbs_server"
-    never_shrinking = ("tcparray",)
 
     @classmethod
     def recognises(cls, target: Target) -> bool:
@@ -28,6 +29,15 @@ class Torque(Daemon):
         from gdbext.daemons.torque.server import load
 
         return load(self.target)
+
+    def never_shrinking(self) -> Dict[str, bool]:
+        from gdbext.daemons.torque import connections
+
+        is_ordinary = False
+        with contextlib.suppress(Incomplete):
+            found = connections.read(self.target, has_table=False)
+            is_ordinary = found is not None and not connections.is_much(found.channels)
+        return {"tcparray": is_ordinary}
 
     def heap_hints(self) -> HeapHints:
         from gdbext.daemons.torque.heap_hints import TorqueHeapHints

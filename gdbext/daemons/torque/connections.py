@@ -86,15 +86,19 @@ def read(target: Target, has_table: bool) -> Optional[Connections]:
     return Connections(channels, open_from, len(closed), sum(closed))
 
 
+def is_much(channels: List[Channel]) -> bool:
+    sizes = [each.grown_bytes for each in channels if each.grown_bytes]
+    return sum(sizes) >= (_MUCH_IN_MANY_BYTES if len(sizes) > _ORDINARY_GROWN else _MUCH_IN_FEW_BYTES)
+
+
 def report_waste(connections: Connections, problems: Problems) -> None:
     closed, wasted = connections.closed, connections.wasted_bytes
-    sizes = [each.grown_bytes for each in connections.channels if each.is_open is False and each.grown_bytes]
-    grown = sum(sizes)
-    is_much = grown >= (_MUCH_IN_MANY_BYTES if len(sizes) > _ORDINARY_GROWN else _MUCH_IN_FEW_BYTES)
+    unused = [each for each in connections.channels if each.is_open is False]
+    grown, is_grave = sum(each.grown_bytes for each in unused), is_much(unused)
     if wasted:
         problems.find(
             "connection-buffers-retained",
-            WARNING if is_much else NOTE,
+            WARNING if is_grave else NOTE,
             f"tcparray keeps {units.size(wasted)} of buffers for {units.plural(closed, 'closed descriptor')}"
             + (
                 f", {units.size(grown)} more than they start with"
@@ -103,7 +107,7 @@ def report_waste(connections: Connections, problems: Problems) -> None:
             ),
             "Before 2.5.9 each descriptor keeps its largest reply for ever, and leak checkers see nothing, as "
             "tcparray reaches it. Upgrade; until then, run fewer `qstat -f` at once, and restart to get it back."
-            if is_much
+            if is_grave
             else "That is ordinary. The next connections use them again.",
             descriptors=closed,
             bytes=wasted,

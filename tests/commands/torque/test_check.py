@@ -106,6 +106,17 @@ def test_buffers_are_retained_although_they_grew_with_the_jobs(system_gdbext, tm
     assert verdicts["svr_alljobs[*]"] == "load"
 
 
+@pytest.mark.parametrize(("written", "status"), [(1, "clean"), (3, "findings")])
+def test_new_descriptors_are_growth_to_warn_of_only_if_their_buffers_grew(
+    system_gdbext, tmp_path, written, status
+):
+    for name, closed in (("old", 0), ("new", 30)):
+        with server("2.5", f"closed={closed}", f"written={written}") as sample:
+            system_gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / name)
+    result = system_gdbext("leak-diff", tmp_path / "old", tmp_path / "new")
+    assert result.status == status and result.finding("retained-growth")["name"].startswith("tcparray")
+
+
 def test_a_reply_s_tag_chooses_the_member_of_its_union(system_gdbext):
     with server("2.5", "replying=25") as sample:
         rows = system_gdbext("heap-owners", "svr_requests", "-p", sample.pid).tables["owners"]
