@@ -55,9 +55,8 @@ def test_the_manuals_way_to_an_alert(system_gdbext, tmp_path):
             line = re.sub(
                 r"(?<![\w/])(?=/etc/|/var/lib/)", str(tmp_path), line.replace("-p %i", "-p slurmctld")
             )
-            return re.sub(
-                r"%i|%N", "slurmctld", re.sub(r"-p (slurmctld|\S*MAINPID\S*)", f"-p {lab.pid}", line)
-            )
+            line = line.replace("-p slurmctld", "-p $$MAINPID").replace("$$MAINPID", str(lab.pid))
+            return re.sub(r"%i|%N", "slurmctld", line)
 
         def run(line):
             return subprocess.run(here(line), shell=True, env=environment, capture_output=True, text=True)
