@@ -88,7 +88,7 @@ class WatchFile:
         text = io.TextIOWrapper(decompression.as_file(chunks), encoding, "replace")
         with contextlib.suppress(decompression.CutShort):
             yield from filter(
-                None, (line.strip("\ufeff \t\n") for line in iter(lambda: text.readline(_LONGEST_LINE), ""))
+                None, (line.strip("\ufeff \t\n`") for line in iter(lambda: text.readline(_LONGEST_LINE), ""))
             )
 
     def _samples(self, history: History) -> Iterator[Tuple[Census, str]]:

@@ -71,6 +71,12 @@ def test_damaged_lines_are_counted_in_the_report(system_gdbext, tmp_path):
     assert (result.finding("damaged-samples")["lines"], result.summary["samples"]) == (2, 4)
 
 
+def test_a_markdown_fence_around_the_file_is_no_damage(tmp_path):
+    (tmp_path / "file").write_text(f"```json\n{FORMAT_1.read_text()}```\n")
+    seen = read(tmp_path / "file")
+    assert (seen.damaged_lines, seen.samples) == (0, 4)
+
+
 def test_a_write_that_fails_leaves_no_half_line(tmp_path):
     path, limits = tmp_path / "file", resource.getrlimit(resource.RLIMIT_FSIZE)
     write(path, [made_up(0)])
