@@ -48,6 +48,19 @@ def _numbers(path: str) -> Dict[str, int]:
     return {name: int(value) for name, value in re.findall(r"^([^\s:]+):? +(\d+)", text_of(path), re.M)}
 
 
+class OomKills:
+    """Those in a process's own cgroup."""
+
+    def __init__(self, pid: int) -> None:
+        names = {True: "memory.oom_control", False: "memory.events"}
+        files = (f"{folder}/{names[is_v1]}" for folder, is_v1 in cgroups.above(pid, "memory"))
+        self._file = next((file for file in files if "oom_kill" in _numbers(file)), "")
+
+    def count(self) -> int:
+        """0 once the cgroup is gone, and before Linux 4.13."""
+        return _numbers(self._file).get("oom_kill", 0)
+
+
 def host_room() -> Room:
     kilobytes = _numbers("/proc/meminfo")
     # Before Linux 3.14 the kernel makes no estimate of its own.

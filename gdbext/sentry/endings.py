@@ -31,6 +31,10 @@ class Ending:
         self.run, self._host, status = run, host, run.wait_status
         self.signal = os.WTERMSIG(status) if status and os.WIFSIGNALED(status) else None
         self.is_orderly = status == 0 or self.signal in ORDERS
+        # The kernel's log is closed to most users, and in a container its pids are not ours.
+        self._was_out_of_memory = (
+            status is None or self.signal == signal.SIGKILL
+        ) and run.has_met_oom_killer()
         self._may_have_core = status is None or os.WCOREDUMP(status)
         is_handled = self._may_have_core and run.route.kind in core_routes.FOLDERS
         self._give_up_at = time.monotonic() + _HANDLER_SECONDS * (is_handled and not run.against_cores)
@@ -64,7 +68,7 @@ class Ending:
         """It adds nothing for what seems an ordinary stop."""
         run, logged = self.run, _logged(self.run.pid)
         who = f"{run.description.program} (pid {run.pid})"
-        if logged.was_out_of_memory:
+        if logged.was_out_of_memory or self._was_out_of_memory:
             advice = "`dmesg` has the kernel's account. `gdbext leak-watch` shows what grows."
             problems.find("killed-for-memory", ERROR, f"the kernel killed {who} for lack of memory", advice)
         elif self.signal == signal.SIGKILL:

@@ -11,7 +11,7 @@ from gdbext.doctor import core_routes, cores
 from gdbext.doctor.check import Check
 from gdbext.doctor.host import Host
 from gdbext.elf.core import undeleted
-from gdbext.linux import processes, procfs, syscalls
+from gdbext.linux import memory_budget, processes, procfs, syscalls
 
 _RECHECK = 300.0  # seconds
 _Likeness = Tuple[str, bytes, str]
@@ -43,6 +43,8 @@ class Run:
         self._handle: Optional[int] = None
         with contextlib.suppress(OSError):
             self._handle = syscalls.process_handle(pid)
+        self._oom_kills = memory_budget.OomKills(pid)
+        self._earlier_kills = [self._oom_kills.count()] * 2  # the last look may come after the kill
         self._others = set(self._alike())
 
     def close(self) -> None:
@@ -72,12 +74,17 @@ class Run:
     def remember(self) -> None:
         """Where its core would go, and why there would be none: /proc no longer tells once it has crashed."""
         thread, self.seen_at = procfs.live_thread(self.pid), time.time()
+        self._earlier_kills = [self._earlier_kills[1], self._oom_kills.count()]
         self._like = program, _, folder = _likeness(self.pid)
         terms = folder, procfs.read(thread, "limits"), core_routes.of(self._host)
         if terms != self._checked[0] or time.monotonic() > self._checked[1]:
             self._checked, self.route = (terms, time.monotonic() + _RECHECK), terms[2]
             self.against_cores = [each for each in cores.check(self._host, thread) if each.severity]
             self.core_places = core_routes.places(self.route, [self.pid, self.inner_pid], folder, program)
+
+    def has_met_oom_killer(self) -> bool:
+        """Its cgroup has, in the last two turns."""
+        return self._oom_kills.count() > self._earlier_kills[0]
 
     def successor(self) -> Optional[int]:
         """A later process with the same program, arguments and working folder."""

@@ -11,13 +11,17 @@ MONITORING = CACHE / "monitoring"
 
 
 class Sentry:
-    def __init__(self, daemon, folder, *options, every="0.5s"):
+    def __init__(self, daemon, folder, *options, every="0.5s", wrapper=()):
         self.folder, self.log = folder / "incidents", folder / "sentry.log"
         folder.mkdir(exist_ok=True)
         line = Gdbext().command_line("sentry", "-p", daemon, "--dir", self.folder, "--every", every, *options)
         with open(self.log, "w") as log:
             self.process = subprocess.Popen(
-                [*line, "--json"], env=Gdbext().environment(), stdout=subprocess.PIPE, stderr=log, text=True
+                [*wrapper, *line, "--json"],
+                env=Gdbext().environment(),
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
             )
         self.has_said("watching")
 

@@ -171,13 +171,15 @@ def test_it_says_why_there_is_no_core(tmp_path, number, code, words):
     assert finding["code"] == code and words in finding["message"]
 
 
-def test_a_kill_for_lack_of_memory(tmp_path):
+@pytest.mark.parametrize("hiding", ["--bind /dev/null /dev/kmsg", "-t tmpfs none /sys/fs/cgroup"])
+def test_a_kill_for_lack_of_memory_is_known_by_the_cgroup_or_the_log(namespaces, tmp_path, hiding):
     if not os.access("/dev/kmsg", os.R_OK):
         pytest.skip("the kernel's log cannot be read")
+    wrapper = ["unshare", "--mount", "sh", "-c", f'mount {hiding} && exec "$@"', "sh"]
     with MemoryCgroup() as cgroup:
         cgroup.limit_to(50e6)
         grower = Sample(Path(sys.executable), "-c", GROWER, preexec_fn=cgroup.join)
-        with grower, Sentry(grower.pid, tmp_path) as sentry:
+        with grower, Sentry(grower.pid, tmp_path, wrapper=wrapper) as sentry:
             grower.send(str(200 << 20))
             assert [each["code"] for each in sentry.incident()["findings"]] == ["killed-for-memory"]
 
