@@ -41,15 +41,15 @@ def test_a_stale_example_is_noticed():
     assert examples.first_missing(["error: lost", "...", "rows"], output) == "rows"
 
 
-def test_links_lead_somewhere_and_the_index_lists_every_page():
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for page in examples.PAGES:
         for path, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
             linked = (page.parent / path if path else page).read_text()
             headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
             anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
             assert not anchor or anchor in anchors, (page.name, path, anchor)
-    index = (ROOT / "docs/README.md").read_text()
-    assert {page.name for page in examples.PAGES if f"({page.name})" not in index} == {"README.md"}
+    readme = (ROOT / "README.md").read_text()
+    assert not [page.name for page in examples.PAGES[1:] if f"(docs/{page.name})" not in readme]
 
 
 def test_every_code_in_the_source_is_in_the_manual():
