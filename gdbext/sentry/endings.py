@@ -112,7 +112,7 @@ def _kernel_log() -> Iterator[str]:
     with contextlib.suppress(OSError), open(
         os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK), "rb", 0
     ) as log:
-        for entry in iter(lambda: log.read(8192), None):
+        for entry in iter(lambda: log.read(8192) or None, None):  # in a container it may be /dev/null
             stamp = re.match(rb"\d+,\d+,(\d+)", entry)
             if stamp and int(stamp.group(1)) / 1e6 > time.monotonic() - 2 * _HANDLER_SECONDS:
                 yield os.fsdecode(entry)

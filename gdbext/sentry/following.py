@@ -58,10 +58,10 @@ class Run:
     def has_ended(self) -> bool:
         """Not while the kernel still writes its core."""
         with contextlib.suppress(UsageError):
-            now = procfs.stat(self.pid)
-            if now.start_ticks == self.start_ticks:
-                self.wait_status = now.wait_status
-                return not procfs.live_thread(self.pid)
+            if procfs.stat(self.pid).start_ticks == self.start_ticks:
+                with contextlib.suppress(UsageError):
+                    return not procfs.live_thread(self.pid)
+                self.wait_status = procfs.wait_status(self.pid)  # only now, as it may just have ended
         if self.wait_status is None and self._handle is not None:
             self.wait_status = syscalls.wait_status_of(self._handle)
         return True

@@ -38,6 +38,20 @@ static void backlog_ok(void)
 		close(accept(listener, NULL, NULL));
 }
 
+/* Clients come in bursts, and the queue drains between them. */
+static void bursts_ok(void)
+{
+	int listener = listen_locally();
+
+	if (fork_tied() == 0)
+		for (int i = 1;; i++) {
+			close(connect_to(listener));
+			usleep(i % 10 ? 0 : 300 * 1000);
+		}
+	for (ready();; usleep(20 * 1000))
+		close(accept(listener, NULL, NULL));
+}
+
 /* It takes one client, reads `size` bytes of its request of 10, and goes back to accept. */
 static void take_request(int size, int answers)
 {
@@ -78,6 +92,7 @@ int main(int argc, char **argv)
 		{ "backlog", backlog },
 		{ "unix-backlog", unix_backlog },
 		{ "backlog-ok", backlog_ok },
+		{ "bursts-ok", bursts_ok },
 		{ "unread", unread },
 		{ "unanswered", unanswered },
 		{ "unanswered-ok", unanswered_ok },

@@ -54,7 +54,7 @@ def lasting_kinds(pid):
         ("waits", "spin", "spinning"),
         ("waits", "trylock", "spinning"),
         *(("waits", f"{mode}-ok", None) for mode in ("condition", "pool", "child", "spin")),
-        ("untaken", "backlog-ok", None),
+        ("untaken", "bursts-ok", None),
         ("stalls", "script-ok", None),
     ],
 )
