@@ -31,6 +31,8 @@ def _pointer(type_name: Optional[str], address: int) -> gdb.Value:
 
 def _as_typed(value: gdb.Value) -> str:
     type_ = value.type.strip_typedefs()
+    if type_.code == gdb.TYPE_CODE_FLT:  # 6.10 would be 6.1 by now
+        raise UsageError("it takes no fraction", 'Put the id of a step in quotes, as in "12.0".')
     is_text = type_.code in (gdb.TYPE_CODE_ARRAY, gdb.TYPE_CODE_PTR) and (
         type_.target().strip_typedefs().unqualified().name == "char"
     )

@@ -128,6 +128,9 @@ def test_filters_and_orders_match_squeue(system_gdbext, lab, core):
             "-t all -A physics,optics",
             "-t all -n fails",
             "-t R,CF -w n[5-6]",
+            "-t all -n FAILS",
+            f"-t all -w {HOST}",
+            f"-t F -w {HOST}",
         ),
         *(
             "-t all -u root",
@@ -158,6 +161,67 @@ def test_every_id_that_squeue_prints_names_its_job(system_gdbext, lab, core):
         assert [(row["shown_id"], str(row["job_id"])) for row in record["tables"]["jobs"]] == [
             (shown, number)
         ]
+
+
+def test_orders_by_id_and_by_limit_match_squeue(system_gdbext, lab, core):
+    orders = ("i", "-l,i", "l,-i")
+    for order, record in zip(
+        orders, ask(system_gdbext, lab, core, [f"slurm-jobs -S {each}" for each in orders])
+    ):
+        theirs = lab.run("squeue", "-h", "-t", "all", "-o", "%i", f"--sort={order}").split()
+        assert [row["shown_id"] for row in record["tables"]["jobs"]] == theirs, order
+
+
+def test_scontrol_s_first_line_and_its_reason_name_the_job(system_gdbext, lab, core):
+    shown = lab.run("scontrol", "show", "job").strip().split("\n\n")
+    heads = [re.sub(r"(?<=JobName=).*", "a name 1", each.splitlines()[0]) for each in shown]
+    reasons = [re.search(r"Reason=\S+", each)[0] for each in shown]
+    lines = [f"slurm-jobs {head}" for head in heads] + [f"slurm-jobs --reason {each}" for each in reasons]
+    found = [
+        [row["job_id"] for row in each["tables"]["jobs"]] for each in ask(system_gdbext, lab, core, lines)
+    ]
+    numbers = [int(re.match(r"JobId=(\d+)", head)[1]) for head in heads]
+    assert found[: len(heads)] == [[number] for number in numbers]
+    assert all(number in jobs for number, jobs in zip(numbers, found[len(heads) :]))
+
+
+def test_our_own_words_are_taken_back(system_gdbext, lab, core):
+    lines = [
+        "--reason 'Dependency afterok:3'",
+        "-t RUNNING+CONFIGURING",
+        "-n JobName=fails",
+        "Submitted batch job 1 on cluster lab",
+    ]
+    theirs = lab.run("squeue", "-h", "-t", "all", "-o", "%A|%r|%T|%j")
+    for word, record in zip(
+        ("Dependency", "CONFIGURING", "fails", "fails"),
+        ask(system_gdbext, lab, core, [f"slurm-jobs {each}" for each in lines]),
+    ):
+        assert (
+            {str(row["job_id"]) for row in record["tables"]["jobs"]}
+            == {row[0] for row in fields(theirs) if word in row}
+            != set()
+        )
+    (record,) = ask(system_gdbext, lab, core, [f"slurm-jobs {lab.stepped} -n fails"])
+    assert record["findings"][-1]["message"] == "the controller has no job with such an id called fails"
+
+
+def test_what_names_no_one_record_is_refused(system_gdbext, lab, core):
+    refusals = {
+        'slurm-jobs ""': "is empty",
+        'slurm-jobs --reason ""': "is empty",
+        "slurm-jobs ArrayTaskId=1": "is not a job id",
+        "slurm-jobs 25_[1,3-4,8,": "names the whole array",
+        'p $job("")': "is empty",
+        'p $job("1,999")': "is several ids",
+        f'p $step("{lab.stepped}.batch", 0)': "name two steps",
+        f"p $step({lab.stepped}.0)": "in quotes",
+        "p $list($job(1), 0)": "there is no live list",
+    }
+    done = system_gdbext.batch(*refusals, target=(lab.build.controller, core))
+    said = done.stderr.splitlines()[-len(refusals) :]
+    assert [line for line, words in zip(said, refusals.values()) if words not in line] == []
+    assert "restart" not in done.stderr and "Python" not in done.stderr
 
 
 def test_node_filters_and_folds_match_sinfo(system_gdbext, lab, core):

@@ -16,6 +16,17 @@ _JOB = re.compile(
 )
 _TASKS = re.compile(r"([0-9]{1,7})(?:-([0-9]{1,7})(?::([1-9][0-9]{0,6}))?)?")
 _NO_TASK = "4294967294"  # as squeue's %K has it in some releases
+# What sbatch and scontrol print around them.
+_AROUND_IDS = (
+    (r"(?i)\b(submitted batch )?jobs? (?=[0-9])|(?<=[0-9]) on cluster \S+", ""),
+    (r"\s(ArrayTaskThrottle|JobName)=.*", ""),
+    (r"(?:JobId=[0-9]+\s+)?ArrayJobId=([0-9]+)\s+ArrayTaskId=(\S+)", r"\1_[\2]"),
+    (r"(?:JobId=[0-9]+\s+)?HetJobId=([0-9]+)\s+HetJobOffset=([0-9]+)", r"\1+\2"),
+    (r"HetJobIdSet=(\S+)", r"[\1]"),
+    (r"(?i)\b(Array|Het)?(Job|Step)Id=", ""),
+)
+_FORMS = "Write it like 1234, 1234_5 or 1234_[1-5] for array tasks, or 1234+1 for a heterogeneous component."
+_CUT_SHORT = "A table cuts a long list short; the number before `_` names the whole array."
 
 
 class JobId(NamedTuple):
@@ -35,8 +46,18 @@ def names(typed: Typed) -> List[str]:
 
 
 def jobs(typed: Typed) -> List[JobId]:
-    text = re.sub(r"(?i)\b(submitted batch )?jobs? (?=[0-9])", "", " ".join(typed or ()))
-    return [each for word in names([text] * bool(text)) for each in _ids(word)]
+    texts = []
+    for text in [" ".join(typed)] if typed else ():
+        for pattern, replacement in _AROUND_IDS:
+            text = re.sub(pattern, replacement, text)
+        cut = re.search(r"[0-9]*_?\[[^]]*$", text)
+        if cut:
+            raise UsageError(f"`{cut.group()}` is not a job id, but the start of one", _CUT_SHORT)
+        other = re.search(r"\b[A-Za-z]+=\S*", text)
+        if other:
+            raise UsageError(f"`{other.group()}` is not a job id", _FORMS)
+        texts.append(text)
+    return [each for word in names(texts) for each in _ids(word)]
 
 
 def _ids(word: str) -> List[JobId]:
@@ -44,11 +65,7 @@ def _ids(word: str) -> List[JobId]:
         return [JobId(number, int(number)) for number in hostlist.expand(word)]
     match = _JOB.fullmatch(word)
     if match is None:
-        is_cut = word.count("[") > word.count("]")
-        raise UsageError(
-            f"`{word}` is not a job id" + ", but the start of one" * is_cut,
-            "Write it like 1234, 1234_5 or 1234_[1-5] for array tasks, or 1234+1 for a heterogeneous component.",
-        )
+        raise UsageError(f"`{word}` is not a job id", _FORMS)
     tasks, component = match.group("tasks", "component")
     bits = None if tasks in (None, "*", _NO_TASK) else _task_bits(tasks.strip("[]"), word)
     return [
@@ -64,9 +81,7 @@ def _task_bits(ranges: str, word: str) -> int:
         match = _TASKS.fullmatch(part)
         first, last, step = map(int, (match[1], match[2] or match[1], match[3] or 1)) if match else (1, 0, 1)
         if not first <= last < _MOST_TASKS:
-            advice = "squeue cuts a long list short; the number before `_` names the whole array." * (
-                "..." in part
-            )
+            advice = _CUT_SHORT * ("..." in part)
             raise UsageError(f"`{word}` is not a job id: `{part}` is no range of array tasks", advice)
         flags += b"0" * (last + 1 - len(flags))
         flags[first : last + 1 : step] = b"1" * len(range(first, last + 1, step))

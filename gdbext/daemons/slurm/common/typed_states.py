@@ -67,11 +67,17 @@ def of_jobs(typed: Typed) -> Optional[Test]:
     for word in map(str.upper, typed_ids.names(typed)):
         if word == "ALL":
             return None
-        started = {state for known, state in _OF_JOBS.items() if known.startswith(word.rstrip("+"))}
-        if word not in _OF_JOBS and len(started) != 1:  # squeue cuts its column, and sacct marks that with +
-            raise _unknown(word, _OF_JOBS, "squeue's states will do, such as pending, R or CG.")
-        wanted.add(_OF_JOBS.get(word) or started.pop())
+        # sacct marks a cut word with +, and in RUNNING+CONFIGURING the flag is what counts.
+        *_, last = map(_job_state, word.rstrip("+").split("+"))
+        wanted.add(last)
     return (lambda held: not held.isdisjoint(wanted)) if wanted else None
+
+
+def _job_state(word: str) -> str:
+    started = {state for known, state in _OF_JOBS.items() if known.startswith(word)}
+    if word not in _OF_JOBS and len(started) != 1:  # squeue cuts its column
+        raise _unknown(word, _OF_JOBS, "squeue's states will do, such as pending, R or CG.")
+    return _OF_JOBS.get(word) or started.pop()
 
 
 def job_words(base: str, flags: Sequence[str]) -> AbstractSet[str]:

@@ -1,6 +1,7 @@
 """slurmctld's answers to the hooks of `Daemon`."""
 
 import contextlib
+import re
 from typing import TYPE_CHECKING, Dict, List, Optional, Sequence
 
 from gdbext.base.errors import Incomplete
@@ -69,7 +70,7 @@ class Slurm(SlurmDaemon):
             return super().call(function, arguments)
         self._require_count(function, arguments, (1, 2) if function == "step" else (1,))
         typed = list(arguments)
-        if function in ("job", "step") and not typed[0][0].isdigit():
+        if function in ("job", "step") and not re.match(r"\s*([0-9]|\w+Id=|$)", typed[0]):
             typed[0] = str(self._number(typed[0]))
         return lookups.LOOKUPS[function](self.controller, *typed)
 

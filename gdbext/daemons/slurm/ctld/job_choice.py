@@ -29,8 +29,11 @@ def places(table: Table, typed: Typed, problems: Problems) -> Sequence[int]:
 
 def one(table: Table, typed: str) -> Job:
     """Of an array or a heterogeneous job, the record that has that very number."""
+    first, *more = typed_ids.jobs([typed])
+    if more:
+        raise UsageError(f"`{typed}` is several ids", "Give one of them.")
     jobs = list(map(table.at, places(table, [typed], Problems())))
-    exact = jobs if len(jobs) == 1 else [job for job in jobs if str(job.id) == typed.strip()]
+    exact = jobs if len(jobs) == 1 else [job for job in jobs if str(job.id) == first.typed]
     if len(exact) != 1:
         raise UsageError(f"`{typed}` names {len(jobs):,} jobs", "Give one of them.")
     return exact[0]

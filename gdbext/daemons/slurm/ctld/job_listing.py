@@ -1,53 +1,31 @@
 """slurm-jobs: the chosen jobs in order, what they hold on each node, and their steps."""
 
 import collections
+import contextlib
 import fnmatch
+import functools
 import re
-from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Any, Callable, Collection, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
-from gdbext.base import words
 from gdbext.base.errors import UsageError
-from gdbext.daemons.slurm.common import bitmaps, states, typed_ids, typed_states
+from gdbext.daemons.slurm.common import bitmaps, hostlist, states, typed_ids, typed_states
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.common.typed_ids import Typed
-from gdbext.daemons.slurm.ctld import gres_listing, job_choice, job_table, job_users, jobs, not_found
+from gdbext.daemons.slurm.ctld import (
+    gres_listing,
+    job_choice,
+    job_order,
+    job_table,
+    job_users,
+    jobs,
+    not_found,
+)
 from gdbext.daemons.slurm.ctld.cluster import Cluster
 from gdbext.daemons.slurm.ctld.gres_listing import Holding
 from gdbext.daemons.slurm.ctld.job_columns import JobColumns
 
-# By what --sort takes: the columns, and whether the greatest come first. The letters are squeue's.
-_ORDERS: Dict[str, Tuple[Sequence[str], bool]] = {
-    **{word: ((word,), False) for word in ("name", "account", "reason", "user", "partition")},
-    "id": (("job_id",), False),
-    "state": (("kind",), False),
-    "age": (("submitted_at",), False),
-    "size": (("node_count", "cpus"), True),
-    "nodes": (("node_count",), True),
-    "cpus": (("cpus",), True),
-    "priority": (("priority",), True),
-    "time": (("time_used_seconds",), True),
-    "end": (("ends_at",), False),
-}
-_LETTERS = {
-    "i": "job_id",
-    "A": "job_id",
-    "j": "name",
-    "a": "account",
-    "r": "reason",
-    "u": "user",
-    "P": "partition",
-    "t": "kind",
-    "T": "kind",
-    "V": "submitted_at",
-    "S": "started_at",
-    "e": "ends_at",
-    "D": "node_count",
-    "C": "cpus",
-    "p": "priority",
-    "Q": "priority",
-    "M": "time_used_seconds",
-    "l": "time_limit_seconds",
-}
+# scontrol's key, squeue's parentheses, and the dependency that follows it in our own table.
+_AROUND_REASON = re.compile(r"^\s*(Reason=)?\(?|\s+(after\w*:|singleton)\S*\s*$|\)?\s*$")
 
 
 class Filters(NamedTuple):
@@ -96,7 +74,7 @@ class JobListing:
 
     def __init__(self, cluster: Cluster, filters: Filters, is_detailed: bool) -> None:
         self._cluster, self._problems = cluster, cluster.problems
-        table, orders = job_table.read(cluster.controller, cluster.problems), _orders(filters.sort)
+        table, orders = job_table.read(cluster.controller, cluster.problems), job_order.parse(filters.sort)
         ranks = {state: _rank(state) << 32 for state in set(table.states)}
         busiest_first = [ranks[state] | number for state, number in zip(table.states, table.ids)]
         places = sorted(
@@ -110,10 +88,11 @@ class JobListing:
         self.hidden_by_flags: Dict[
             str, int
         ] = {}  # by what squeue shows, those whose base state was asked for
+        self._has_ids = bool(filters.job)  # no other job has been read then
+        self._noun = "job with such an id" if self._has_ids else "job"
         self._filter(filters)
         self._filter_states(filters.state)
-        for key, is_descending in reversed(orders):
-            self._sort(key, is_descending)
+        self.rows = job_order.sort(self.rows, self.columns, orders)
 
     def _keep(self, key: str, test: Callable[[Any], object]) -> None:
         column = self.columns[key]
@@ -127,18 +106,20 @@ class JobListing:
             self._keep("partition", lambda listed: partitions.intersection(listed.split(",")))
         if filters.user:
             uids = job_users.chosen(
-                filters.user, dict(zip(columns["user_id"], columns["user"])), self._problems
+                filters.user, dict(zip(columns["user_id"], columns["user"])), self._problems, self._noun
             )
             self._keep("user_id", uids.__contains__)
         if filters.name:  # a name may have spaces and commas of its own
             names = set(columns["name"])
             typed = (part for text in filters.name for part in ([text] if text in names else text.split(",")))
             self._keep_named(
-                "name", "job called", [each if each in names else each.strip() for each in typed]
+                "name",
+                "called",
+                [each if each in names else re.sub("^JobName=", "", each.strip()) for each in typed],
             )
         if filters.account:
             self._keep_named(
-                "account", "job of the account", [each.lower() for each in typed_ids.names(filters.account)]
+                "account", "of the account", [each.lower() for each in typed_ids.names(filters.account)]
             )
         if filters.reason:
             self._keep_reasons(filters.reason)
@@ -154,28 +135,45 @@ class JobListing:
             self._keep("node_count", (nodes or 0).__le__)
             self._keep("cpus", (cpus or 0).__le__)
         if filters.node:
-            wanted = cluster.chosen_nodes(filters.node)
-            self.rows = [row for row in self.rows if cluster.nodes_held_by(self._jobs.job(row)) & wanted]
+            self._keep_on_nodes(cluster.chosen_nodes(filters.node))
+
+    def _keep_on_nodes(self, wanted: int) -> None:
+        """A job that has ended has only the names of the nodes that it had."""
+        cluster, listed = self._cluster, self.columns["nodes"]
+        names = set(map(cluster.nodes.name, bitmaps.indices(wanted)))
+
+        @functools.lru_cache(maxsize=None)
+        def has_any(hosts: str) -> bool:
+            with contextlib.suppress(UsageError):  # it never ran
+                return not names.isdisjoint(hostlist.expand(hosts))
+            return False
+
+        def is_there(row: int) -> bool:
+            job = self._jobs.job(row)
+            holds = job.is_active or job.is_completing
+            return bool(cluster.nodes_held_by(job) & wanted) if holds else has_any(listed[row])
+
+        self.rows = list(filter(is_there, self.rows))
 
     def _keep_named(self, key: str, noun: str, patterns: Sequence[str]) -> None:
         known = set(self.columns[key])
-        matches = {each: known & {each} or set(fnmatch.filter(known, each)) for each in patterns}
-        not_found.report(
-            noun, [each for each in patterns if not matches[each]], False, known, "", self._problems
-        )
+        matches = {each: _matching(each, known) for each in patterns}
+        absent = [each for each in patterns if not matches[each]]
+        not_found.report(f"{self._noun} {noun}", absent, False, known, "", self._problems)
         self._keep(key, set().union(*matches.values()).__contains__)
 
     def _keep_reasons(self, typed: Sequence[str]) -> None:
-        """Slurm's word, or the text that a job has in its place."""
-        said = set(self.columns["reason"])
-        known = {*self._cluster.reasons.values(), *said, "None"}
+        """Slurm's word, or the text that a job has in its place, which scontrol writes with underscores."""
+        known = {*self._cluster.reasons.values(), *self.columns["reason"], "None"}
+        spelled = {**{each.replace(" ", "_"): each for each in known}, **{each: each for each in known}}
         wanted: Set[str] = set()
-        for text in (each.strip().strip("()") for each in typed):
-            for word in [text] if text in said else (each.strip("()") for each in typed_ids.names([text])):
-                pattern = re.compile(fnmatch.translate(word), re.IGNORECASE)
-                found = [word] if word in known else list(filter(pattern.match, known))
-                not_found.report("reason", [word] * (not found), True, known, "", self._problems)
-                wanted.update(found)
+        for text in (_AROUND_REASON.sub("", each) for each in typed):
+            parts = [text] if text and _matching(text, spelled) else typed_ids.names([text])
+            for word in (each.strip("()") for each in parts):
+                found = _matching(word, spelled)
+                noun = f"{self._noun} and the reason" if self._has_ids else "reason"
+                not_found.report(noun, [word] * (not found), not self._has_ids, known, "", self._problems)
+                wanted.update(map(spelled.__getitem__, found))
         pairs = zip(
             self.rows,
             ((self.columns[key][row] or "None" for key in ("reason", "reason_code")) for row in self.rows),
@@ -194,14 +192,6 @@ class JobListing:
                 for kind in hidden
                 if test({kind.state})
             )
-
-    def _sort(self, key: str, is_descending: bool) -> None:
-        """Those that have no such value come last either way."""
-        column = self.columns[key]
-        column = [kind.squeue_state for kind in column] if key == "kind" else column
-        known = [row for row in self.rows if column[row] is not None]
-        known.sort(key=column.__getitem__, reverse=is_descending)
-        self.rows = known + [row for row in self.rows if column[row] is None]
 
     def on_nodes(self) -> Iterator[JobOnNode]:
         cluster, reader = self._cluster, GresReader(self._cluster.controller)
@@ -238,21 +228,13 @@ class JobListing:
                     )
 
 
+def _matching(pattern: str, known: Collection[str]) -> Set[str]:
+    """In any case, as in squeue. A name may itself look like a pattern."""
+    lowered = pattern.lower()
+    same = {each for each in known if each.lower() == lowered}
+    return same or set(filter(re.compile(fnmatch.translate(pattern), re.IGNORECASE).match, known))
+
+
 def _rank(state: int) -> int:
     base = state & states.JOB_BASE
     return 0 if state & states.JOB_COMPLETING else 3 if base == states.PENDING else base if base < 3 else 4
-
-
-def _orders(typed: Typed) -> List[Tuple[str, bool]]:
-    orders: List[Tuple[str, bool]] = []
-    for word in typed_ids.names(typed):
-        name, is_reversed = word.lstrip("+-"), word.startswith("-")
-        if name in _LETTERS:
-            orders.append((_LETTERS[name], is_reversed))
-        elif name.lower() in _ORDERS:
-            keys, is_descending = _ORDERS[name.lower()]
-            orders += [(key, is_descending != is_reversed) for key in keys]
-        else:
-            advice = f"{words.nearest(name, _ORDERS)}It takes {', '.join(_ORDERS)}, or squeue's letters."
-            raise UsageError(f"jobs cannot be sorted by `{name}`", advice)
-    return orders

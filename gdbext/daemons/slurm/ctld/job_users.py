@@ -34,7 +34,9 @@ def local_user(uid: int) -> str:
         return str(uid)
 
 
-def chosen(typed: Sequence[str], with_jobs: Dict[int, str], problems: Problems) -> Set[int]:
+def chosen(
+    typed: Sequence[str], with_jobs: Dict[int, str], problems: Problems, noun: str = "job"
+) -> Set[int]:
     """By name or uid, or as in scontrol's `alice(1001)`. One that this host knows need have no job."""
     uids, by_name = {}, {name: uid for uid, name in with_jobs.items()}
     listed = typed_ids.names(typed)
@@ -49,7 +51,7 @@ def chosen(typed: Sequence[str], with_jobs: Dict[int, str], problems: Problems) 
     if absent:
         local = re.findall(r"^[^:\n]+", procfs.text_of("/etc/passwd"), re.MULTILINE)
         advice = "Nor does this host know the name."
-        not_found.report("job of a user", absent, not uids, [*local, *by_name], advice, problems)
+        not_found.report(f"{noun} of a user", absent, not uids, [*local, *by_name], advice, problems)
     return set(uids.values())
 
 

@@ -23,8 +23,10 @@ def job(controller: Controller, typed: str) -> Pointer:
 
 
 def step(controller: Controller, of_job: str, name: str = "") -> Pointer:
-    name = name or next((each.step for each in typed_ids.jobs([of_job]) if each.step), "")
-    found = _job(controller, of_job)
+    found, in_id = _job(controller, of_job), typed_ids.jobs([of_job])[0].step
+    if name and in_id and name != in_id:
+        raise UsageError(f"`{of_job}` and `{name}` name two steps", "Give one of them.")
+    name = name or in_id or ""
     steps = {each.name: each.record for each in found.steps()}
     if name not in steps:
         advice = f"It has {units.listed(list(steps)) or 'none'}."
@@ -32,14 +34,19 @@ def step(controller: Controller, of_job: str, name: str = "") -> Pointer:
     return Pointer(steps[name].type, steps[name].address)
 
 
-def node(controller: Controller, name: str) -> Pointer:
+def _name(typed: str) -> str:
+    return ",".join(typed_ids.names([typed]))
+
+
+def node(controller: Controller, typed: str) -> Pointer:
+    name = _name(typed)
     records = {each.name: each.record for each in nodes.table(controller, Problems())}
     not_found.report("node", [name] * (name not in records), True, records, "", Problems())
     return Pointer(records[name].type, records[name].address)
 
 
 def partition(controller: Controller, name: str) -> Pointer:
-    type_, name = controller.partition_type, name.rstrip("*")
+    type_, name = controller.partition_type, _name(name).rstrip("*")
     addresses = controller.lists.items(controller.variable("part_list").number())
     known = {controller.target.record(type_, address).text("name"): address for address in addresses}
     not_found.report("partition", [name] * (name not in known), True, known, "", Problems())

@@ -4,7 +4,8 @@ import contextlib
 from typing import Optional
 
 from gdbext.base import units
-from gdbext.base.errors import Incomplete, UsageError
+from gdbext.base.errors import Incomplete, Unreadable, UsageError
+from gdbext.base.problems import Damaged
 from gdbext.cdata.types import Type
 from gdbext.daemons.function_calls import Pointer
 from gdbext.daemons.slurm.common import record_facts
@@ -14,6 +15,10 @@ from gdbext.daemons.slurm.common.process import SlurmProcess
 
 def element(process: SlurmProcess, address: int, index: int) -> Pointer:
     """A negative index counts from the end."""
+    try:
+        process.lists.count(address)
+    except (Damaged, Unreadable):  # far more likely the wrong expression than damage
+        raise UsageError(f"there is no live list at {address:#x}", "Give a List, such as job_list.") from None
     items = list(process.lists.items(address))
     if not -len(items) <= index < len(items):
         raise UsageError(f"the list has {units.plural(len(items), 'element')}, so none has the index {index}")
