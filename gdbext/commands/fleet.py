@@ -30,7 +30,11 @@ def run(options: Options, commands: Mapping[str, Command], report: Report) -> No
     else:
         way = gathering.Way(*(getattr(options, name) for name in gathering.Way._fields))
         nodes = gathering.nodes_of(wanted, excluded)
-        found = list(gathering.Gathering(nodes, way, _saver(options.save)).run(line).items())
+        save = _saver(options.save)
+        found = list(gathering.Gathering(nodes, way, save).run(line).items())
+        for node, (verdict, _, said, _) in found:
+            if verdict in outcomes.WITHOUT_REPORT:  # or that of an earlier run would stand for it
+                save(node, f"fleet found it {verdict}. {said}".strip().encode())
     groups = outcomes.fold(found)
     view.show(groups, report)
     if options.html:
@@ -95,6 +99,12 @@ def _read(places: Sequence[str], wanted: Sequence[str], excluded: Sequence[str])
         )
 
     found, expected, left_out = saved.read(places), named(wanted), named(excluded)
+    # A file or a host may have more after the node's name, as in n1.leak.
+    typed = {**expected, **left_out}
+    shortened = ((node, node.partition(".")[0], each) for node, each in found)
+    found = [
+        (short if short in typed and node not in typed else node, each) for node, short, each in shortened
+    ]
     absent = expected.keys() - {node for node, _ in found}
     found += [(node, Outcome(outcomes.MISSING)) for node in absent]
     found = [

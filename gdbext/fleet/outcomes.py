@@ -8,6 +8,7 @@ from gdbext.render import records
 from gdbext.report import Row
 
 UNREACHABLE, FAILED, SLOW, MISSING, INTERRUPTED = "unreachable", "failed", "slow", "missing", "interrupted"
+WITHOUT_REPORT = UNREACHABLE, FAILED, SLOW, MISSING, INTERRUPTED
 FINDINGS, INCOMPLETE, CLEAN = "findings", "incomplete", "clean"
 WORST_FIRST = (
     *("crashed", "gone", "stuck", "killed", FINDINGS),

@@ -1,6 +1,8 @@
 """Reports that pdsh, Ansible, a loop of ssh or `fleet --save` has left in files."""
 
 import collections
+import contextlib
+import itertools
 import json
 import os
 import re
@@ -8,12 +10,21 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tu
 
 from gdbext.base import console, units
 from gdbext.base.errors import UsageError
+from gdbext.daemons.slurm.common import hostlist
 from gdbext.fleet import outcomes
 from gdbext.fleet.outcomes import FAILED, UNREACHABLE, Outcome
 from gdbext.render import records
+from gdbext.snapshot.capture import STREAMED
 
 _LARGEST = 1 << 30
-_START = re.compile(r"^(?:([\w.-]+): )?[ \t]*(?=\{)|^(?:pdsh@\S+: |clush: )?([\w.-]+): (.+)", re.MULTILINE)
+_NODES = r"(?:[\w.-]|\[[-\d,]+\]|,(?=\w))+"
+_START = re.compile(
+    r"^(?:(?P<label>[\w.-]+): )?[ \t]*(?=\{)"
+    rf"|^-{{15}}\r?\n(?P<heading>{_NODES})(?: \(\d+\))?\r?\n-{{15}}"  # of `clush -b` and dshbak
+    rf"|^(?:pdsh@\S+: |clush: )?(?P<speakers>{_NODES})(?: \(\d+\))?: (?P<said>.+)",
+    re.MULTILINE,
+)
+_SSH_HOST = re.compile(r"\bhost(?:name)? ([\w.-]+)")
 _NOT_REPORTS = (".core", ".html", ".prom")
 _SUFFIX = re.compile(r"\.(json|jsonl|txt|out|log)$", re.IGNORECASE)
 _DAMAGED = "its report is cut short or damaged"
@@ -80,30 +91,52 @@ def _of_file(path: str) -> List[_Found]:
 
 
 def _in_text(text: str, name: str) -> Iterator[Tuple[Optional[str], Optional[str], Outcome]]:
-    """Records, among whatever else the nodes printed. A labelled node that gave none has failed."""
+    """Records, among whatever else the nodes printed. A node that spoke and gave none has failed."""
     said: Dict[str, str] = {}
+    failures: List[str] = []  # of a plain loop, which names no node
+    below: Sequence[Optional[str]] = [None]
     answered, position = set(), 0
     for match in _START.finditer(text):
-        label, start = match.group(1), match.end()
+        label, heading, speakers, words = match.groups()
+        start = match.end()
         if start < position:
             continue
-        if match.group(2):
-            said.setdefault(match.group(2), match.group(3).strip())
-            continue
-        line = text[start : text.find("\n", start) % (len(text) + 1)]
-        try:
-            value, position = (
-                _DECODER.raw_decode(text, start) if line.strip() == "{" else _of_line(line, start)
-            )
-            values = list(_of_value(value, label or name))
-        except (ValueError, RecursionError):
-            values = [(None, outcomes.without_report(FAILED, label or name, _DAMAGED))]
-        for host, outcome in values:
-            answered.add(label)
-            yield label, host, outcome
+        if heading:
+            below = _expanded(heading)
+            said.update({node: "it gave no report" for node in _expanded(heading) if node not in said})
+        elif speakers in ("ssh", "gdbext"):
+            failures += [words.strip()] * (words.strip() != STREAMED and not words.startswith("wrote "))
+        elif speakers:
+            said.update({node: words.strip() for node in _expanded(speakers) if node not in said})
+        else:
+            values, position = _at(text, start, label or name)
+            for node, (host, outcome) in itertools.product([label] if label else below, values):
+                answered.add(node)
+                yield node, host, outcome
     if answered - {None}:
-        for label in said.keys() - answered:
-            yield label, None, outcomes.without_report(FAILED, label, said[label])
+        for node in said.keys() - answered:
+            yield node, None, outcomes.without_report(FAILED, node, said[node])
+    elif answered:
+        for number, words in enumerate(failures, 1):
+            named = _SSH_HOST.search(words)
+            node = named.group(1) if named else f"{name}-failure{number}"
+            yield node, None, outcomes.without_report(UNREACHABLE if named else FAILED, node, words)
+
+
+def _expanded(nodes: str) -> List[str]:
+    with contextlib.suppress(UsageError):
+        return hostlist.expand(nodes)
+    return [nodes]
+
+
+def _at(text: str, start: int, name: str) -> Tuple[List[Tuple[Optional[str], Outcome]], int]:
+    """What the JSON there holds, and where it ends."""
+    line = text[start : text.find("\n", start) % (len(text) + 1)]
+    try:
+        value, end = _DECODER.raw_decode(text, start) if line.strip() == "{" else _of_line(line, start)
+        return list(_of_value(value, name)), end
+    except (ValueError, RecursionError):
+        return [(None, outcomes.without_report(FAILED, name, _DAMAGED))], start
 
 
 def _of_line(line: str, start: int) -> Tuple[Any, int]:
@@ -128,11 +161,13 @@ def _named(found: List[_Found]) -> List[Tuple[str, Outcome]]:
     """By its label, its host or its file: the first that is its alone."""
     hosts = collections.Counter(each.host for each in found)
     files = collections.Counter(each.file for each in found)
+    short = collections.Counter(host.partition(".")[0] for host in hosts if host)
 
     def name(each: _Found) -> str:
         if each.label or not each.host or (hosts[each.host] > 1 and files[each.file] == 1):
             return each.label or each.file
-        return each.host if re.fullmatch(r"[\d.]+", each.host) else each.host.partition(".")[0]
+        first = each.host.partition(".")[0]
+        return each.host if short[first] > 1 or re.fullmatch(r"[\d.]+", each.host) else first
 
     # A file that was joined twice counts once.
     return list({(name(each), *each.outcome[:2]): (name(each), each.outcome) for each in found}.values())

@@ -74,7 +74,7 @@ PARTS = {
     "views/daemons.py": tuple(f"views/{name}" for name in ("condor", "seg", "slurm", "torque")),
     "views/ticket": ("views/daemons.py", "views/hang"),
     "sentry": ("render", "views"),
-    "fleet": ("render",),
+    "fleet": ("render", "daemons/slurm/common"),
     "views/sentry.py": ("sentry",),
     "views/fleet.py": ("fleet", "views"),
     "commands": ("views/sentry.py", "views/fleet.py", "views/ticket", "views/growth"),

@@ -85,12 +85,10 @@ def test_results_fold_by_cause_with_the_worst_first(saved):
 
 def test_a_folder_folds_as_the_run_did_and_misses_no_node(system_gdbext, saved):
     folder, result = saved
-    again = system_gdbext("fleet", "--read", folder, "-w", "n[01-06]")
-    assert folded(again) == [
-        (verdict.replace("failed", "missing"), nodes) for verdict, nodes in folded(result)
-    ]
+    again = system_gdbext("fleet", "--read", folder, "-w", "n[01-07]")
+    assert folded(again) == [*folded(result)[:-1], ("missing", "n07"), folded(result)[-1]]
     first = system_gdbext.run("fleet", "--read", folder).stdout.splitlines()[0]
-    assert first == "n[02,04]: hangs is stuck; 1 more stuck, 2 clean"
+    assert first == "n[02,04]: hangs is stuck; 1 more stuck, 1 failed, 2 clean"
     assert system_gdbext.run("fleet", "--read", folder, "--format", "nagios").returncode == 2
 
 
@@ -112,6 +110,37 @@ def test_reports_as_pdsh_ansible_and_editors_leave_them(system_gdbext, saved, tm
         "a1,c1",
     )
     assert result.summary["outcomes"]["failed"] == 5
+
+
+def test_a_node_that_fails_does_not_keep_its_earlier_report(system_gdbext, saved, tmp_path):
+    shutil.copy(saved[0] / "n01.json", tmp_path / "n1.json")
+    line = ["-R", "exec", "-w", "n1", "--save", tmp_path, "triage", "-p", "no-such-daemon"]
+    system_gdbext("fleet", *line, env=installed(saved[0].parent))
+    assert folded(system_gdbext("fleet", "--read", tmp_path)) == [("failed", "n1")]
+
+
+@pytest.mark.parametrize("options", [["-b"], []])
+def test_the_failures_in_a_real_clush_s_output_count(system_gdbext, saved, tmp_path, options):
+    script = f"cd {saved[0]}; case %h in n[12]) cat n01.json;; n3) cat n02.json; exit 1;; "
+    script += "n4) echo no >&2;; *) exit 2;; esac"
+    with open(tmp_path / "all", "w") as output:
+        clush = [Path(sys.executable).with_name("clush"), "-R", "exec", "-w", "n[1-6]", *options, script]
+        subprocess.run(clush, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    result = system_gdbext("fleet", "--read", tmp_path / "all")
+    assert folded(result) == [("stuck", "n3"), ("failed", "n[5-6]"), ("failed", "n4"), ("clean", "n[1-2]")]
+
+
+def test_failures_in_a_loop_and_in_a_second_file_count(system_gdbext, saved, tmp_path):
+    clean = json.loads((saved[0] / "n01.json").read_text())
+    east, west = (json.dumps({**clean, "target": {"host": f"n1.{site}"}}) for site in ("east", "west"))
+    refused = "ssh: connect to host n3 port 22: Connection refused"
+    (tmp_path / "loop").write_text(f"{east}\ngdbext: no process is called slurmd\n{refused}\n{west}\n")
+    outcomes = system_gdbext("fleet", "--read", tmp_path / "loop").summary["outcomes"]
+    assert (outcomes["clean"], outcomes["failed"], outcomes["unreachable"]) == (2, 1, 1)
+    (tmp_path / "n1.triage.json").write_text(east)
+    (tmp_path / "n1.leak.json").touch()
+    files = [word for each in tmp_path.glob("n1.*") for word in ("--read", each)]
+    assert folded(system_gdbext("fleet", *files, "-w", "n1"))[0] == ("failed", "n1")
 
 
 def test_a_node_with_only_gdb_is_sent_gdbext(tmp_path):
@@ -198,4 +227,4 @@ def test_what_fleet_refuses(system_gdbext, line, words):
 def test_without_clustershell_it_says_what_to_install(saved):
     done = Gdbext("8.2").run("fleet", "-R", "exec", "-w", "n1", "triage", "-p", "slurmd")
     assert done.returncode == 2 and "clustershell package" in done.stderr
-    assert Gdbext("8.2")("fleet", "--read", saved[0]).summary["nodes"] == 5
+    assert Gdbext("8.2")("fleet", "--read", saved[0]).summary["nodes"] == 6
