@@ -27,6 +27,7 @@ class Stream:
     def __init__(self, name: str, descriptor: int) -> None:
         self._name = name
         self.descriptor = descriptor
+        self.may_be_lost = False  # a log, which is not worth ending for
         self._is_direct = False
         self._may_wait = True
         self._unwritten = bytearray()
@@ -36,6 +37,10 @@ class Stream:
         self.descriptor, self._is_direct = descriptor, True
 
     def write(self, text: str) -> None:
+        with contextlib.suppress(*[OSError] * self.may_be_lost):
+            self._write(text)
+
+    def _write(self, text: str) -> None:
         encoding = locale.getpreferredencoding(False) or "ascii"
         data = text.encode(encoding, "backslashreplace")
         if self._is_direct:

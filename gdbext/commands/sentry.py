@@ -5,7 +5,7 @@ import os
 import time
 from typing import Optional
 
-from gdbext.base import console
+from gdbext.base import console, locations
 from gdbext.base.errors import UsageError
 from gdbext.commands import parsing
 from gdbext.commands.declaration import Options
@@ -26,6 +26,10 @@ _SHORTEST_TURN = 0.1
 def run(options: Options, report: Report) -> None:
     if options.every < _SHORTEST_TURN:
         raise UsageError("--every must be 100 ms or more")
+    if options.once and options.textfile:
+        raise UsageError("--once keeps no --textfile", "Use `gdbext triage --format prometheus`.")
+    console.ERR.redirect(console.ERR.descriptor)  # Python's own stream would fail again at the exit
+    console.ERR.may_be_lost = True
     started, seconds = time.monotonic(), options.within or (_ONCE_SECONDS if options.once else _USUAL_SECONDS)
     command, textfile = SiteCommand(options.run), _Textfile(options.textfile)
     pid = _find(options)
@@ -40,6 +44,10 @@ def run(options: Options, report: Report) -> None:
         watch = Watch(
             Plan(options.pid, options.every, options.max_captures, options.check_every), incidents, Host()
         )
+        try:
+            locations.find_gdb(options.gdb)
+        except UsageError as error:
+            console.tell(f"{error.message}, so cores will be kept but not explained")
         if pid:
             watch.attach(pid)
 

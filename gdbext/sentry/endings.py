@@ -53,8 +53,11 @@ class Ending:
     def _is_its_core(self, path: str) -> bool:
         try:
             status = os.lstat(path)
-            # File systems round times, and a server's clock may lag.
-            if not (stat.S_ISREG(status.st_mode) and status.st_mtime >= self.run.seen_at - 60):
+            # A file server's clock may lag, so an old time counts only against a file that was there before.
+            is_old = (
+                status.st_mtime < self.run.seen_at - 60 and (path, status.st_mtime) in self.run.older_cores
+            )
+            if is_old or not stat.S_ISREG(status.st_mode):
                 return False
             if self.run.route.kind == core_routes.FILE:
                 return CoreFile(path).pid == self.run.inner_pid

@@ -4,7 +4,7 @@ import contextlib
 import os
 import select
 import time
-from typing import List, Optional, Tuple
+from typing import List, Optional, Set, Tuple
 
 from gdbext.base.errors import UsageError
 from gdbext.doctor import core_routes, cores
@@ -35,6 +35,7 @@ class Run:
         self.seen_at = time.time()
         self.wait_status: Optional[int] = None
         self.core_places: List[str] = []
+        self.older_cores: Set[Tuple[str, float]] = set()  # with their times
         self.against_cores: List[Check] = []
         self.route = core_routes.of(host)
         self._image = procfs.read(procfs.live_thread(pid), "auxv")
@@ -81,6 +82,9 @@ class Run:
             self._checked, self.route = (terms, time.monotonic() + _RECHECK), terms[2]
             self.against_cores = [each for each in cores.check(self._host, thread) if each.severity]
             self.core_places = core_routes.places(self.route, [self.pid, self.inner_pid], folder, program)
+            with contextlib.suppress(OSError):
+                paths = (path for place in self.core_places for path in self._host.paths(place))
+                self.older_cores = {(path, os.lstat(path).st_mtime) for path in paths}
 
     def has_met_oom_killer(self) -> bool:
         """Its cgroup has, in the last two turns."""

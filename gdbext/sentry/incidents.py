@@ -2,13 +2,16 @@
 
 import collections
 import contextlib
+import json
 import signal
 import time
-from typing import Dict, Iterator, NamedTuple, Optional, Sequence
+from typing import BinaryIO, Dict, Iterator, NamedTuple, Optional, Sequence
 
 from gdbext.base import console, units
 from gdbext.base.errors import UsageError
 from gdbext.base.problems import NOTE, WARNING
+from gdbext.linux import procfs, scratch
+from gdbext.linux.pause import AlreadyTraced
 from gdbext.linux.processes import Description
 from gdbext.render import records
 from gdbext.report import Report, Row
@@ -23,7 +26,8 @@ from gdbext.sentry.store import Kept, Store
 _MOST_LISTED = 100
 _GROWTHS_WITHOUT_LOAD = 3
 _MORE_LOAD = 1.2
-_NOT_TRIAGED = "not-triaged"
+# They say nothing of the cause, so two such incidents need not be alike.
+_NO_CAUSES = _NOT_TRIAGED, _GONE = "not-triaged", "daemon-gone"
 
 
 class Incident(NamedTuple):
@@ -62,7 +66,8 @@ class Incidents:
         self._store, self._request, self._command, self._seconds = store, request, command, seconds
         self.latest: "collections.OrderedDict[str, Incident]" = collections.OrderedDict()  # by signature
         self.latest_at = store.latest_at()
-        self.captures = self.count = 0
+        self.captures = self.count = self.passed_over = 0
+        self._unkept: Optional[BinaryIO] = None
         self.last_triage: Optional[Row] = None  # of the live daemon
         self.last_triage_at = 0.0
         self._load: Dict[str, int] = {}
@@ -70,6 +75,10 @@ class Incidents:
 
     def forget_run(self) -> None:
         self.last_triage, self._load, self._growths = None, {}, 0
+
+    def pass_over(self) -> None:
+        """An ending that the limit keeps from being explained."""
+        self.count, self.passed_over, self.latest_at = self.count + 1, self.passed_over + 1, time.time()
 
     def look_into(
         self,
@@ -85,6 +94,9 @@ class Incidents:
                 evidence.take_snapshot(may_evict=False)
                 evidence.triage_live()
             report, triaged = evidence.own_report(), evidence.record
+            if not (why or is_last_chance) and _was_only_disturbed(evidence, daemon.pid):
+                console.tell("the routine check is put off, as the daemon has ended or a debugger has it")
+                return Verdict("", False, evidence.pause_seconds)
             self._judge(why, triaged, report)
             _note_failure(evidence, report)
             is_trouble = report.status != "clean" or _is_trouble(triaged, bool(why) or is_last_chance)
@@ -163,21 +175,37 @@ class Incidents:
             lines.append(f"N{message[1:]}.")
         text = evidence.text + "\n" + "".join(f"{console.printable(line)}\n" for line in lines)
         cause = records.cause(record) or {
-            "code": "daemon-gone",
+            "code": _GONE,
             "message": "it ended with a core",
             "advice": "",
         }
         try:
-            kept = self._store.keep(record, text, signature, evidence.core)
+            kept = self._store.keep(record, text, signature, evidence.core, cause["code"] not in _NO_CAUSES)
             console.tell(f"{cause['message']}; see {kept.record_path[: -len('json')]}txt")
             self._command.start(kept.record_path)
         except OSError as error:
             console.tell(f"{cause['message']}; it cannot be kept in {self._store.folder}: {error.strerror}")
+            self._command.start(self._in_memory(record))
         earlier = self.latest.pop(signature, None)
         self.latest[signature] = Incident(signature, cause, now, kept, earlier.times + 1 if earlier else 1)
         self.count, self.latest_at = self.count + 1, now
         if len(self.latest) > _MOST_LISTED:
             self.latest.popitem(last=False)
+
+    def _in_memory(self, record: Row) -> str:
+        """A path for the site's command, as a full disk must not keep anyone from being paged."""
+        if self._unkept:
+            self._unkept.close()
+        self._unkept = scratch.memory_file()
+        self._unkept.write(json.dumps(record).encode() + b"\n")
+        return scratch.path_of(self._unkept)
+
+
+def _was_only_disturbed(evidence: Evidence, pid: int) -> bool:
+    """An ending is explained in its own right."""
+    if evidence.record:
+        return [each["code"] for each in records.troubles(evidence.record)] == [_GONE]
+    return isinstance(evidence.failure, AlreadyTraced) or not procfs.has_memory(pid)
 
 
 def _note_failure(evidence: Evidence, report: Report) -> None:

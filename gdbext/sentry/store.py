@@ -119,18 +119,23 @@ class Store:
 
     def has_core(self, program: str, signature: str) -> bool:
         with self._locked():
-            return any(
-                (each.label, each.suffix) == (_label(program, signature), CORE) for each in self._files()
-            )
+            return self._core_of(_label(program, signature)) is not None
 
-    def keep(self, record: Row, text: str, signature: str, core: Optional[Unfinished]) -> Kept:
+    def _core_of(self, label: str) -> Optional[_File]:
+        return next((each for each in self._files() if (each.label, each.suffix) == (label, CORE)), None)
+
+    def keep(
+        self, record: Row, text: str, signature: str, core: Optional[Unfinished], may_repeat: bool = True
+    ) -> Kept:
         """A repeat has no core of its own while an earlier one's is there. Raises OSError."""
         label = _label(record["target"].get("program") or "", signature)
         with self._locked():
-            alike = [each for each in self._files() if each.label == label]
-            earlier = next((each for each in alike if each.suffix == CORE), None)
-            core = None if earlier else core
+            is_repeat = may_repeat and any(each.label == label for each in self._files())
             reports = 2 * len(json.dumps(record)) + len(text) + 8192
+            if is_repeat:
+                self._evict(reports, reports)  # first, as that may take the earlier core
+            earlier = self._core_of(label) if is_repeat else None
+            core = None if earlier else core
             if core:
                 core.sync()
             size = os.fstat(core.file.fileno()).st_blocks * 512 if core else 0
@@ -142,7 +147,7 @@ class Store:
             core_path = self._path(stem, CORE) if core else earlier and self._path(earlier.stem, CORE)
             if core and core_path:
                 core.name(core_path)
-            kept = Kept(self._path(stem, RECORD), core_path, bool(alike))
+            kept = Kept(self._path(stem, RECORD), core_path, is_repeat)
             record["target"]["core"] = core_path if core else record["target"].get("core")
             record["summary"]["incident"].update(signature=signature, core=core_path, repeat=kept.is_repeat)
             whose = "The core" if core else "The core of an earlier incident like it"

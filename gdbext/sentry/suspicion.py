@@ -71,8 +71,11 @@ class RateLimit:
         self._gap, self._burst = 3600 / an_hour, min(_BURST, an_hour)
         self._paid_until = self._rests_until = -math.inf
 
+    def is_resting(self, now: float) -> bool:
+        return now < self._rests_until
+
     def allows(self, now: float) -> bool:
-        return now >= max(self._rests_until, self._paid_until - (self._burst - 1) * self._gap)
+        return not self.is_resting(now) and now >= self._paid_until - (self._burst - 1) * self._gap
 
     def spend(self, now: float, pause_seconds: float = 0) -> None:
         self._paid_until = max(self._paid_until, now) + self._gap

@@ -15,6 +15,7 @@ from gdbext.sentry.signs import GROWTH, Key, Lookout, Sign
 from gdbext.sentry.suspicion import RateLimit, Suspicions
 
 _SEARCH_SHARE = 0.003  # of a core, to look for a daemon that is not there
+_SEARCH_SAVED = 1200.0  # seconds' worth of that share, so that a restart is seen at the next turn
 _MOST_ENDINGS = 8
 
 
@@ -33,7 +34,11 @@ class _Open(NamedTuple):
 class Watch:
     def __init__(self, plan: Plan, incidents: Incidents, host: Host) -> None:
         self._plan, self.incidents, self._host = plan, incidents, host
-        self._captures, self._crashes = RateLimit(plan.captures_an_hour), RateLimit(plan.captures_an_hour)
+        # Apart, so that routine never uses up the captures for a hang, nor failed starts those for a crash.
+        self._checks, self._captures, self._cores, self._exits = (
+            RateLimit(plan.captures_an_hour) for _ in range(4)
+        )
+        self.put_off = ""  # a suspicion that the limit keeps from being looked into
         self.run: Optional[Run] = None
         self.lookout: Optional[Lookout] = None
         self.suspicions = Suspicions()
@@ -42,7 +47,7 @@ class Watch:
         self.turns = self.restarts = 0
         self._last: Optional[Run] = None
         self._endings: List[Ending] = []
-        self._search_at = self._check_at = 0.0
+        self._search_at, self._check_at = -math.inf, 0.0
         self._said = ""
 
     def attach(self, pid: int) -> None:
@@ -61,6 +66,7 @@ class Watch:
         if self.run:
             self.run.close()
         self.run, self.lookout, self.suspicions, self.open = None, None, Suspicions(), {}
+        self.put_off = ""
         self.incidents.forget_run()
 
     def _say(self, message: str) -> None:
@@ -107,7 +113,8 @@ class Watch:
             if pid or not is_pid:
                 self.attach(pid or processes.find(self._plan.daemon))
         finally:
-            self._search_at = now + (time.process_time() - started) / _SEARCH_SHARE
+            cost = (time.process_time() - started) / _SEARCH_SHARE
+            self._search_at = max(self._search_at, now - _SEARCH_SAVED) + cost
 
     def _ended(self, run: Run) -> None:
         ending = Ending(run, self._host)
@@ -120,10 +127,12 @@ class Watch:
         core, now = ending.core(), time.monotonic()
         if core or ending.is_overdue:
             self._endings.remove(ending)
-            if not self._crashes.allows(now):
-                self._say(f"{self.program} keeps ending, so not every time is explained; see --max-captures")
+            limit = self._cores if core else self._exits
+            if not limit.allows(now):
+                self.incidents.pass_over()
+                self._say(f"{self.program} keeps ending, so not every time is explained (--max-captures)")
             elif self.incidents.explain(ending, core):
-                self._crashes.spend(now)
+                limit.spend(now)
 
     def _close_what_has_passed(self) -> None:
         present = self.suspicions.present
@@ -134,19 +143,26 @@ class Watch:
                 self._say(f"{signature} has passed")
 
     def _capture_if_due(self, run: Run, lookout: Lookout, now: float) -> None:
-        is_routine = self._plan.check_every is not None and now >= self._check_at
+        is_routine = self._plan.check_every is not None and now >= self._check_at and self._checks.allows(now)
+        self.put_off = ""
         # All else that shows follows from the hang, and the daemon has nothing more to tell.
         if any(each.is_stuck and each.keys for each in self.open.values()):
             return
-        if not (is_routine or self.suspicions.is_due()) or not self._captures.allows(now):
-            return
         why: List[Sign] = self.suspicions.lasting()
+        is_due = self.suspicions.is_due()
+        is_resting = self._checks.is_resting(now) or self._captures.is_resting(now)
+        if is_resting or not (is_routine or (is_due and self._captures.allows(now))):
+            if is_due:
+                self.put_off = why[0].text
+                self._say("a sign has lasted, but the next capture must wait (--max-captures)")
+            return
         self._check_at = now + (self._plan.check_every or 0)
         verdict = None
         try:
             verdict = self.incidents.look_into(run.description, why, list(self.open))
         finally:
-            self._captures.spend(time.monotonic(), verdict.pause_seconds if verdict else 0)
+            limit = self._checks if is_routine else self._captures
+            limit.spend(time.monotonic(), verdict.pause_seconds if verdict else 0)
             self.suspicions.looked_into(why, time.monotonic())
             lookout.accept_growth()
         keys = {sign.key for sign in why if sign.kind != GROWTH}

@@ -36,13 +36,21 @@ def show(incidents: Incidents, report: Report) -> None:
             report.gap(cause["code"], cause["message"], cause["advice"])
         if kept is None:
             report.find(
-                "not-kept", WARNING, f"{signature} could not be kept", "Free some disk; see --reserve."
+                "not-kept", WARNING, f"{signature} could not be kept", "The log says why; see --reserve."
             )
+    if incidents.passed_over:
+        message = f"it ended {units.plural(incidents.passed_over, 'more time')} than could be explained"
+        report.gap("over-limit", message, "See its log, and --max-captures.")
 
 
 def show_course(watch: Watch, report: Report) -> None:
     report.summary.update(turns=watch.turns, restarts=watch.restarts)
     report.say(f"Watched {watch.program or 'nothing'} for {units.plural(watch.turns, 'turn')}.", "heading")
+    if not watch.program:
+        report.gap("never-seen", "the daemon was never seen to run", "Check what -p names.")
+    if watch.put_off:
+        message = f"{watch.put_off}, and the limit on captures kept that from being looked into"
+        report.gap("over-limit", message, "Run `gdbext triage`.")
 
 
 def textfile(watch: Watch, program: str) -> str:
@@ -63,6 +71,9 @@ def _metrics(watch: Watch) -> Iterator[Metric]:
     yield Metric("sentry_open_incidents", "Incidents that still go on.", len(watch.open))
     yield Metric(
         "sentry_last_incident_timestamp_seconds", "When the last was kept.", round(incidents.latest_at or 0)
+    )
+    yield Metric(
+        "sentry_capture_put_off", "1 while a suspicion waits for the limit on captures.", bool(watch.put_off)
     )
     lasting = [sign.kind for sign in watch.suspicions.lasting()]
     for kind in _KINDS:

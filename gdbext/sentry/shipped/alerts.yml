@@ -22,6 +22,14 @@ groups:
           severity: warning
         annotations:
           summary: "sentry on {{ $labels.instance }} has stopped looking at {{ $labels.program }}"
+      - alert: GdbextCapturePutOff
+        expr: gdbext_sentry_capture_put_off > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.program }} on {{ $labels.instance }} may be stuck, and sentry has used up its captures"
+          description: "Run `gdbext triage` there."
       - alert: GdbextDescriptorsLow
         expr: gdbext_sentry_open_fds / gdbext_sentry_max_fds > 0.8
         for: 10m

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import stat
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -156,6 +157,86 @@ def test_a_crash_is_explained_and_the_next_run_is_followed(tmp_path):
         assert (summary["restarts"], summary["incidents"]) == (2, 2)
 
 
+def test_failed_starts_do_not_use_up_the_captures_for_a_crash_with_a_lagging_time(tmp_path):
+    def start():
+        return Sample(CRASHES, cwd=tmp_path, preexec_fn=allow_cores)
+
+    with start() as first, Sentry(first.pid, tmp_path / "sentry", "--max-captures", "1") as sentry:
+        first.process.kill()
+        sentry.incident()
+        with start() as second:
+            sentry.has_said(f"(pid {second.pid})")
+            second.process.kill()
+            sentry.has_said("keeps ending")
+        with start() as third:
+            sentry.has_said(f"(pid {third.pid})")
+            sentry.process.send_signal(signal.SIGSTOP)
+            third.send("chain")
+            third.process.wait()
+            os.utime(core_in(tmp_path), (time.time() - 300,) * 2)
+            sentry.process.send_signal(signal.SIGCONT)
+        assert sentry.incident(2)["summary"]["verdict"] == "crashed"
+        record = sentry.end()
+    assert (record["summary"]["incidents"], record["unchecked"][0]["code"]) == (3, "over-limit")
+
+
+def test_routine_leaves_a_capture_for_a_hang_and_one_that_is_put_off_shows(tmp_path):
+    textfile = tmp_path / "sentry.prom"
+    options = "--max-captures", "1", "--check-every", "1s", "--textfile", textfile
+    with Sample(HANGS) as sample, Sentry(sample.pid, tmp_path, *options) as sentry:
+        wait_for(
+            lambda: textfile.exists() and 'verdict="clean"} 1' in textfile.read_text(), "the routine check"
+        )
+        os.kill(sample.pid, signal.SIGSTOP)
+        assert sentry.incident()["summary"]["verdict"] == "stuck"
+        os.kill(sample.pid, signal.SIGCONT)
+        sentry.has_said("has passed")
+        os.kill(sample.pid, signal.SIGSTOP)
+        sentry.has_said("the next capture must wait")
+        wait_for(lambda: samples_in(textfile.read_text())["sentry_capture_put_off"], "the metric")
+        assert [each["code"] for each in sentry.end()["unchecked"]] == ["over-limit"]
+
+
+def test_a_debugger_at_a_routine_check_is_no_incident(tmp_path):
+    with (
+        Sample(HANGS) as sample,
+        Gdbext().prompt("-p", str(sample.pid)),
+        Sentry(sample.pid, tmp_path, "--check-every", "1h") as sentry,
+    ):
+        sentry.has_said("the routine check is put off")
+        assert sentry.end()["summary"]["incidents"] == 0
+
+
+def test_a_stop_during_a_routine_check_is_no_incident(tmp_path):
+    with case("spins", "compute-ok") as sample, Sentry(sample.pid, tmp_path, "--check-every", "1h") as sentry:
+        sample.process.terminate()
+        sentry.has_said("has ended")
+        assert sentry.end()["status"] == "clean" and not os.listdir(sentry.folder)
+
+
+def test_with_neither_a_log_nor_a_folder_the_site_s_command_still_runs(system_gdbext, tmp_path):
+    folder, copy = tmp_path / "kept", tmp_path / "copy"
+    with Sample(HANGS) as sample:
+        line = system_gdbext.command_line(
+            "sentry", "-p", sample.pid, "--dir", folder, "--run", f"sh -c 'cat $0 > {copy}'"
+        )
+        with subprocess.Popen(line, env=system_gdbext.environment(), stderr=subprocess.PIPE) as sentry:
+            try:
+                assert b"watching" in sentry.stderr.readline()
+                sentry.stderr.close()
+                folder.rmdir()
+                folder.touch()
+                sample.process.kill()
+                assert "daemon-killed" in wait_for(lambda: copy.exists() and copy.read_text(), "the command")
+            finally:
+                sentry.kill()
+
+
+def test_a_daemon_that_never_runs_is_not_clean(system_gdbext, tmp_path):
+    result = system_gdbext("sentry", "-p", "no-such-daemon", "--wait", "--for", "0.2s", "--dir", tmp_path)
+    assert result.unchecked_codes == {"never-seen"}
+
+
 def no_cores():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
@@ -240,6 +321,7 @@ def test_once_keeps_a_stuck_daemon_and_not_a_healthy_one(system_gdbext, tmp_path
         (("--run", "mail root | tee"), "no shell"),
         (("--run", "no-such-program"), "not a program"),
         (("--textfile", "metrics.txt"), "*.prom"),
+        (("--once", "--textfile", "a.prom"), "keeps no --textfile"),
         (("--every", "1ms"), "100 ms"),
     ],
 )

@@ -47,11 +47,11 @@ def test_captures_are_limited_in_number_and_in_their_share_of_the_time(pause, fi
     assert times[:5] == first and len(times) <= 3 + 60
 
 
-def keep(store, signature, program="daemon", core_bytes=3 * MB):
+def keep(store, signature, program="daemon", core_bytes=3 * MB, may_repeat=True):
     record = {"target": {"program": program}, "summary": {"incident": {}}, "padding": "x" * 100_000}
     with Unfinished(store.folder) as core:
         core.file.write(b"x" * core_bytes)
-        return store.keep(record, "text", signature, core)
+        return store.keep(record, "text", signature, core, may_repeat)
 
 
 def test_repeats_go_first_then_the_oldest_core_and_nobody_elses_file(tmp_path):
@@ -72,6 +72,19 @@ def test_repeats_go_first_then_the_oldest_core_and_nobody_elses_file(tmp_path):
     ]
     assert os.path.exists(first.record_path) and (tmp_path / "notes.txt").exists()
     assert sum(each.stat().st_blocks * 512 for each in tmp_path.iterdir()) <= 10 * MB
+
+
+def test_incidents_of_unknown_cause_each_keep_their_core(tmp_path):
+    store = Store(str(tmp_path), 10 * MB, 0)
+    first, second = (keep(store, "not-triaged", may_repeat=False) for _ in range(2))
+    assert first.core_path != second.core_path and len(list(tmp_path.glob("*.core"))) == 2
+
+
+def test_a_repeat_whose_report_displaces_the_earlier_core_keeps_its_own(tmp_path):
+    first = keep(Store(str(tmp_path), 10 * MB, 0), "a")
+    used = sum(each.stat().st_blocks * 512 for each in tmp_path.iterdir())
+    repeat = keep(Store(str(tmp_path), used + 1000, 0), "a", core_bytes=MB)
+    assert not os.path.exists(first.core_path) and os.path.exists(repeat.core_path)
 
 
 def test_a_core_that_cannot_fit_costs_no_other(tmp_path):
