@@ -184,6 +184,12 @@ class CoreMemory(Memory):
 
     def unpack_each(self, layout: struct.Struct, addresses: Sequence[int]) -> List[Tuple[Any, ...]]:
         """With no step in Python for each."""
+        if addresses:  # most often they are all in one arena
+            lowest = min(addresses)
+            index = bisect.bisect_right(self._extent_starts, lowest) - 1
+            if index >= 0 and max(addresses) + layout.size <= self.extents[index].end:
+                shifted = map((self.extents[index].offset - self.extents[index].start).__add__, addresses)
+                return list(map(layout.unpack_from, itertools.repeat(self._data), shifted))
         limits = [-1, *(end - layout.size for _, end, _ in self.extents)]
         shifts = [0, *(offset - start for start, _, offset in self.extents)]
         places = list(map(bisect.bisect_right, itertools.repeat(self._extent_starts), addresses))

@@ -78,18 +78,13 @@ def show(listing: JobListing, version: Optional[Version], is_in_detail: bool, re
 
 
 def _getters(columns: Columns) -> Dict[str, Getter]:
-    def derived(key: str, make: Callable[[Any], Any]) -> Getter:
-        return lambda row: make(columns[key][row])
-
-    getters: Dict[str, Getter] = {key: column.__getitem__ for key, column in columns.items() if key != "kind"}
-    getters.update({key: derived("kind", attrgetter(name)) for key, name in _OF_KIND.items()})
-    getters.update(
-        {key: derived(key, lambda value: value or None) for key in _NONE_IF_ZERO if key in columns}
-    )
-    getters["het_job_offset"] = lambda row: (
-        columns["het_job_offset"][row] if columns["het_job_id"][row] else None
-    )
-    return {**getters, "address": derived("address", hex)}
+    shown = {key: column for key, column in columns.items() if key != "kind"}
+    shown.update({key: list(map(attrgetter(name), columns["kind"])) for key, name in _OF_KIND.items()})
+    shown.update({key: [each or None for each in columns[key]] for key in _NONE_IF_ZERO if key in columns})
+    parts = zip(columns["het_job_id"], columns["het_job_offset"])
+    shown["het_job_offset"] = [offset if leader else None for leader, offset in parts]
+    getters: Dict[str, Getter] = {key: column.__getitem__ for key, column in shown.items()}
+    return {**getters, "address": lambda row: hex(columns["address"][row])}
 
 
 def _why(columns: Columns) -> Getter:
