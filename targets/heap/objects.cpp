@@ -1,4 +1,5 @@
-// A C++ program with a known heap: standard containers of classes with vtables. Switches: lost=N, spool, crowd=N, leftovers, dangling.
+// A C++ program with a known heap: standard containers of classes with vtables. Switches: lost=N, spool, crowd=N, leftovers, dangling,
+// stale.
 #include <list>
 #include <map>
 #include <memory>
@@ -81,6 +82,25 @@ __attribute__((noinline)) static void leave_leftovers(bool is_dangling)
 		expired.pop_back();
 }
 
+std::string label;
+std::map<std::string, int> labels;
+std::unique_ptr<batch::Task> labelled;
+
+/* Strings made in used memory, whose spare bytes still point at what `tasks` owns. The old ABI has no such bytes. */
+__attribute__((noinline)) static void leave_stale_bytes()
+{
+	label = "a";
+	labels = { { "b", 1 }, { std::string(100, 'l'), 2 } };
+	labelled = std::make_unique<batch::Task>();
+	const std::string *strings[] = { &label, &labels.begin()->first, &labels.rbegin()->first, &labelled->command };
+
+	for (int i = 0; i < 4 && _GLIBCXX_USE_CXX11_ABI; i++) {
+		void *end = const_cast<std::string *>(strings[i] + 1);
+
+		static_cast<int **>(end)[-1] = static_cast<batch::ArrayTask *>(tasks[2 * i])->indices.data();
+	}
+}
+
 __attribute__((noinline)) static void fill(long lost)
 {
 	for (int i = 0; i < 50; i++) {
@@ -102,6 +122,8 @@ int main(int, char **argv)
 		spool[std::to_string(i)];
 	if (sample_switch(argv, "leftovers", 0))
 		leave_leftovers(sample_switch(argv, "dangling", 0));
+	if (sample_switch(argv, "stale", 0))
+		leave_stale_bytes();
 	printf("notes=%p\ncommand=%p\n", accounts[7].notes.data(), tasks[5]->command.data());
 	wipe_stack();
 	for (sample_ready(); sample_command();)

@@ -89,7 +89,11 @@ class Namer:
         if variant and claim.expected and claim.expected.canonical_name != variant.type.canonical_name:
             variant = None
         identity = variant or self.identify(shape.signs, claim.expected)
-        way = self.std.way(node, *example) if self.std and not claim.place and not claim.member else None
+        std = None if claim.place or claim.member else self.std
+        way = std.way(node, *example) if std else None
+        # What a string has not written is stale. In an array, one word speaks for all, so it cannot be told.
+        if std and not node.scan.stride and std.layouts.is_string_buffer(example.address, example.start):
+            claim = claim._replace(level=DOUBTFUL)
         if way and (interior or identity) and way.name:  # a link back to the container, or one of a lookalike
             way = None
         if identity:

@@ -74,6 +74,13 @@ class StdLayouts:
             return None if memory.read(text + length, 1)[0] else found
         return None
 
+    def is_string_buffer(self, address: int, start: int) -> bool:
+        """Whether this word is among the bytes for a short text, in a string that lies at or after `start`."""
+        word = self._word
+        nearest = address - 2 * word
+        strings = map(self.string, range(nearest, max(nearest - _IN_PLACE, start - 1), -word))
+        return any(each and each.object_bytes > word for each in strings)
+
     def text(self, address: int) -> Optional[str]:
         """The start of the string there."""
         found = self.string(address)

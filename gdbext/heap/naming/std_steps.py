@@ -59,8 +59,7 @@ class StdSteps:
         key = container != LIST and self.layouts.string(node + NODES[container][1] * self._word)
         if not key:
             return f".+{offset:#x}" * bool(offset) or ".value"
-        return (
-            ".first"
-            if not offset
-            else ".second" + f"+{offset - key.object_bytes:#x}" * (offset > key.object_bytes)
+        member, offset = (
+            (".first", offset) if offset < key.object_bytes else (".second", offset - key.object_bytes)
         )
+        return member + f"+{offset:#x}" * bool(offset)

@@ -34,6 +34,15 @@ def test_containers_have_their_words_without_debug_info(system_gdbext, objects):
     assert not [path for path in blocks if path.startswith("_Z") or "abi:" in path]
 
 
+@pytest.mark.parametrize("build", ["64", "exported", "exported-32"])
+def test_the_spare_bytes_of_a_string_own_nothing(system_gdbext, build):
+    with Sample(f"heap/{build}/objects", "stale") as sample:
+        rows = system_gdbext("heap-owners", "-p", sample.pid).tables["owners"]
+    expected = {"tasks": 126, "label": None, "labels": 3, "labelled": 2}
+    blocks = {row["path"]: row["blocks"] for row in rows}
+    assert {path: blocks.get(path) for path in expected} == expected
+
+
 def test_a_union_s_member_is_named_only_on_evidence(system_gdbext):
     with Sample("heap/64/objects", "spool") as sample:
         rows = system_gdbext("heap-owners", "-p", sample.pid).tables["owners"]
