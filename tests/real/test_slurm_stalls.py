@@ -4,6 +4,7 @@ import getpass
 import pwd
 import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -222,7 +223,11 @@ def test_a_job_that_takes_its_time_is_no_stall(doctor):
             "clean",
             [],
         )
+        task = int(Path(f"/proc/{daemon}/task/{daemon}/children").read_text())
+        assert faults.is_stopped(task)
         lab.run("scontrol", "resume", job)
+        # A cancel can overtake the resume, and slurmd kills a suspended job at once.
+        wait_for(lambda: not faults.is_stopped(task), "the job to go on")
         lab.run("scancel", job)
         time.sleep(5)
         assert [doctor.explain(pid).status for pid in (lab.pid, lab.slurmd.pid, daemon)] == ["clean"] * 3

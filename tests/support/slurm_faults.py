@@ -52,11 +52,15 @@ def settle(lab):
     wait_for(lambda: not lab.run("squeue", "-h", "-t", "CG"), "jobs to complete", 120)
 
 
+def is_stopped(pid):
+    return "State:\tT" in Path(f"/proc/{pid}/status").read_text()
+
+
 @contextlib.contextmanager
 def stopped(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
-        wait_for(lambda: "State:\tT" in Path(f"/proc/{pid}/status").read_text(), "it to stop")
+        wait_for(lambda: is_stopped(pid), "it to stop")
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
