@@ -401,3 +401,15 @@ def test_a_build_without_the_lists_shows_its_partitions_and_says_what_it_lacks(
     assert [row["partition"] for row in records[0]["tables"]["partitions"]] == ["main", "debug"]
     assert [record["status"] for record in records] == ["clean", *["incomplete"] * 4]
     assert "has no resv_list" in records[1]["unchecked"][0]["message"]
+
+
+@pytest.mark.parametrize("names", ["high", "LOW,high", "normal"])
+def test_jobs_are_chosen_by_qos_as_in_squeue(system_gdbext, lab, core, names):
+    theirs = sorted(lab.run("squeue", "-h", "-t", "all", "-q", names, "-o", "%A").split())
+    rows = system_gdbext("slurm-jobs", "-q", names, "-c", core).tables["jobs"]
+    assert theirs and sorted(str(row["job_id"]) for row in rows) == theirs
+
+
+def test_a_mistyped_qos_is_named(system_gdbext, core):
+    said = " ".join(system_gdbext.run("slurm-jobs", "--qos", "hihg", "-c", core).stdout.split())
+    assert "no job in the QOS hihg" in said and "Did you mean high?" in said

@@ -489,3 +489,9 @@ def test_stacks_that_gdb_cannot_unwind_are_not_called_healthy(gdbext, core, tmp_
     result = gdbext("hang-explain", "-c", without("sched_backfill.so", core, tmp_path))
     gaps = " ".join(gap["message"] for gap in result.unchecked)
     assert "sched_backfill.so is not on this machine" in gaps and "libc.so" not in gaps
+
+
+def test_without_accounting_no_job_is_in_a_qos(system_gdbext, lab, core):
+    assert set(lab.run("squeue", "-h", "-o", "%q").split()) == {"(null)"}
+    result = system_gdbext("slurm-jobs", "--qos", "normal", "-c", core)
+    assert (result.tables["jobs"], result.finding("not-found")["names"]) == ([], ["normal"])

@@ -131,6 +131,7 @@ def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
         _USER,
         _filter("-n", "--name", metavar="NAMES", help="only jobs with these names; * stands for anything"),
         _filter("-A", "--account", metavar="ACCOUNTS", help="only the jobs of these accounts"),
+        _filter("-q", "--qos", metavar="NAMES", help="only the jobs in these QOS"),
         _filter("--reason", metavar="REASONS", help="only jobs with these reasons, as in Dependency or QOS*"),
         argument(
             "--older-than", type=seconds, metavar="TIME", help="only jobs submitted at least this long ago"

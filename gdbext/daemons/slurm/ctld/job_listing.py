@@ -38,6 +38,7 @@ class Filters(NamedTuple):
     user: Typed = None
     name: Typed = None
     account: Typed = None
+    qos: Typed = None
     reason: Typed = None
     older_than: Optional[float] = None
     newer_than: Optional[float] = None
@@ -81,7 +82,7 @@ class JobListing:
             job_choice.places(table, filters.job, cluster.problems), key=busiest_first.__getitem__
         )
         self._jobs = JobColumns(cluster, table, places)
-        if is_detailed:
+        if is_detailed or filters.qos:
             self._jobs.add_rest()
         self.columns = self._jobs.columns
         self.rows: Sequence[int] = range(len(places))
@@ -117,10 +118,12 @@ class JobListing:
                 "called",
                 [each if each in names else re.sub("^JobName=", "", each.strip()) for each in typed],
             )
-        if filters.account:
-            self._keep_named(
-                "account", "of the account", [each.lower() for each in typed_ids.names(filters.account)]
-            )
+        for key, noun, given in (
+            ("account", "of the account", filters.account),
+            ("qos", "in the QOS", filters.qos),
+        ):
+            if given:
+                self._keep_named(key, noun, [each.lower() for each in typed_ids.names(given)])
         if filters.reason:
             self._keep_reasons(filters.reason)
         older, newer, nodes, cpus = (
@@ -156,7 +159,7 @@ class JobListing:
         self.rows = list(filter(is_there, self.rows))
 
     def _keep_named(self, key: str, noun: str, patterns: Sequence[str]) -> None:
-        known = set(self.columns[key])
+        known = set(self.columns[key]) - {None}  # without accounting, a job has no QOS
         matches = {each: _matching(each, known) for each in patterns}
         absent = [each for each in patterns if not matches[each]]
         not_found.report(f"{self._noun} {noun}", absent, False, known, "", self._problems)
