@@ -147,6 +147,11 @@ def test_fast_schedule_makes_the_configured_memory_count(system_gdbext, controll
     assert {row["memory_mb"] for row in rows} == {64000}
 
 
+def test_a_qos_that_cannot_be_read_is_not_taken_for_none(gdbext, controller):
+    result = gdbext("slurm-jobs", "--qos", "normal", "-p", controller("14.03.5").pid)
+    assert (result.status, [gap["code"] for gap in result.unchecked]) == ("incomplete", ["unknown-layout"])
+
+
 def test_a_completing_job_is_not_counted_as_finished(system_gdbext, controller):
     result = system_gdbext("slurm-jobs", "--state", "CG", "-p", controller("24.11.5").pid)
     assert result.summary["states"] == {"COMPLETING": 1}

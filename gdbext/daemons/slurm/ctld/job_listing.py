@@ -7,7 +7,7 @@ import functools
 import re
 from typing import Any, Callable, Collection, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
-from gdbext.base.errors import UsageError
+from gdbext.base.errors import UnknownLayout, UsageError
 from gdbext.daemons.slurm.common import bitmaps, hostlist, states, typed_ids, typed_states
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.common.typed_ids import Typed
@@ -76,6 +76,10 @@ class JobListing:
     def __init__(self, cluster: Cluster, filters: Filters, is_detailed: bool) -> None:
         self._cluster, self._problems = cluster, cluster.problems
         table, orders = job_table.read(cluster.controller, cluster.problems), job_order.parse(filters.sort)
+        if filters.qos and not (
+            table.type.has("qos_ptr") and table.type.field("qos_ptr").type.target.has("name")
+        ):
+            raise UnknownLayout("the QOS of a job cannot be read in this build", "Leave out --qos.")
         ranks = {state: _rank(state) << 32 for state in set(table.states)}
         busiest_first = [ranks[state] | number for state, number in zip(table.states, table.ids)]
         places = sorted(
