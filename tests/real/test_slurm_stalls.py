@@ -4,11 +4,11 @@ import getpass
 import pwd
 import re
 import time
-from pathlib import Path
 
 import pytest
 
 from tests.support import slurm_faults as faults
+from tests.support.processes import children_of
 from tests.support.profiles import BUILDS, shipped
 from tests.support.samples import gcore
 from tests.support.slurm_lab import HOST, STRIPPED
@@ -223,7 +223,7 @@ def test_a_job_that_takes_its_time_is_no_stall(doctor):
             "clean",
             [],
         )
-        task = int(Path(f"/proc/{daemon}/task/{daemon}/children").read_text())
+        (task,) = children_of(daemon)
         assert faults.is_stopped(task)
         lab.run("scontrol", "resume", job)
         # A cancel can overtake the resume, and slurmd kills a suspended job at once.

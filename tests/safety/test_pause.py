@@ -8,7 +8,6 @@ import signal
 import subprocess
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
@@ -21,6 +20,7 @@ from gdbext.linux import memory_budget, open_files, pause, process_facts, procfs
 from gdbext.linux.pause import Terms
 from gdbext.report import Report
 from gdbext.snapshot import copying, core_writer, note, sampling
+from tests.support.processes import children_of
 from tests.support.subject import assert_runs_on, held_threads, memory_of, status_field, subject
 from tests.support.tools import wait_for
 
@@ -39,10 +39,6 @@ def fork(work):
         finally:
             os._exit(0)
     return child
-
-
-def children_of(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def is_traced(pid):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from tests.support.processes import children_of
 from tests.support.slurm_lab import free_port
 from tests.support.tools import CACHE, need, wait_for
 
@@ -72,8 +73,8 @@ def _family(pid):
     """Parents first, so that none is left to start a child again."""
     children = []
     with contextlib.suppress(OSError):
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [pid, *(each for child in children for each in _family(int(child)))]
+        children = children_of(pid)
+    return [pid, *(each for child in children for each in _family(child))]
 
 
 class CondorLab:

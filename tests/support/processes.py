@@ -21,3 +21,8 @@ def named(pids, name):
         with contextlib.suppress(OSError):
             if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
                 yield pid
+
+
+def children_of(pid):
+    """Those that its main thread started."""
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]

@@ -11,7 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.support.processes import children_of
 from tests.support.slurm_lab import WITH_DWARF, SlurmLab
+from tests.support.subject import status_field
 from tests.support.tools import need, wait_for
 
 FLOODER = 9  # news, which Debian always has
@@ -53,7 +55,7 @@ def settle(lab):
 
 
 def is_stopped(pid):
-    return "State:\tT" in Path(f"/proc/{pid}/status").read_text()
+    return status_field(pid, "State") == "T"
 
 
 @contextlib.contextmanager
@@ -146,8 +148,7 @@ def hung_script(lab, context="epilog_slurmd"):
 def undying_task(lab):
     """A tracer keeps a killed task from being collected. Yields the job, its step daemon and the task."""
     with running_job(lab, "exec sleep 3000") as (job, daemon):
-        children = Path(f"/proc/{daemon}/task/{daemon}/children")
-        task = int(wait_for(children.read_text, "the task"))
+        (task,) = wait_for(lambda: children_of(daemon), "the task")
         seize = f"import ctypes; print(ctypes.CDLL(None).ptrace(0x4206, {task}, 0, 0), flush=True); input()"
         with subprocess.Popen(
             [sys.executable, "-c", seize], stdin=subprocess.PIPE, stdout=subprocess.PIPE

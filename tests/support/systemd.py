@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.processes import children_of
 from tests.support.tools import need, wait_for
 
 START = """
@@ -57,7 +58,7 @@ class Systemd:
         (self.units / name).write_text(text)
 
     def inside(self, *line):
-        enter = ["nsenter", "--target", self._first, "--pid", "--mount"]
+        enter = ["nsenter", "--target", str(self._first), "--pid", "--mount"]
         return subprocess.run([*enter, *line], env=self._environment, capture_output=True, text=True)
 
     def control(self, *arguments):
@@ -73,8 +74,7 @@ class Systemd:
 
     def __enter__(self):
         try:
-            children = Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children")
-            self._first = wait_for(children.read_text, "the namespace").strip()
+            (self._first,) = wait_for(lambda: children_of(self._process.pid), "the namespace")
             wait_for(
                 lambda: "running" in self.inside("systemctl", "--user", "is-system-running").stdout, "systemd"
             )

@@ -11,6 +11,7 @@ import pytest
 from tests.support.cases import case
 from tests.support.planted_leaks import LEAKS, assert_finds_what_was_planted, planted
 from tests.support.private_libc import Installation
+from tests.support.processes import children_of
 from tests.support.samples import Sample, built
 from tests.support.tools import ROOT
 
@@ -93,7 +94,7 @@ print(unused, first.received_bytes, first.mark == idle.mark, idle.mark == look()
 def test_the_owners_of_locks_are_found_in_a_container(system_gdbext, old, namespaces):
     inside = ("--pid", "--mount-proc", "--kill-child", built("faults/64/hangs"), "deadlock")
     with Sample(Path(shutil.which("unshare")), *inside) as container:
-        pid = int(Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text())
+        (pid,) = children_of(container.pid)
         result = system_gdbext("hang-explain", "-p", pid, "--watch", "0.3", env=old)
     assert result.codes == {"deadlock"}
     assert sorted(result.finding("deadlock")["tids"]) == sorted(

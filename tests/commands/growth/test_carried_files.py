@@ -12,6 +12,7 @@ from gdbext.elf.reader import Elf
 from gdbext.linux import procfs
 from gdbext.snapshot import embedded_files, library_from_memory
 from tests.support.launcher import Result
+from tests.support.processes import children_of
 from tests.support.samples import Sample
 from tests.support.subject import install, status_field, subject
 
@@ -89,7 +90,7 @@ def test_in_a_container(gdbext, tmp_path, namespaces):
         objcopy --strip-all --add-gnu-debuglink=subject.debug subject && mount --bind . "$1" && exec "$1/subject" """
     unshare = ["--mount", "--pid", "--kill-child", "sh", "-c", script, image, place]
     with Sample(Path(shutil.which("unshare")), *unshare) as container:
-        pid = int(Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text())
+        (pid,) = children_of(container.pid)
         assert status_field(pid, "Name") == "subject"
         result = gdbext("snapshot", "-p", pid, "-o", tmp_path / "core")
     shutil.rmtree(image)

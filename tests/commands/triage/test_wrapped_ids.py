@@ -8,6 +8,7 @@ from pathlib import Path
 from gdbext.elf.core import CoreFile
 from gdbext.snapshot import note
 from tests.support.launcher import Result
+from tests.support.processes import children_of
 from tests.support.samples import Sample, built
 
 WRAP = 'echo $(($(cat /proc/sys/kernel/pid_max) - 2)) > /proc/sys/kernel/ns_last_pid; "$@"; exit'
@@ -18,8 +19,8 @@ def with_last_id(gdbext, *line):
     """Runs it in a namespace of its own, and gives its pid and a way to run gdbext beside it."""
     unshare = Path(shutil.which("unshare"))
     with Sample(unshare, "--pid", "--mount-proc", "--kill-child", "sh", "-c", WRAP, "sh", *line) as outer:
-        shell = Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text().strip()
-        enter = ["nsenter", "--target", shell, "--pid", "--mount"]
+        (shell,) = children_of(outer.pid)
+        enter = ["nsenter", "--target", str(shell), "--pid", "--mount"]
 
         def run(*arguments):
             line = [*enter, *gdbext.command_line(*arguments, "--json")]
