@@ -124,7 +124,8 @@ class _Accountant:
     def _of_wait(self, thread: SurveyedThread) -> Account:
         wait, sleep, neighbours = thread.wait, thread.wait.sleep, self._neighbours
         if wait.kind == calls.RUNNING:
-            return Account()
+            # One look cannot tell whether it has work to do before its next sleep.
+            return Account(Reason.OVERDUE if thread.lingers and self._progress else Reason.UNKNOWN)
         if wait.kind in calls.LOCKS:
             return self._of_lock(thread)
         if wait.kind == calls.JOIN or wait.ownerless:

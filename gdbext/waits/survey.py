@@ -67,6 +67,7 @@ class Survey:
             stack, (is_in_loop and not is_resting and self._retried_lock(stack, wait)) or wait
         )
         thread.is_main = stack.tid == self._main_tid
+        thread.is_exiting = endings.is_exiting(stack)
         is_main_join = wait.kind == calls.JOIN and thread.is_main
         thread.duty = self._hints.duty([place.function for place in stack.places], is_main_join)
         thread.duty = thread.duty or endings.duty(stack, wait.kind == calls.JOIN)

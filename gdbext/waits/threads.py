@@ -4,6 +4,7 @@ from typing import List, NamedTuple, Optional
 
 from gdbext.dataflow.control_flow import Function
 from gdbext.libc.locks import LockState
+from gdbext.linux import sleeps
 from gdbext.linux.syscalls import Span
 from gdbext.stacks.frames import Place, Stack
 from gdbext.waits import calls
@@ -67,6 +68,7 @@ class SurveyedThread:
         self.has_failing_call = False  # that loop is seen to make a call that fails in that way
         self.duty = ""  # why it should not sleep for long, as in `serving an RPC`
         self.flag: Optional[Flag] = None  # that gives it that duty
+        self.is_exiting = False
         # These two are known only if no thread waits for anything outside.
         self.only_sleeps = False
         self.waits_for_work = False
@@ -79,6 +81,16 @@ class SurveyedThread:
         self.results: List[Span] = []  # memory that it may be working on
         self.tallies: List[Span] = []  # that change only when it comes back to its main loop
         self.endless_loop: Optional[EndlessLoop] = None
+
+    @property
+    def naps(self) -> bool:
+        """Or runs between two naps. On a busy host a stop often finds it so, as it waits for a processor."""
+        return self.wait.sleep.kind == sleeps.NAP or self.has_nap_in_loop
+
+    @property
+    def lingers(self) -> bool:
+        """It has a duty, and may be going round a loop instead of finishing it."""
+        return bool(self.flag or self.is_exiting or (self.duty and self.naps))
 
     @property
     def blockers(self) -> List[int]:

@@ -29,6 +29,7 @@ _SPINNING_NAPS = 2000  # in a second
 _MOST_TRACED = 4
 _BRIEF_TRACE = 0.3, 200  # seconds and calls
 _LONG_TRACE_CALLS = 2000
+_NAP = sleeps.Sleep("sleep", sleeps.NAP, is_timed=True)
 
 
 def watch(
@@ -62,10 +63,13 @@ class _Watch:
         self._facts = self._earlier = facts
         self._threads, self._seconds = threads, seconds
         self._retrying = {tid for tid, thread in threads.items() if thread.suspect_errno is not None}
-        self._asleep = {tid for tid in suspects if threads[tid].wait.kind != calls.RUNNING} - self._retrying
+        self._asleep = {
+            tid for tid in suspects if threads[tid].wait.kind != calls.RUNNING or threads[tid].lingers
+        } - self._retrying
         self._locks = lock_watch.of([threads[tid] for tid in self._asleep])
         self._restless: Set[int] = set(threads)  # they have hardly slept, or only napped
         self._seen: Counter[Tuple[int, str]] = collections.Counter()  # by tid and state
+        self._next_sleeps: Dict[int, sleeps.Sleep] = {}
         self._away: Counter[int] = collections.Counter()
         self._results: Dict[int, Set[bytes]] = collections.defaultdict(set)
         self._tallies: Dict[int, Set[bytes]] = collections.defaultdict(set)
@@ -109,7 +113,7 @@ class _Watch:
             max(self._elapsed, self._seconds * bool(failed)),
             self._looks,
             self._facts._replace(children=children),
-            self._asleep | self._retrying,
+            set(filter(self._was_seen_waiting, self._asleep)) | self._retrying,
             {**levels, **dict.fromkeys(napping.keys() & failed.keys(), 0)},
             visited,
             cpu,
@@ -206,10 +210,11 @@ class _Watch:
             return True
         if wait.is_retried:
             return bool(lock and not lock.handovers)
-        if self._has_transferred(thread):
+        sleep = self._usual_sleep(thread)
+        if self._has_transferred(thread.tid, sleep):
             return False
         # After a stop, a timed wait goes on under another name.
-        is_same = now.sleep and now.sleep._replace(call="", is_timed=False) == wait.sleep._replace(
+        is_same = now.sleep and now.sleep._replace(call="", is_timed=False) == sleep._replace(
             call="", is_timed=False
         )
         if now.state in "TtD":
@@ -220,20 +225,33 @@ class _Watch:
             return self._away[thread.tid] < _MOST_LOOKS_AWAY or bool(
                 now.sleep and now.sleep.kind == sleeps.FUTEX
             )
-        if self._away[thread.tid] >= (_MOST_LOOKS_AWAY if wait.sleep.is_timed or not now.sleep else 1):
+        if self._away[thread.tid] >= (_MOST_LOOKS_AWAY if sleep.is_timed or not now.sleep else 1):
             return False
         if count <= _OWN_WAKE_UPS:
             return True
         if thread.lock:
             is_same_holder = not lock or not lock.handovers
-            return wait.sleep.is_timed and is_same_holder and (bool(lock) or self._polls_slowly(count))
-        return wait.sleep.is_timed and (wait.sleep.kind == sleeps.POLL or self._polls_slowly(count))
+            return sleep.is_timed and is_same_holder and (bool(lock) or self._polls_slowly(count))
+        return sleep.is_timed and (sleep.kind == sleeps.POLL or self._polls_slowly(count))
+
+    def _usual_sleep(self, thread: SurveyedThread) -> sleeps.Sleep:
+        """Of one that ran when it was stopped, the next. Unless it exits, only a nap: it may be back in its pool."""
+        if thread.wait.kind != calls.RUNNING:
+            return thread.wait.sleep
+        now = self._last[thread.tid].sleep
+        if now and (thread.is_exiting or now.kind == sleeps.NAP):
+            self._next_sleeps.setdefault(thread.tid, now)
+        return self._next_sleeps.get(thread.tid, _NAP)
+
+    def _was_seen_waiting(self, tid: int) -> bool:
+        thread = self._threads[tid]
+        return bool(thread.wait.kind != calls.RUNNING or thread.flag or tid in self._next_sleeps)
 
     def _polls_slowly(self, count: int) -> bool:
         return count <= _OWN_WAKE_UPS + _POLLS_PER_SECOND * self._elapsed
 
-    def _has_transferred(self, thread: SurveyedThread) -> bool:
-        sleep, first, last = thread.wait.sleep, self._first[thread.tid], self._last[thread.tid]
+    def _has_transferred(self, tid: int, sleep: sleeps.Sleep) -> bool:
+        first, last = self._first[tid], self._last[tid]
         numbers = sleep.writes if sleep.is_for_room else sleep.reads
         if not numbers or len(numbers) > 3:
             return False
@@ -247,11 +265,8 @@ class _Watch:
         )
 
     def _naps_fast(self, tid: int) -> bool:
-        thread = self._threads[tid]
         # Every look may miss a short nap, above all on a busy host.
-        is_napper = (
-            thread.wait.sleep.kind == sleeps.NAP or self._seen[tid, sleeps.NAP] or thread.has_nap_in_loop
-        )
+        is_napper = self._threads[tid].naps or self._seen[tid, sleeps.NAP]
         return bool(is_napper) and self._sleeps(tid) >= _SPINNING_NAPS * self._elapsed / 4
 
     def _gets_nowhere(self, tid: int) -> bool:

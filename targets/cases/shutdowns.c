@@ -67,6 +67,54 @@ static void exiting(void)
 	exit(0);
 }
 
+SEPARATE static int has_clients(void)
+{
+	return !sink;
+}
+
+static void drain(void)
+{
+	ready();
+	while (has_clients())
+		usleep(100000);
+}
+
+static void draining(void)
+{
+	atexit(drain);
+	exit(0);
+}
+
+static void drain_by_condition(void)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static pthread_cond_t client_left = PTHREAD_COND_INITIALIZER;
+	struct timespec until = { time(NULL), 0 };
+
+	ready();
+	pthread_mutex_lock(&lock);
+	while (has_clients()) {
+		until.tv_sec++;
+		pthread_cond_timedwait(&client_left, &lock, &until);
+	}
+}
+
+static void draining_by_condition(void)
+{
+	atexit(drain_by_condition);
+	exit(0);
+}
+
+/* Its event loop looks at the wrong variable. */
+static void flag_ignored(void)
+{
+	signal(SIGTERM, request_shutdown);
+	raise(SIGTERM);
+	ready();
+	while (has_clients())
+		poll(NULL, 0, 100);
+}
+
 sem_t told_to_end;
 
 static void post_end(__attribute__((unused)) int number)
@@ -107,6 +155,10 @@ int main(int argc, char **argv)
 		{ "flag-unseen", flag_unseen },
 		{ "signal-blocked", signal_blocked },
 		{ "exiting", exiting },
+		{ "draining", draining },
+		{ "draining-by-condition", draining_by_condition },
+		{ "draining-ok", drain },
+		{ "flag-ignored", flag_ignored },
 		{ "handler-ok", handler_ok },
 		{ "handler-and-worker", handler_and_worker },
 		{ NULL, NULL },

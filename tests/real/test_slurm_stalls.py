@@ -8,6 +8,7 @@ import time
 import pytest
 
 from tests.support import slurm_faults as faults
+from tests.support.moments import caught_in
 from tests.support.processes import children_of
 from tests.support.profiles import BUILDS, shipped
 from tests.support.samples import gcore
@@ -46,6 +47,7 @@ class Doctor:
     def first_sentence(self, pid, *options):
         done = self.gdbext.run("triage", "-p", pid, "--watch", 1, *options)
         assert done.returncode == 1, done.stdout
+        print(done.stdout[:3000])  # a wrong first sentence does not say what was found instead
         return done.stdout.partition("\n\n")[0].replace("\n", " ")
 
     def explain(self, pid, seconds=1):
@@ -113,6 +115,14 @@ def test_a_stopped_slurmd(patient_lab, doctor, system_gdbext, tmp_path):
     assert rows["queued"]["count"] + rows["in flight"]["count"] == 250
     assert (rows["queued"]["nodes"], rows["in flight"]["nodes"]) == (HOST, HOST)
     assert result.finding("agent-backlog")["nodes"] == [HOST]
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_node_that_is_down_is_no_fault_even_while_an_agent_tries_it_again(system_gdbext, build):
+    with faults.cluster(build, accounting=False, slurmd=False) as lab:
+        result = caught_in("slurm_open_msg_conn", system_gdbext, "triage", lab.pid, "--watch", 3)
+        assert "is UP" in lab.run("scontrol", "ping")
+    assert (result.codes, result.summary["verdict"]) == (set(), "clean"), result
 
 
 def test_a_hung_epilog(lab, doctor):
@@ -248,3 +258,12 @@ def test_a_stripped_controller_is_not_called_clean(doctor):
                 "hang-explain", "-p", lab.pid, "--watch", 1, "--profile", shipped("24.11.5")
             )
             assert untyped.unchecked_codes > {"profile-refused"}
+
+
+def test_slurmd_waits_for_that_task_even_while_it_looks_at_the_step_again(lab, system_gdbext):
+    with faults.undying_task(lab) as (job, daemon, _):
+        time.sleep(6)
+        assert lab.run("squeue", "-hj", job, "-o", "%T").strip() == "COMPLETING"
+        result = caught_in("stepd_available", system_gdbext, "hang-explain", lab.slurmd.pid, "--watch", 1)
+    found = result.finding("stuck-completing")
+    assert (found["step_id"], found["pid"]) == (f"{job}.batch", daemon)

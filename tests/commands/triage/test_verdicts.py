@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cases import case
+from tests.support.moments import caught_in
 from tests.support.samples import Sample
 
 # By mode: the code, and what its message must hold. Names of the program's own are in backquotes.
@@ -53,6 +54,9 @@ STALLS = {
         "flag-unseen": ("stalled", "`shutdown_requested`"),
         "signal-blocked": ("work-untaken", "SIGTERM"),
         "exiting": ("stalled", "it is exiting"),
+        "draining": ("stalled", "it is exiting"),
+        "draining-by-condition": ("stalled", "it is exiting"),
+        "flag-ignored": ("stalled", "`shutdown_requested`"),
     },
     "locks": {
         "crawl": ("crawling", "`backend_lock`", "3 threads wait"),
@@ -130,6 +134,25 @@ def test_a_healthy_program_is_clean_without_a_long_watch(system_gdbext, program,
     assert (result.status, result.summary["unknown_threads"]) == ("clean", 0), result
     assert result.summary["watched_seconds"] < 30
     assert all(row["evidence"] and row["reason"] != "unknown" for row in result.tables["stacks"])
+
+
+@pytest.mark.parametrize(
+    ("program", "mode", "function", "codes"),
+    [
+        ("shutdowns", "draining", "has_clients", {"stalled"}),
+        ("shutdowns", "draining-by-condition", "has_clients", {"stalled"}),
+        ("shutdowns", "flag-ignored", "has_clients", {"stalled"}),
+        ("shutdowns", "draining-ok", "has_clients", set()),
+        ("stalls", "refused", "connect", {"keeps-failing"}),
+    ],
+)
+def test_a_thread_that_is_caught_between_two_sleeps_has_the_same_verdict(
+    system_gdbext, program, mode, function, codes
+):
+    with case(program, mode) as sample:
+        result = caught_in(function, system_gdbext, "hang-explain", sample.pid, "--watch", 1)
+    assert (result.codes, result.unchecked_codes, result.summary["stuck"]) == (codes, set(), bool(codes))
+    assert "running" in [row["wait"] for row in result.tables["stacks"]]
 
 
 def test_a_chain_is_followed_to_its_last_link_in_every_gdb_and_kept_in_a_snapshot(gdbext, tmp_path):

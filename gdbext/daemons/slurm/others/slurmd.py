@@ -14,7 +14,7 @@ from gdbext.daemons.slurm.common.insight.controller_link import ControllerLink
 from gdbext.daemons.slurm.common.insight.hooks import SlurmInsight
 from gdbext.daemons.slurm.common.process import SlurmProcess
 from gdbext.daemons.slurm.others.waiters import Waiters
-from gdbext.linux import process_facts, procfs, sleeps
+from gdbext.linux import process_facts, procfs
 from gdbext.linux.process_facts import ProcessFacts
 from gdbext.stacks.frames import Stack
 from gdbext.waits import chains
@@ -64,7 +64,7 @@ class _Steps(Inquiry):
             step = _step_at(scene.chain_of(tid)) if scene.still_waits(tid) else None
             if step:
                 by_step.setdefault(step, []).append(tid)
-            elif tid in self._ending and thread.wait.sleep.kind == sleeps.NAP:
+            elif tid in self._ending and thread.naps:
                 age = scene.age(tid) or 0
                 yield self._unending(tid, age, scene) if age >= self._limit else Stall({tid})
         for step, tids in by_step.items():

@@ -209,7 +209,9 @@ def stalls(
     names: messages.Names,
 ) -> Iterator[Stall]:
     """`unanswered` gives the seconds of each that has waited too long."""
-    asleep = {tid for tid in tids if scene.threads[tid].wait.kind not in (*calls.LOCKS, calls.RUNNING)}
+    # One that runs may be between two tries. Only watching tells that from a loop, which no stall claims.
+    unclaimed = calls.LOCKS if scene.progress else (*calls.LOCKS, calls.RUNNING)
+    claimed = {tid for tid in tids if scene.threads[tid].wait.kind not in unclaimed}
     first, last = readings[0], readings[-1]
     queue = [each for each in waiting if each.queue == "retry"]
     retried = [each for each in queue if each.last_try] * (
@@ -217,7 +219,7 @@ def stalls(
     )
     is_backlog = is_long(first) and is_long(last) and bool(unanswered or retried)
     if not (unanswered or is_backlog):
-        yield Stall(asleep, descriptors=_connections(scene))
+        yield Stall(claimed, descriptors=_connections(scene))
         return
     types = collections.Counter(each.message_type for each in unanswered)
     types.update(each.message_type for each in queue)
@@ -241,7 +243,7 @@ def stalls(
     chain = max(followed, key=chains.is_stuck, default=[])
     advice = f"Run `gdbext triage -p slurmd` on {nodes[0] if nodes else 'it'}. If it is dead, set it DOWN."
     yield Stall(
-        asleep,
+        claimed,
         "agent-backlog",
         WARNING if is_backlog or not is_routine or chains.is_stuck(chain) else NOTE,
         f"waits for {who}, which {verb} not answer {rpc or 'its messages'}",

@@ -1,0 +1,25 @@
+"""Has a command's snapshot fall on a chosen moment, which on a busy host it does by chance."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.support.launcher import PATIENCE
+from tests.support.subject import status_field
+from tests.support.tools import wait_for
+
+
+def caught_in(function, gdbext, name, pid, *options):
+    """The command's result, if it stops the process just as a thread calls `function` for the second time."""
+    steps = ["handle all nostop noprint pass", f"break {function}", "ignore 1 1", "continue", "delete"]
+    steps += ["queue-signal SIGSTOP", "detach"]
+    line = [gdbext.gdb.path, "-nx", "-batch", "-p", str(pid), *(f"-ex={step}" for step in steps)]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
+    assert "Breakpoint 1," in done.stdout, done
+    wait_for(lambda: status_field(pid, "State") == "T", "it to stop")
+    with tempfile.TemporaryDirectory() as folder:
+        # gdb is started once the snapshot has been taken.
+        resuming = Path(folder, "gdb")
+        resuming.write_text(f'#!/bin/sh\nkill -CONT {pid}\nexec {gdbext.gdb.path} "$@"\n')
+        resuming.chmod(0o755)
+        return gdbext(name, "-p", pid, *options, env={"GDBEXT_GDB": str(resuming)})
