@@ -1,5 +1,6 @@
 """Has a command's snapshot fall on a chosen moment, which on a busy host it does by chance."""
 
+import contextlib
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,14 +10,20 @@ from tests.support.subject import status_field
 from tests.support.tools import wait_for
 
 
-def caught_in(function, gdbext, name, pid, *options):
-    """The command's result, if it stops the process just as a thread calls `function` for the second time."""
+def _stop_in(function, gdb, pid):
+    """It may fail: if another thread had an event at the same time, gdb sends SIGCONT as it leaves."""
     steps = ["handle all nostop noprint pass", f"break {function}", "ignore 1 1", "continue", "delete"]
     steps += ["queue-signal SIGSTOP", "detach"]
-    line = [gdbext.gdb.path, "-nx", "-batch", "-p", str(pid), *(f"-ex={step}" for step in steps)]
+    line = [gdb, "-nx", "-batch", "-p", str(pid), *(f"-ex={step}" for step in steps)]
     done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
     assert "Breakpoint 1," in done.stdout, done
-    wait_for(lambda: status_field(pid, "State") == "T", "it to stop")
+    with contextlib.suppress(AssertionError):
+        return wait_for(lambda: status_field(pid, "State") == "T", "it to stop", 3)
+
+
+def caught_in(function, gdbext, name, pid, *options):
+    """The command's result, if it stops the process just as a thread calls `function` again."""
+    wait_for(lambda: _stop_in(function, gdbext.gdb.path, pid), f"a stop in {function}", PATIENCE)
     with tempfile.TemporaryDirectory() as folder:
         # gdb is started once the snapshot has been taken.
         resuming = Path(folder, "gdb")
