@@ -14,7 +14,8 @@ from pathlib import Path
 
 from tests.support import processes
 from tests.support.launcher import Gdbext
-from tests.support.running import changed_code, heed_signals, is_alive, status
+from tests.support.processes import status_field
+from tests.support.running import changed_code, heed_signals, is_alive
 from tests.support.samples import Sample
 from tests.support.slurm_lab import SlurmLab
 from tests.support.subject import held_threads
@@ -237,7 +238,7 @@ class Campaign:
         def is_traced():
             if awaits_probes:
                 return changed_code(self._daemon.pid)
-            tracer = int(status(self._daemon.pid, "TracerPid"))
+            tracer = int(status_field(self._daemon.pid, "TracerPid"))
             return tracer and (not wanted or list(processes.named([tracer], wanted)))
 
         _until(lambda: is_traced() or run.process.poll() is not None, _PATIENCE, 0.0003)

@@ -9,7 +9,7 @@ import sys
 import time
 
 from tests.support.cases import case
-from tests.support.running import status
+from tests.support.processes import status_field
 from tests.support.tools import ROOT, wait_for
 
 TRACER = """
@@ -27,7 +27,7 @@ def tracing(pid, calls=10**6):
 
 
 def tracer_of(pid):
-    return int(status(pid, "TracerPid"))
+    return int(status_field(pid, "TracerPid"))
 
 
 def test_it_gives_each_call_with_its_result():

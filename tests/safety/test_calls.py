@@ -11,9 +11,9 @@ import pytest
 
 from gdbext.base.errors import UsageError
 from gdbext.linux import blocking_calls, pause
+from tests.support.processes import status_field
 from tests.support.running import Running, assert_left_alone
 from tests.support.samples import Sample
-from tests.support.subject import status_field
 from tests.support.tools import wait_for
 
 TRANSFERS = (

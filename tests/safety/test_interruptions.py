@@ -11,9 +11,10 @@ import pytest
 from tests.safety.campaign import KINDS, RISKY, BusyController, BusySample, Campaign
 from tests.support import processes
 from tests.support.launcher import Gdbext
-from tests.support.running import Running, assert_left_alone, is_alive, status
+from tests.support.processes import status_field
+from tests.support.running import Running, assert_left_alone, is_alive
 from tests.support.samples import Sample
-from tests.support.subject import assert_runs_on, held_threads, status_field, subject
+from tests.support.subject import assert_runs_on, held_threads, subject
 from tests.support.tools import LOADER, wait_for
 
 
@@ -75,7 +76,7 @@ def stopped():
         os.kill(sample.pid, signal.SIGSTOP)
         wait_for(lambda: len(held_threads(sample.pid)) == 2, "the stop")
         yield sample
-        wait_for(lambda: status(sample.pid, "TracerPid") == "0", "the tracer to leave")
+        wait_for(lambda: status_field(sample.pid, "TracerPid") == "0", "the tracer to leave")
         wait_for(lambda: sample.state() == "T", "the stop to go on", 5)
 
 
@@ -120,7 +121,7 @@ def test_the_guard_goes_on_while_its_terminal_takes_no_output():
         gdb = guard.wait_for_breakpoints(sample.pid)
         sample.ask(f"end {sample.truth['stepless_job']}")
         guard.process.send_signal(signal.SIGINT)
-        wait_for(lambda: status(sample.pid, "TracerPid") == "0", "gdb to let go")
+        wait_for(lambda: status_field(sample.pid, "TracerPid") == "0", "gdb to let go")
         assert_left_alone(sample.pid)
         assert is_alive(gdb)
         termios.tcflow(far, termios.TCOON)

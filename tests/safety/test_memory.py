@@ -9,11 +9,10 @@ import pytest
 
 from gdbext.linux import cgroups, memory_budget
 from tests.support.cgroups import MemoryCgroup, resident_bytes
-from tests.support.processes import marked
-from tests.support.running import Running, assert_left_alone, is_alive, status
+from tests.support.processes import marked, status_field
+from tests.support.running import Running, assert_left_alone, is_alive
 from tests.support.samples import Sample
 from tests.support.slurm_lab import SlurmLab
-from tests.support.subject import status_field
 from tests.support.tools import wait_for
 
 MB = 10**6
@@ -142,7 +141,7 @@ def test_every_process_of_ours_is_the_first_victim_and_a_daemon_that_we_start_is
     with Running(system_gdbext, *line, stdin=stdin) as guard:
         guard.wait_to_say("watching")
         daemon = int(re.search(r"as process (\d+)", guard.stderr)[1])
-        ours = {status(pid, "Name"): score(pid) for pid in marked(guard.mark) if pid != daemon}
+        ours = {status_field(pid, "Name"): score(pid) for pid in marked(guard.mark) if pid != daemon}
         assert {"gdb", "trap-keeper"} < ours.keys() and set(ours.values()) == {"1000"}
         assert score(daemon) == score("self")
     os.close(stdin), os.close(keep_open)

@@ -20,8 +20,8 @@ from gdbext.linux import memory_budget, open_files, pause, process_facts, procfs
 from gdbext.linux.pause import Terms
 from gdbext.report import Report
 from gdbext.snapshot import copying, core_writer, note, sampling
-from tests.support.processes import children_of
-from tests.support.subject import assert_runs_on, held_threads, memory_of, status_field, subject
+from tests.support.processes import children_of, status_field
+from tests.support.subject import assert_runs_on, held_threads, memory_of, subject
 from tests.support.tools import wait_for
 
 MB = 1 << 20

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.launcher import PATIENCE
-from tests.support.subject import status_field
+from tests.support.processes import status_field
 from tests.support.tools import wait_for
 
 

@@ -26,3 +26,8 @@ def named(pids, name):
 def children_of(pid):
     """Those that its main thread started."""
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def status_field(pid, name, task=None):
+    text = Path(f"/proc/{pid}/task/{task or pid}/status").read_text(errors="replace")
+    return f"\n{text}".partition(f"\n{name}:")[2].split()[0]

@@ -9,17 +9,13 @@ from pathlib import Path
 
 from tests.support import processes
 from tests.support.launcher import Result
+from tests.support.processes import status_field
 from tests.support.tools import LOADER, wait_for
-
-
-def status(pid, key):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return dict(line.partition(":\t")[::2] for line in lines)[key]
 
 
 def is_alive(pid):
     try:
-        return status(pid, "State")[0] != "Z"
+        return status_field(pid, "State") != "Z"
     except OSError:
         return False
 
@@ -41,10 +37,10 @@ def changed_code(pid):
 
 
 def assert_left_alone(pid):
-    assert status(pid, "TracerPid") == "0"
+    assert status_field(pid, "TracerPid") == "0"
     assert changed_code(pid) == []
-    assert not int(status(pid, "ShdPnd"), 16) >> signal.SIGSTOP - 1 & 1
-    assert status(pid, "State")[0] in "RSD"
+    assert not int(status_field(pid, "ShdPnd"), 16) >> signal.SIGSTOP - 1 & 1
+    assert status_field(pid, "State") in "RSD"
 
 
 def heed_signals():
@@ -98,7 +94,7 @@ class Running:
         """Returns gdb's pid."""
         wait_for(lambda: self.process.poll() is not None or len(changed_code(pid)) > 1, "breakpoints")
         assert self.process.poll() is None, self.stderr + self.stdout
-        return int(status(pid, "TracerPid"))
+        return int(status_field(pid, "TracerPid"))
 
     def result(self):
         code = self.process.wait(120)

@@ -11,9 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.processes import children_of
+from tests.support.processes import children_of, status_field
 from tests.support.slurm_lab import WITH_DWARF, SlurmLab
-from tests.support.subject import status_field
 from tests.support.tools import need, wait_for
 
 FLOODER = 9  # news, which Debian always has

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from gdbext.elf.core import CoreFile, CoreMemory
+from tests.support.processes import status_field
 from tests.support.samples import Sample, built
 from tests.support.tools import wait_for
 
@@ -23,11 +24,6 @@ def install(folder, build="64"):
 
 def memory_of(path):
     return CoreMemory(CoreFile(str(path)))
-
-
-def status_field(pid, name, task=None):
-    text = Path(f"/proc/{pid}/task/{task or pid}/status").read_text(errors="replace")
-    return f"\n{text}".partition(f"\n{name}:")[2].split()[0]
 
 
 def held_threads(pid):

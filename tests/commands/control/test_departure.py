@@ -10,7 +10,8 @@ import pytest
 
 from gdbext.control import watchdog
 from gdbext.linux import procfs
-from tests.support.running import Running, assert_left_alone, is_alive, status
+from tests.support.processes import status_field
+from tests.support.running import Running, assert_left_alone, is_alive
 from tests.support.samples import Sample
 from tests.support.tools import wait_for
 
@@ -65,7 +66,9 @@ def test_a_gdb_that_holds_up_a_dead_daemon_is_ended(system_gdbext):
     with traced(system_gdbext) as (sample, trace, gdb):
         os.kill(gdb, signal.SIGSTOP)
         sample.process.kill()
-        wait_for(lambda: int(status(gdb, "ShdPnd"), 16) >> watchdog.HUNG_SIGNAL - 1 & 1, "the keeper to act")
+        wait_for(
+            lambda: int(status_field(gdb, "ShdPnd"), 16) >> watchdog.HUNG_SIGNAL - 1 & 1, "the keeper to act"
+        )
         os.kill(gdb, signal.SIGCONT)
         assert sample.process.wait(60) == -signal.SIGKILL
         assert trace.process.wait(60) == 2 and "gdb hung when the daemon ended" in trace.stderr

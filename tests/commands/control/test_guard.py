@@ -12,7 +12,8 @@ import pexpect
 import pytest
 
 from tests.support.launcher import PROMPT
-from tests.support.running import Running, assert_left_alone, status
+from tests.support.processes import status_field
+from tests.support.running import Running, assert_left_alone
 from tests.support.samples import Sample, built, gcore
 from tests.support.tools import LOADER, wait_for
 
@@ -175,7 +176,7 @@ def test_a_daemon_in_a_crash_loop_is_started_and_outlives_the_guard(gdbext, tmp_
             Path(f"/proc/{pid}/environ").read_bytes()
             == Path(f"/proc/{guard.process.pid}/environ").read_bytes()
         )
-        assert int(status(pid, "SigBlk"), 16) == 0
+        assert int(status_field(pid, "SigBlk"), 16) == 0
         os.killpg(guard.process.pid, signal.SIGHUP)
         assert repairs(guard.result()) == [(STEPLESS, "gpu", "gres_bit_step_alloc", "gres_plugin_job_clear")]
         assert_left_alone(pid)

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support.running import Running, assert_left_alone, is_alive, status
+from tests.support.processes import status_field
+from tests.support.running import Running, assert_left_alone, is_alive
 from tests.support.samples import Sample
 from tests.support.tools import LOADER, wait_for
 
@@ -51,7 +52,7 @@ def test_ending_the_launcher_ends_gdb_and_frees_the_daemon(
     slow = dawdling(script, system_gdbext, tmp_path)
     with Running(system_gdbext, "slurm-nodes", "--attach", "--gdb", slow, pid=sample.pid) as run:
         wait_for((tmp_path / "attached").exists, "gdb to attach")
-        gdb = int(status(sample.pid, "TracerPid"))
+        gdb = int(status_field(sample.pid, "TracerPid"))
         os.killpg(run.process.pid, ending)
         assert (run.process.wait(60), run.stdout, run.stderr) == (code, "", "")
         wait_for(lambda: not is_alive(gdb), "gdb to end")

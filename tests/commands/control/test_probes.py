@@ -11,7 +11,8 @@ import pytest
 from gdbext.linux.tracefs import Tracefs
 from gdbext.tracing.probes.host import hazard
 from tests.support import processes, slurm_load
-from tests.support.running import Running, assert_left_alone, changed_code, status
+from tests.support.processes import status_field
+from tests.support.running import Running, assert_left_alone, changed_code
 from tests.support.samples import Sample, built
 from tests.support.slurm_lab import STRIPPED
 from tests.support.tools import wait_for
@@ -137,7 +138,7 @@ def test_without_the_right_it_says_why_and_uses_breakpoints(system_gdbext):
         assert "will use the kernel's probes" in system_gdbext.run("doctor", "-p", sample.pid).stdout
         assert "[no-probes]" in run("doctor").stdout
         done, refused = run("leak-trace", "--json", *BRIEFLY), run("leak-trace", "--method", "probes")
-        assert status(sample.pid, "TracerPid") == "0"
+        assert status_field(sample.pid, "TracerPid") == "0"
     assert '"method": "breakpoints"' in done.stdout and '"leak-site"' in done.stdout
     assert "only root may use kernel probes" in done.stderr
     assert refused.returncode == 2 and "cannot use probes" in refused.stderr

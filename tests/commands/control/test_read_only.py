@@ -12,7 +12,8 @@ import pytest
 
 from gdbext.commands import catalogue
 from gdbext.commands.declaration import Needs
-from tests.support.running import assert_left_alone, changed_code, status
+from tests.support.processes import status_field
+from tests.support.running import assert_left_alone, changed_code
 from tests.support.samples import Sample
 from tests.support.tools import LOADER, wait_for
 
@@ -82,7 +83,7 @@ def test_reading_commands_and_printers_leave_no_trace(gdbext):
     }  # or the kernel writes each thread's CPU into its memory
     sample = Sample("slurm-14.03.5/slurmctld", "leak", "copies=3", "stepless", "copy_in_use", env=quiet)
     threads = [task.name for task in Path(f"/proc/{sample.pid}/task").iterdir()]
-    wait_for(lambda: all(status(thread, "State")[0] == "S" for thread in threads), "it to be idle")
+    wait_for(lambda: all(status_field(thread, "State") == "S" for thread in threads), "it to be idle")
     with sample, gdbext.prompt("-p", sample.pid, "-x", LOADER) as gdb:
         before = state(gdb, sample.pid)
         lines = [f"{name} job_list" if name in TAKE_EXPRESSIONS else name for name in READING]

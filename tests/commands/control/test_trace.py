@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support.running import Running, assert_left_alone, status
+from tests.support.processes import status_field
+from tests.support.running import Running, assert_left_alone
 from tests.support.samples import Sample, built
 from tests.support.slurm_lab import SlurmLab
 from tests.support.tools import ROOT
@@ -220,6 +221,6 @@ def test_a_daemon_whose_files_an_upgrade_has_replaced(gdbext, tmp_path):
         shutil.rmtree(folder)
         shutil.copytree(built("slurm-21.08.8/slurmctld").parent, folder)
         result = gdbext("leak-trace", "--count", 30, *QUICKLY, "-p", sample.pid)
-        assert status(sample.pid, "TracerPid") == "0"
+        assert status_field(sample.pid, "TracerPid") == "0"
         sample.ask("copies 1")
     assert "_dup_node_usage" in result.finding("leak-site")["message"] and not result.unchecked

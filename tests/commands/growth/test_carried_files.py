@@ -12,9 +12,9 @@ from gdbext.elf.reader import Elf
 from gdbext.linux import procfs
 from gdbext.snapshot import embedded_files, library_from_memory
 from tests.support.launcher import Result
-from tests.support.processes import children_of
+from tests.support.processes import children_of, status_field
 from tests.support.samples import Sample
-from tests.support.subject import install, status_field, subject
+from tests.support.subject import install, subject
 
 _LOOK = (
     "python import json; from gdbext.gdbapi.session import SESSION; target = SESSION.target(); "

@@ -17,9 +17,10 @@ from gdbext.elf.core import CoreFile
 from gdbext.elf.reader import PT_LOAD, Elf, Segment
 from gdbext.linux import procfs
 from gdbext.snapshot import core_writer, note, pages
+from tests.support.processes import status_field
 from tests.support.samples import gcore
 from tests.support.slurm_lab import WITH_DWARF, SlurmLab
-from tests.support.subject import assert_runs_on, memory_of, status_field, subject
+from tests.support.subject import assert_runs_on, memory_of, subject
 from tests.support.tools import ROOT, wait_for
 
 MB = 1 << 20

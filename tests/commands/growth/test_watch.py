@@ -13,7 +13,8 @@ from gdbext.growth import forecast, history
 from gdbext.linux import memory_budget, procfs
 from tests.support.censuses import made_up, write
 from tests.support.launcher import Result
-from tests.support.subject import assert_runs_on, status_field, subject
+from tests.support.processes import status_field
+from tests.support.subject import assert_runs_on, subject
 from tests.support.tools import wait_for
 
 MB = 1 << 20
