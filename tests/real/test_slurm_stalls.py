@@ -12,7 +12,7 @@ from tests.support.moments import caught_in
 from tests.support.processes import children_of
 from tests.support.profiles import BUILDS, shipped
 from tests.support.samples import gcore
-from tests.support.slurm_lab import HOST, STRIPPED
+from tests.support.slurm_lab import CONDA, HOST, STRIPPED
 from tests.support.tools import wait_for
 
 # Each wait for an Epilog or a step is measured in these.
@@ -123,6 +123,18 @@ def test_a_node_that_is_down_is_no_fault_even_while_an_agent_tries_it_again(syst
         result = caught_in("slurm_open_msg_conn", system_gdbext, "triage", lab.pid, "--watch", 3)
         assert "is UP" in lab.run("scontrol", "ping")
     assert (result.codes, result.summary["verdict"]) == (set(), "clean"), result
+
+
+def test_a_dead_slurmdbd_is_a_backlog_even_while_the_controller_tries_it_again(system_gdbext):
+    # This thread of 22.05 tries every five seconds.
+    trying = 'slurm_open_stream if $_any_caller_is("_set_db_inx_thread", 12)'
+    with faults.cluster(CONDA, settings=["MessageTimeout=2"]) as lab:
+        lab.accounting.slurmdbd.kill()
+        lab.accounting.slurmdbd.wait()
+        lab.run("scancel", lab.submit("--hold"))
+        result = caught_in(trying, system_gdbext, "hang-explain", lab.pid, "--watch", 12)
+        assert "is UP" in lab.run("scontrol", "ping")
+    assert (result.codes, result.summary["stuck"]) == ({"dbd-backlog"}, False), result
 
 
 def test_a_hung_epilog(lab, doctor):

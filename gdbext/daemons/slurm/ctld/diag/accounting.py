@@ -14,7 +14,7 @@ from gdbext.daemons.slurm.ctld import statics
 from gdbext.daemons.slurm.ctld.controller import Controller
 from gdbext.daemons.slurm.ctld.diag.gauges import Gauges, Reading
 from gdbext.linux import sleeps
-from gdbext.stacks.frames import Stack
+from gdbext.stacks.frames import Place, Stack
 from gdbext.waits import calls, chains
 from gdbext.waits.chains import Chain, State
 from gdbext.waits.inquiry import UNSURE, Scene, Stall
@@ -78,10 +78,18 @@ def talkers(stacks: Sequence[Stack]) -> Set[int]:
     return {stack.tid for stack in stacks if _is_talking(stack)}
 
 
+def _is_in_plugin(places: Sequence[Place]) -> bool:
+    return any(place.module.startswith("accounting_storage_") for place in places)
+
+
+def _reconnecting(scene: Scene) -> Set[int]:
+    failures = scene.progress.failures if scene.progress else {}
+    failing = (tid for tid, each in failures.items() if each.call == "connect")
+    return {tid for tid in failing if _is_in_plugin(scene.threads[tid].places)}
+
+
 def _is_talking(stack: Stack) -> bool:
-    if not any(place.module.startswith("accounting_storage_") for place in stack.places) or log.is_logging(
-        stack
-    ):
+    if not _is_in_plugin(stack.places) or log.is_logging(stack):
         return False
     call = calls.call_of(stack)
     return bool(
@@ -162,6 +170,7 @@ def stalls(
     message = f"{server} {verb}: {units.plural(count, 'accounting record waits', 'accounting records wait')}"
     message += f", mostly {names(backlog.by_type.most_common(1)[0][0])}" if count and backlog.by_type else ""
     message += f", the oldest for {units.duration(age)}" if age else ""
+    waiters |= _reconnecting(scene)
     yield Stall(
         waiters,
         "dbd-backlog",
