@@ -101,8 +101,8 @@ AARCH64 = Arch(
         95 waitid 98 futex 101 nanosleep 107 timer_create 110 timer_settime 115 clock_nanosleep 124 sched_yield
         128 restart_syscall 133 rt_sigsuspend 137 rt_sigtimedwait 183 mq_timedreceive 188 msgrcv 192 semtimedop
         193 semop 198 socket 200 bind 202 accept 203 connect 206 sendto 207 recvfrom 211 sendmsg 212 recvmsg
-        214 brk 215 munmap 216 mremap 220 clone 222 mmap 226 mprotect 233 madvise 242 accept4 243 recvmmsg
-        260 wait4 269 sendmmsg 279 memfd_create 285 copy_file_range 286 preadv2 287 pwritev2 291 statx
+        209 getsockopt 214 brk 215 munmap 216 mremap 220 clone 222 mmap 226 mprotect 233 madvise 242 accept4
+        243 recvmmsg 260 wait4 269 sendmmsg 279 memfd_create 285 copy_file_range 286 preadv2 287 pwritev2 291 statx
         292 io_pgetevents 426 io_uring_enter 435 clone3 178 gettid 241 perf_event_open 441 epoll_pwait2"""
     ),
     socket_calls={},

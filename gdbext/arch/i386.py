@@ -53,14 +53,14 @@ I386 = Arch(
         219 madvise 221 fcntl 239 sendfile 240 futex 247 io_getevents 256 epoll_wait 259 timer_create
         260 timer_settime 267 clock_nanosleep 280 mq_timedreceive 284 waitid 295 openat 308 pselect6
         309 ppoll 313 splice 319 epoll_pwait 337 recvmmsg 345 sendmmsg 356 memfd_create 359 socket
-        361 bind 362 connect 364 accept4 369 sendto 370 sendmsg 371 recvfrom 372 recvmsg
+        361 bind 362 connect 364 accept4 365 getsockopt 369 sendto 370 sendmsg 371 recvfrom 372 recvmsg
         377 copy_file_range 378 preadv2 379 pwritev2 383 statx 385 io_pgetevents 401 msgrcv
         407 clock_nanosleep 413 pselect6 414 ppoll 416 io_pgetevents 417 recvmmsg 420 semtimedop
         421 rt_sigtimedwait 422 futex 426 io_uring_enter 435 clone3 224 gettid 336 perf_event_open 441 epoll_pwait2"""
     ),
     socket_calls=numbered(
         """3 connect 5 accept 9 send 10 recv 11 sendto 12 recvfrom 16 sendmsg 17 recvmsg 18 accept4 19 recvmmsg
-        20 sendmmsg"""
+        15 getsockopt 20 sendmmsg"""
     ),
     ipc_calls=numbered("1 semop 4 semtimedop"),
     saved_fault=functools.partial(x86.saved_fault, [(15, 13, 22), (54, 52, 61)]),

@@ -55,7 +55,7 @@ X86_64 = Arch(
         243 mq_timedreceive 247 waitid 257 openat 262 newfstatat 270 pselect6 271 ppoll 275 splice
         281 epoll_pwait 288 accept4 299 recvmmsg 307 sendmmsg 319 memfd_create 326 copy_file_range
         327 preadv2 328 pwritev2 332 statx 333 io_pgetevents 426 io_uring_enter 435 clone3
-        298 perf_event_open 441 epoll_pwait2"""
+        55 getsockopt 298 perf_event_open 441 epoll_pwait2"""
     ),
     socket_calls={},
     ipc_calls={},

@@ -3,12 +3,16 @@
 As in a pause, the tracer lets go only by ending, and never collects a stop, so no signal is lost.
 """
 
+import contextlib
+import errno
 import os
 import signal
 import time
-from typing import Callable, Dict, List, NamedTuple, Optional
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
 from gdbext.arch.base import IN_CALL, Arch, signed
+from gdbext.base.errors import Unreadable
+from gdbext.cdata.memory import Memory
 from gdbext.elf.core import NT_PRSTATUS
 from gdbext.linux import blocking_calls, procfs, sleeps, syscalls
 from gdbext.linux.pause import Terms, in_tracer, wait_until_untraced
@@ -17,6 +21,7 @@ from gdbext.linux.sleeps import Sleep
 _AT_CALL, _INTERRUPTED = signal.SIGTRAP | 0x80, signal.SIGTRAP | 0x80 << 8
 _ANY_THREAD = 0x40000000  # __WALL
 _RESTARTS = range(-516, -511)
+_SOCKET_ERROR = 1, 4  # SOL_SOCKET and SO_ERROR
 
 
 class Returned(NamedTuple):
@@ -58,7 +63,10 @@ def _trace(pid: int, tid: int, seconds: float, most: int, is_enough: Enough) -> 
                 calls.mend(tid, data, blocking_calls.SHORT_WAIT)
                 calls.before_resuming(pid)
             elif left and result not in _RESTARTS:
-                call = sleeps.decode(left[0], left[1:], procfs.ProcessMemory(tid), {})
+                memory = procfs.ProcessMemory(tid)
+                call = sleeps.decode(left[0], left[1:], memory, {})
+                if call.call == "getsockopt" and result == 0:
+                    _finish_connect(found, sleeps.named(left[0], left[1:], memory)[1], memory)
                 found.append(Returned(call, result, call.path or blocking_calls.path_of(tid, call.number)))
                 # Here, at the end of a call: letting go at the start of the next would make a wait fail.
                 if len(found) >= most or (call.kind == sleeps.NAP and is_enough(found)):
@@ -67,6 +75,17 @@ def _trace(pid: int, tid: int, seconds: float, most: int, is_enough: Enough) -> 
     except OSError:  # it has ended, or another tracer was quicker
         pass
     return found
+
+
+def _finish_connect(found: List[Returned], arguments: Sequence[int], memory: Memory) -> None:
+    """A connect that does not block gets its result later, from getsockopt."""
+    descriptor, level, option = (signed(each, 4) for each in arguments[:3])
+    begun = [
+        n for n, each in enumerate(found) if (each.call.call, each.call.number) == ("connect", descriptor)
+    ]
+    if (level, option) == _SOCKET_ERROR and begun and found[begun[-1]].result == -errno.EINPROGRESS:
+        with contextlib.suppress(Unreadable):
+            found[begun[-1]] = found[begun[-1]]._replace(result=-memory.integer(arguments[3], 4))
 
 
 def _call_left(tid: int, arch: Arch, registers: Dict[str, int]) -> List[int]:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import struct
-from typing import List, Mapping, NamedTuple, Optional, Sequence
+from typing import List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from gdbext.arch.base import signed
 from gdbext.base.errors import Unreadable
@@ -72,17 +72,23 @@ class Sleep(NamedTuple):
         return self.kind == WRITE or (bool(self.writes) and len({*self.reads, *self.writes}) <= 2)
 
 
-def decode(number: int, arguments: Sequence[int], memory: Memory, channels: Mapping[int, Channel]) -> Sleep:
+def named(number: int, arguments: Sequence[int], memory: Memory) -> Tuple[str, Sequence[int]]:
+    """The kernel's name for a call, and its arguments. socketcall stands for another."""
     name = memory.arch.call_names.get(number, f"system call {number}")
+    with contextlib.suppress(Unreadable):
+        if name == "socketcall":
+            return memory.arch.socket_calls.get(arguments[0], name), memory.words(arguments[1], 6)
+    return name, arguments
+
+
+def decode(number: int, arguments: Sequence[int], memory: Memory, channels: Mapping[int, Channel]) -> Sleep:
+    name, arguments = named(number, arguments, memory)
     if name == "restart_syscall":
         # A timed wait that an earlier stop interrupted. Its arguments are still there.
         name = "futex" if arguments[1] in _TIMED_FUTEX_WAITS and arguments[3] else "poll"
         is_poll = 0 < arguments[1] <= _MOST_DESCRIPTORS
         if arguments[0] < _LARGEST_CLOCK or (name == "poll" and not is_poll):
             name = "nanosleep"
-    with contextlib.suppress(Unreadable):
-        if name == "socketcall":
-            name, arguments = memory.arch.socket_calls.get(arguments[0], name), memory.words(arguments[1], 6)
     call, kind = _BY_KERNEL_NAME.get(name, (name, OTHER))
     is_timed = (
         kind == NAP

@@ -70,7 +70,8 @@ def find(trace: Sequence[Returned], is_spinning: bool) -> Optional[Failure]:
         alike[each.call.call, each.call.number if is_transfer else None].append(each)
     is_fruitful = moves_data(trace)
     for results in sorted(alike.values(), key=len, reverse=True):
-        call, result, path = results[-1]
+        # The trace may have ended before the last connect did.
+        call, result, path = ([each for each in results if each.result != -errno.EINPROGRESS] or results)[-1]
         fails = all(each.result < 0 or (each.result == 0 and call.kind == sleeps.READ) for each in results)
         if not fails or len(results) < 2 or call.kind in (sleeps.NAP, sleeps.FUTEX):
             continue

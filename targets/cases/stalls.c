@@ -19,6 +19,23 @@ SEPARATE static void reconnect(int port)
 	}
 }
 
+/* As Slurm connects, and as a health check does: with a time limit. */
+SEPARATE static void probe(int port)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = port, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+
+	for (;;) {
+		struct pollfd link = { socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), POLLOUT, 0 };
+		int error;
+		socklen_t length = sizeof(error);
+
+		if (connect(link.fd, (struct sockaddr *) &address, sizeof(address)) && poll(&link, 1, 1000) > 0)
+			sink = getsockopt(link.fd, SOL_SOCKET, SO_ERROR, &error, &length);
+		close(link.fd);
+		usleep(100 * 1000);
+	}
+}
+
 static int port_of(int socket)
 {
 	struct sockaddr_in address;
@@ -28,15 +45,39 @@ static int port_of(int socket)
 	return address.sin_port;
 }
 
-/* The port is bound, and nothing listens on it. */
-static void refused(void)
+/* It is bound, and nothing listens on it. */
+static int dead_port(void)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 	int bound = socket(AF_INET, SOCK_STREAM, 0);
 
 	CHECK(bind(bound, (struct sockaddr *) &address, sizeof(address)) == 0);
+	return port_of(bound);
+}
+
+static void refused(void)
+{
+	int port = dead_port();
+
 	ready();
-	reconnect(port_of(bound));
+	reconnect(port);
+}
+
+static void probe_refused(void)
+{
+	int port = dead_port();
+
+	ready();
+	probe(port);
+}
+
+static void probe_ok(void)
+{
+	long listener = listen_locally();
+
+	start(serve, (void *) listener);
+	ready();
+	probe(port_of(listener));
 }
 
 /* The server is back, and only errno remembers. */
@@ -210,6 +251,8 @@ int main(int argc, char **argv)
 	static const struct mode modes[] = {
 		{ "refused", refused },
 		{ "refused-ok", refused_ok },
+		{ "probe-refused", probe_refused },
+		{ "probe-ok", probe_ok },
 		{ "file-lock", file_lock },
 		{ "file-lock-retried", file_lock_retried },
 		{ "file-lock-ok", file_lock_ok },

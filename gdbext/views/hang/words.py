@@ -105,6 +105,7 @@ def failure(found: Failure) -> str:
         if found.error
         else "giving 0, end of file"
     )
+    result = "being left unanswered (EINPROGRESS)" if found.error == errno.EINPROGRESS else result
     where = f" on descriptor {found.descriptor}" if found.descriptor is not None else ""
     return f"{found.call}{where}{f' ({found.path})' if found.path else ''} keeps {result}"
 

@@ -35,6 +35,7 @@ WAITS = {
 STALLS = {
     "stalls": {
         "refused": ("keeps-failing", "connect keeps failing with ECONNREFUSED"),
+        "probe-refused": ("keeps-failing", "connect keeps failing with ECONNREFUSED"),
         "file-lock": ("blocked-in-call", "while it holds the lock on /tmp/gdbext-lock"),
         "file-lock-retried": ("keeps-failing", "flock on descriptor", "EAGAIN"),
         "script-stopped": ("peer-stuck", "(cleanup) is stopped"),
@@ -91,7 +92,7 @@ HEALTHY = {
         ]
     ],
     "idle": ["accept-turns", "epoll-turns", "busy"],
-    "stalls": ["refused-ok", "file-lock-ok", "script-ok"],
+    "stalls": ["refused-ok", "probe-ok", "file-lock-ok", "script-ok"],
     "untaken": ["backlog-ok", "unanswered-ok"],
     "shutdowns": ["join-ok", "handler-ok"],
     "locks": ["promise-ok"],
