@@ -6,6 +6,7 @@ import pytest
 from gdbext.tracing.probes import host
 from tests.support.launcher import Gdbext
 from tests.support.planted_faults import Patient
+from tests.support.running import heed_signals
 from tests.support.samples import Sample, gcore
 from tests.support.slurm_lab import WITH_DWARF, SlurmLab
 from tests.support.tools import GDBS, IS_GUEST, ROOT
@@ -15,6 +16,10 @@ if not IS_GUEST:  # part of it is compiled for the host
 
     hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
     hypothesis.settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    heed_signals()
 
 
 def pytest_configure(config):

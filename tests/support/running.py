@@ -44,9 +44,10 @@ def assert_left_alone(pid):
 
 
 def heed_signals():
-    """The tests may have been started under nohup, or in the background."""
+    """Under nohup, or in the background, these are ignored. A child would inherit that, but not a handler."""
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
-        signal.signal(number, signal.SIG_DFL)
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def _log():

@@ -24,9 +24,7 @@ MB = 1 << 20
 def watching(gdbext, sample, *options):
     line = gdbext.command_line("leak-watch", "--json", "-p", sample.pid, *options)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    # A shell that starts the tests in the background has them ignore SIGINT.
-    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(line, env=gdbext.environment(), preexec_fn=default, **pipes) as watcher:
+    with subprocess.Popen(line, env=gdbext.environment(), **pipes) as watcher:
         try:
             yield watcher
         finally:
