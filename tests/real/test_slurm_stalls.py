@@ -27,7 +27,8 @@ def log():
 
 @pytest.fixture(scope="module")
 def lab():
-    with faults.cluster(settings=QUICK) as started:
+    # Step daemons are found by their job's id, which another test's cluster must not share.
+    with faults.cluster(settings=[*QUICK, "FirstJobId=700000"]) as started:
         yield started
 
 
