@@ -83,6 +83,10 @@ class Scene:
         is_asleep = self.threads[tid].wait.kind not in (*calls.LOCKS, calls.RUNNING)
         return is_asleep and still_waits(tid, self.first, self.facts)
 
+    def may_be_looping(self, tid: int) -> bool:
+        """One that runs may be between two sleeps, but only watching tells that from a loop."""
+        return self.progress is None and self.threads[tid].wait.kind == calls.RUNNING
+
     def chain_of(self, tid: int) -> Chain:
         return self.neighbours.of_sleep(self.threads[tid].wait.sleep)
 

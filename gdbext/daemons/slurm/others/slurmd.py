@@ -66,7 +66,10 @@ class _Steps(Inquiry):
                 by_step.setdefault(step, []).append(tid)
             elif tid in self._ending and thread.naps:
                 age = scene.age(tid) or 0
-                yield self._unending(tid, age, scene) if age >= self._limit else Stall({tid})
+                if age >= self._limit:
+                    yield self._unending(tid, age, scene)
+                elif not scene.may_be_looping(tid):
+                    yield Stall({tid})
         for step, tids in by_step.items():
             yield self._unanswered(step, tids, scene)._replace(has_clients=True)
 

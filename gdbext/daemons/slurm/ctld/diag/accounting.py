@@ -83,9 +83,10 @@ def _is_in_plugin(places: Sequence[Place]) -> bool:
 
 
 def _reconnecting(scene: Scene) -> Set[int]:
+    """Not one that serves a request: that is a fault even while no record waits."""
     failures = scene.progress.failures if scene.progress else {}
-    failing = (tid for tid, each in failures.items() if each.call == "connect")
-    return {tid for tid in failing if _is_in_plugin(scene.threads[tid].places)}
+    failing = (scene.threads[tid] for tid, each in failures.items() if each.call == "connect")
+    return {each.tid for each in failing if _is_in_plugin(each.places) and not each.duty}
 
 
 def _is_talking(stack: Stack) -> bool:

@@ -209,9 +209,9 @@ def stalls(
     names: messages.Names,
 ) -> Iterator[Stall]:
     """`unanswered` gives the seconds of each that has waited too long."""
-    # One that runs may be between two tries. Only watching tells that from a loop, which no stall claims.
-    unclaimed = calls.LOCKS if scene.progress else (*calls.LOCKS, calls.RUNNING)
-    claimed = {tid for tid in tids if scene.threads[tid].wait.kind not in unclaimed}
+    claimed = {
+        tid for tid in tids if not (scene.threads[tid].wait.kind in calls.LOCKS or scene.may_be_looping(tid))
+    }
     first, last = readings[0], readings[-1]
     queue = [each for each in waiting if each.queue == "retry"]
     retried = [each for each in queue if each.last_try] * (
