@@ -7,8 +7,9 @@ from typing import Optional
 from gdbext.base.errors import Incomplete
 from gdbext.stacks.frames import RUNTIME, Stack
 from gdbext.target.target import Target
+from gdbext.waits import calls
 from gdbext.waits.thread_code import ThreadCode
-from gdbext.waits.threads import Flag
+from gdbext.waits.threads import Flag, SurveyedThread
 
 _EXITING = re.compile(r"(__GI_)?exit$|__run_exit_handlers$")
 _ENDING_FUNCTION = re.compile(
@@ -26,10 +27,10 @@ def is_exiting(stack: Stack) -> bool:
     return any(place.role == RUNTIME and _EXITING.match(place.function) for place in stack.places)
 
 
-def duty(stack: Stack, is_joining: bool) -> str:
-    if is_exiting(stack):
+def duty(thread: SurveyedThread, stack: Stack) -> str:
+    if thread.is_exiting:
         return "exiting"
-    if is_joining:
+    if thread.wait.kind == calls.JOIN:
         names = (place.function for place in stack.places if place.role != RUNTIME)
         is_named = any(_ENDING_FUNCTION.search(name) and "wait" not in name for name in names)
         if is_named or ThreadCode(stack).has_left_main_loop():

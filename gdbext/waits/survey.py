@@ -70,7 +70,7 @@ class Survey:
         thread.is_exiting = endings.is_exiting(stack)
         is_main_join = wait.kind == calls.JOIN and thread.is_main
         thread.duty = self._hints.duty([place.function for place in stack.places], is_main_join)
-        thread.duty = thread.duty or endings.duty(stack, wait.kind == calls.JOIN)
+        thread.duty = thread.duty or endings.duty(thread, stack)
         if is_in_loop and not (thread.wait.is_retried or is_resting):
             self._suspect_failure(thread, stack)
         if wait.sleep.kind in (sleeps.READ, sleeps.POLL) and self._neighbours.sole_input(wait.sleep):
