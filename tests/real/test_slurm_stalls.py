@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import slurm_faults as faults
 from tests.support.moments import caught_in
-from tests.support.processes import children_of
+from tests.support.processes import children_of, is_stopped
 from tests.support.profiles import BUILDS, shipped
 from tests.support.samples import gcore
 from tests.support.slurm_lab import CONDA, HOST, STRIPPED
@@ -247,10 +247,10 @@ def test_a_job_that_takes_its_time_is_no_stall(doctor):
             [],
         )
         (task,) = children_of(daemon)
-        assert faults.is_stopped(task)
+        assert is_stopped(task)
         lab.run("scontrol", "resume", job)
         # A cancel can overtake the resume, and slurmd kills a suspended job at once.
-        wait_for(lambda: not faults.is_stopped(task), "the job to go on")
+        wait_for(lambda: not is_stopped(task), "the job to go on")
         lab.run("scancel", job)
         time.sleep(5)
         assert [doctor.explain(pid).status for pid in (lab.pid, lab.slurmd.pid, daemon)] == ["clean"] * 3

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.launcher import PATIENCE
-from tests.support.processes import status_field
+from tests.support.processes import is_stopped
 from tests.support.tools import wait_for
 
 
@@ -18,7 +18,7 @@ def _stop_in(function, gdb, pid):
     done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
     assert "Breakpoint 1," in done.stdout, done
     with contextlib.suppress(AssertionError):
-        return wait_for(lambda: status_field(pid, "State") == "T", "it to stop", 3)
+        return wait_for(lambda: is_stopped(pid), "it to stop", 3)
 
 
 def caught_in(function, gdbext, name, pid, *options):

@@ -31,3 +31,7 @@ def children_of(pid):
 def status_field(pid, name, task=None):
     text = Path(f"/proc/{pid}/task/{task or pid}/status").read_text(errors="replace")
     return f"\n{text}".partition(f"\n{name}:")[2].split()[0]
+
+
+def is_stopped(pid):
+    return status_field(pid, "State") == "T"

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.processes import children_of, status_field
+from tests.support.processes import children_of, is_stopped
 from tests.support.slurm_lab import WITH_DWARF, SlurmLab
 from tests.support.tools import need, wait_for
 
@@ -51,10 +51,6 @@ def settle(lab):
     labels = ("Agent queue size", "Agent count", "DBD Agent queue size")
     wait_for(lambda: not any(sdiag(lab, label) for label in labels), "the queues to drain", 120)
     wait_for(lambda: not lab.run("squeue", "-h", "-t", "CG"), "jobs to complete", 120)
-
-
-def is_stopped(pid):
-    return status_field(pid, "State") == "T"
 
 
 @contextlib.contextmanager
