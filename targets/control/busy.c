@@ -4,8 +4,8 @@
  *
  * Switches: lose, keep (a record of RECORD bytes each round, lost or retained), workers=N (threads that allocate
  * and free records of the same size), pause=US (between their rounds), spawn (threads and children too),
- * forkers=N (threads that only start children), variety (loses a record from each allocating function,
- * and aborts if one misbehaves).
+ * forkers=N (threads that only start children), churn (a thread that only allocates and frees another size),
+ * variety (loses a record from each allocating function, and aborts if one misbehaves).
  * Commands: `count`, `dlopen`, `exec`, `crash`, `exit`.
  */
 #include <dlfcn.h>
@@ -99,6 +99,16 @@ static void *work(void *unused)
 		stalled_us += microseconds() - began;
 		if (pause_us)
 			usleep(pause_us);
+	}
+	return unused;
+}
+
+static void *churn(void *unused)
+{
+	for (;;) {
+		void *volatile block = malloc(RECORD / 8);
+
+		free(block);
 	}
 	return unused;
 }
@@ -199,6 +209,8 @@ int main(int argc, char **argv)
 	pthread_create(&thread, NULL, serve, NULL);
 	for (long workers = sample_switch(argv, "workers", 0); workers; workers--)
 		pthread_create(&thread, NULL, work, NULL);
+	if (sample_switch(argv, "churn", 0))
+		pthread_create(&thread, NULL, churn, NULL);
 	for (long forkers = sample_switch(argv, "forkers", 0); forkers; forkers--)
 		pthread_create(&thread, NULL, run_children, NULL);
 	for (;;) {

@@ -96,7 +96,9 @@ def first_missing(shown, output):
     """The first stretch of the example that the output does not have in that order, if any."""
     rest = _steady(output)
     for stretch in map(_steady, re.split(r"^\s*\.\.\.$", "\n".join(shown), flags=re.MULTILINE)):
-        if stretch not in rest:
+        # Once the kernel's ids have wrapped, they are too short to be told from counts.
+        found = re.search(r"(?:\*|\d+)".join(map(re.escape, stretch.split("*"))), rest)
+        if not found:
             return stretch
-        rest = rest[rest.index(stretch) + len(stretch) :]
+        rest = rest[found.end() :]
     return None

@@ -41,6 +41,14 @@ def test_a_stale_example_is_noticed():
     assert examples.first_missing(["error: lost", "...", "rows"], output) == "rows"
 
 
+@pytest.mark.parametrize("pid", [7, 548, 4242, 4194303])
+def test_an_example_holds_for_an_id_of_any_length(pid):
+    shown = ["Process 4242 has 120 jobs; `kill -CONT 4242` wakes thread 4243"]
+    output = f"Process {pid} has 120 jobs; `kill -CONT {pid}` wakes thread {pid}"
+    assert examples.first_missing(shown, output) is None
+    assert examples.first_missing(shown, output.replace("120", "121"))
+
+
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for page in examples.PAGES:
         for path, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):

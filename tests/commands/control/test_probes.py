@@ -11,6 +11,7 @@ import pytest
 from gdbext.linux.tracefs import Tracefs
 from gdbext.tracing.probes.host import hazard
 from tests.support import processes, slurm_load
+from tests.support.launcher import PATIENCE
 from tests.support.processes import status_field
 from tests.support.running import Running, assert_left_alone, changed_code
 from tests.support.samples import Sample, built
@@ -54,16 +55,19 @@ def test_it_neither_attaches_nor_pads_a_block(gdbext):
 
 def test_between_windows_an_address_is_never_blamed_on_its_last_user(system_gdbext):
     """Each lost record takes the address of a borrowed one, also while no probe is in."""
-    with Sample("busy", "lose", "workers=1", "pause=0") as sample:
-        result = system_gdbext(
-            "leak-trace", "--for", "5s", "--wait", "0.1s", "--max-overhead", 40, "-p", sample.pid
-        )
-    summary = result.summary
-    assert summary["watched_seconds"] < 0.8 * summary["traced_seconds"]
-    assert not any(row["lost"] for row in rows_through(result, "borrow_record"))
-    assert not any(row["freed"] for row in rows_through(result, "lose_record"))
-    assert summary["lost"] + summary["held"] + summary["freed"] == summary["sampled"]
-    assert summary["lost"] or summary["lost_events"]
+
+    def has_rested():
+        """It has no need to while other processes leave the daemon little CPU time."""
+        limits = ("--for", "4s", "--wait", "0.1s", "--max-overhead", 15)
+        result = system_gdbext("leak-trace", *limits, "-p", sample.pid)
+        summary = result.summary
+        assert not any(row["lost"] for row in rows_through(result, "borrow_record"))
+        assert not any(row["freed"] for row in rows_through(result, "lose_record"))
+        assert summary["lost"] + summary["held"] + summary["freed"] == summary["sampled"]
+        return summary["lost"] and summary["watched_seconds"] < 0.8 * summary["traced_seconds"]
+
+    with Sample("busy", "lose", "churn") as sample:
+        wait_for(has_rested, "a trace that finds the leak and rests", PATIENCE)
 
 
 def go_round(sample):
