@@ -9,7 +9,7 @@ from gdbext.linux.process_facts import ProcessFacts
 from gdbext.waits import calls, chains
 from gdbext.waits.chains import Chain, Neighbours, State
 from gdbext.waits.progress import Progress
-from gdbext.waits.threads import SurveyedThread
+from gdbext.waits.threads import Lock, SurveyedThread
 
 
 class Reason(enum.Enum):
@@ -158,6 +158,8 @@ class _Accountant:
         if lock and lock.state.owner and not lock.holders and thread.wait.is_shared:
             chain = self._neighbours.of_thread(lock.state.owner)
             return Account(Reason.TURN if self._is_sibling_serving(chain) else Reason.LOCKED, chain)
+        if lock and not lock.holders and self._is_taken_in_turn(lock):
+            return Account(Reason.TURN)
         holder = self._threads.get(lock.holders[0]) if lock and thread.is_next_in_line else None
         if holder and holder is not thread and not holder.duty and depth < 2:
             reason = (self._of_lock(holder, depth + 1) if holder.lock else self._of_wait(holder)).reason
@@ -165,6 +167,19 @@ class _Accountant:
             if reason in (Reason.INPUT, Reason.SIGNAL, Reason.TURN) or is_pool:
                 return Account(Reason.TURN)
         return Account(Reason.LOCKED)
+
+    def _is_taken_in_turn(self, lock: Lock) -> bool:
+        """The stop showed no holder's code, but the waiters are alike, and the one that got it waits for work."""
+        sleep = self._progress.taken.get(lock.address) if self._progress else None
+        if not sleep or lock.is_named or len({tuple(self._threads[tid].places) for tid in lock.waiters}) > 1:
+            return False
+        if sleep.kind == sleeps.FUTEX:
+            return not (sleep.is_timed or sleep.is_for_lock)
+        is_for_work = _BY_SLEEP.get(sleep.kind) in (Reason.INPUT, Reason.SIGNAL) and not sleep.is_for_room
+        # Each holder asks as soon as the last was answered, which TCP's clock cannot put in order.
+        channel = self._neighbours.sole_input(sleep)
+        has_just_sent = bool(channel and channel.socket and channel.socket.traffic)
+        return is_for_work and not self._neighbours.is_asking(sleep, has_just_sent)
 
     def _is_sibling_serving(self, chain: Chain) -> bool:
         """Another process of the same server has the lock, and waits for a client."""

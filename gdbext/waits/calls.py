@@ -30,7 +30,7 @@ _OWNERLESS = {
 }
 # EINTR and the kernel's ERESTART codes: the call was asleep when the debugger came. ENOSYS: it still is.
 _ASLEEP = (-4, -38, -512, -513, -514, -516)
-_FUTEX_LOCK_PI = (6, 13)
+_FUTEX_WAITS, _FUTEX_LOCK_PI = (0, 9), (6, 13)
 _READERS_WAIT = 4
 _THREAD_DESCRIPTOR_BYTES = 0x1000
 
@@ -38,6 +38,7 @@ _THREAD_DESCRIPTOR_BYTES = 0x1000
 class SystemCall(NamedTuple):
     number: int
     arguments: List[int]
+    result: Optional[int] = None  # once it has returned
 
 
 class Wait(NamedTuple):
@@ -55,20 +56,30 @@ class Wait(NamedTuple):
 
 def call_of(stack: Stack) -> Optional[SystemCall]:
     """The call that a thread is asleep in."""
+    call = _last_call(stack)
+    return call if call and call.result is None else None
+
+
+def _last_call(stack: Stack) -> Optional[SystemCall]:
     arch, read = stack.target.arch, stack.target.memory.read
     registers = stack.frames[0].registers([*arch.system_call, arch.result, arch.pc]) if stack.frames else {}
     number, result = arch.call_in(registers, read), signed(registers.get(arch.result, 0), arch.word)
-    if number is None or not (result in _ASLEEP or arch.is_rewound(registers, read)):
+    if number is None:
         return None
-    return SystemCall(number, [registers.get(name, 0) for name in arch.system_call[1:]])
+    is_asleep = result in _ASLEEP or arch.is_rewound(registers, read)
+    if not is_asleep and arch.result in arch.system_call:
+        return None  # the result has replaced an argument
+    arguments = [registers.get(name, 0) for name in arch.system_call[1:]]
+    return SystemCall(number, arguments, None if is_asleep else result)
 
 
-def wait_of(
-    stack: Stack, call: Optional[SystemCall], others: Sequence[Stack], channels: Mapping[int, Channel]
-) -> Wait:
-    if call is None:
+def wait_of(stack: Stack, others: Sequence[Stack], channels: Mapping[int, Channel]) -> Wait:
+    call = _last_call(stack)
+    if call is None or call.result:
         return Wait(RUNNING)
-    sleep = sleeps.decode(*call, stack.target.memory, channels)
+    sleep = sleeps.decode(call.number, call.arguments, stack.target.memory, channels)
+    if call.result == 0:
+        return _woken_for_lock(stack, call, sleep, others) or Wait(RUNNING)
     if sleep.kind == sleeps.FUTEX:
         with contextlib.suppress(Incomplete):
             return _futex(stack, call, sleep, others)._replace(sleep=sleep)
@@ -76,6 +87,16 @@ def wait_of(
         return Wait(CALL, sleep.call, number=next(iter(sleep.writes), None), sleep=sleep)
     number = None if sleep.kind == sleeps.ACCEPT else sleep.number
     return Wait(_KINDS.get(sleep.kind, IDLE), sleep.call, number=number, sleep=sleep)
+
+
+def _woken_for_lock(stack: Stack, call: SystemCall, sleep: Sleep, others: Sequence[Stack]) -> Optional[Wait]:
+    """It still waits, as the lock goes to whoever runs first. On a busy host that can take a while."""
+    if sleep.is_private and call.arguments[1] & 0x7F in _FUTEX_WAITS:
+        with contextlib.suppress(Incomplete):
+            wait = _futex(stack, call, sleep, others)
+            if wait.kind in (MUTEX, RWLOCK):
+                return wait._replace(sleep=sleep, may_be_woken=True)
+    return None
 
 
 def _futex(stack: Stack, call: SystemCall, sleep: Sleep, others: Sequence[Stack]) -> Wait:
@@ -118,8 +139,11 @@ def _futex(stack: Stack, call: SystemCall, sleep: Sleep, others: Sequence[Stack]
             return Wait(RUNNING)
         is_shared = is_shared and _may_be_shared_memory(stack, address)
         return Wait(IDLE, name, address, is_shared=is_shared, ownerless=kind, may_be_woken=word != expected)
-    # The lock was let go, and this thread has yet to notice.
-    return Wait(RUNNING) if word != expected and not word & CONTENDED else wait
+    if word == expected or word & CONTENDED:
+        return wait
+    # The lock was let go. An rwlock is handed to those that wait for its phase; the others have yet to take it.
+    must_take = wait.kind == MUTEX or (wait.mode == "write" and expected != CONTENDED)
+    return wait._replace(may_be_woken=True) if must_take and not is_shared else Wait(RUNNING)
 
 
 def _may_be_shared_memory(stack: Stack, address: int) -> bool:

@@ -1,12 +1,13 @@
 """The awaited locks of a running process, from look to look."""
 
 import contextlib
-from typing import Dict, Iterable, List, Mapping
+from typing import Dict, Iterable, List, Mapping, Optional
 
 from gdbext.base.errors import Incomplete
 from gdbext.cdata.memory import Memory
 from gdbext.libc.locks import mutex_state, rwlock_state
 from gdbext.linux.process_facts import ThreadFacts
+from gdbext.linux.sleeps import Sleep
 from gdbext.waits import calls
 from gdbext.waits.threads import SurveyedThread
 
@@ -23,7 +24,10 @@ class LockWatch:
         self._members = list(members)
         self._looks = self._free_looks = 0
         self._is_slow = True
+        self._had_owner = bool(self._state.owner)
         self.handovers = 0
+        self.was_taken = False  # by an owner, when it had none at the stop
+        self.holders_sleep: Optional[Sleep] = None  # the latest
 
     def look(
         self, memory: Memory, now: Mapping[int, ThreadFacts], sleeps: Mapping[int, int], seconds: float
@@ -33,6 +37,8 @@ class LockWatch:
             self.handovers += state != self._state
             self._state = state
         holder = now.get(self._state.owner)
+        self.was_taken |= bool(self._state.owner) and not self._had_owner
+        self.holders_sleep = (holder and holder.sleep) or self.holders_sleep
         self._looks += 1
         self._free_looks += not (holder and holder.state != "R")
         count = sum(sleeps.get(tid, 0) for tid in self._members)

@@ -1,8 +1,9 @@
 """What watching a live process has shown."""
 
-from typing import Dict, List, NamedTuple, Set
+from typing import Dict, List, NamedTuple, Optional, Set
 
 from gdbext.linux.process_facts import ProcessFacts
+from gdbext.linux.sleeps import Sleep
 from gdbext.waits.failures import Failure
 from gdbext.waits.queues import Queue
 
@@ -22,3 +23,5 @@ class Progress(NamedTuple):
     handovers: Dict[int, int] = {}  # by the address of a lock whose queue crawls
     queues: List[Queue] = []  # that did not drain
     restless: Set[int] = set()  # the threads of peers that moved
+    # By the address of a lock that was changing hands at the stop, the last sleep in which a holder was seen.
+    taken: Dict[int, Optional[Sleep]] = {}

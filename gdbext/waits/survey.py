@@ -52,7 +52,7 @@ class Survey:
         return cast(T, self._answers[key])
 
     def _thread(self, stack: Stack) -> SurveyedThread:
-        wait = calls.wait_of(stack, calls.call_of(stack), self._all_stacks, self._neighbours.channels)
+        wait = calls.wait_of(stack, self._all_stacks, self._neighbours.channels)
         if wait.ownerless == calls.CONDITION:
             with contextlib.suppress(Incomplete):
                 name, mode = self._hints.awaited_lock(stack.frames) or ("", "")

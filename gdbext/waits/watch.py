@@ -128,6 +128,7 @@ class _Watch:
             },
             list(self._queues.values()),
             self._moved_peers,
+            {address: lock.holders_sleep for address, lock in self._locks.items() if lock.was_taken},
         )
 
     def _look(self) -> Dict[int, ThreadFacts]:

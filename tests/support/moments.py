@@ -24,6 +24,11 @@ def _stop_in(function, gdb, pid):
 def caught_in(function, gdbext, name, pid, *options):
     """The command's result, if it stops the process just as a thread calls `function` again."""
     wait_for(lambda: _stop_in(function, gdbext.gdb.path, pid), f"a stop in {function}", PATIENCE)
+    return resumed_after_snapshot(gdbext, name, pid, *options)
+
+
+def resumed_after_snapshot(gdbext, name, pid, *options):
+    """The command's result on a stopped process, which runs on once it has been copied."""
     with tempfile.TemporaryDirectory() as folder:
         # gdb is started once the snapshot has been taken.
         resuming = Path(folder, "gdb")

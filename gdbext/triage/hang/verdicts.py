@@ -82,7 +82,8 @@ class _Judge:
             None, (self._threads[tid].lock for tid in verdict.blocked - verdict.culprits - self._claims.tids)
         )
         for lock in {lock.address: lock for lock in awaited if not lock.holders}.values():
-            self._abandoned(lock)
+            if not self._was_changing_hands(lock):
+                self._abandoned(lock)
         for alike in self._undecided():
             self._judge_threads(alike)
         self._judge_forsaken()
@@ -159,6 +160,15 @@ class _Judge:
                         chain=self._chain_of(holders[0]),
                     )
                 )
+            elif not holders and self._was_changing_hands(lock):
+                waiter = self._threads[lock.waiters[0]]
+                if self._accounts[waiter.tid].reason is not Reason.TURN:
+                    self._blame(Cause("crawling", WARNING, (), set(lock.waiters), lock, waiter))
+
+    def _was_changing_hands(self, lock: Lock) -> bool:
+        """So that the stop found it without a holder."""
+        is_let_go = not lock.state.owner and any(self._threads[tid].wait.may_be_woken for tid in lock.waiters)
+        return is_let_go or bool(self._progress and lock.address in self._progress.taken)
 
     def _chain_of(self, thread: SurveyedThread) -> Chain:
         return self._accounts[thread.tid].chain

@@ -88,7 +88,11 @@ class _Findings:
         elif code == "crawling" and cause.lock and progress:
             count = progress.handovers[cause.lock.address]
             message = f"{cause.lock.name} changed hands only {units.plural(count, 'time')} in {self._watched}"
-            message += f", as each holder sits out a wait: {self.activity(threads, waiting, False)}"
+            message += ", as each holder sits out a wait" + (
+                f"; {_queue(waiting)}, such as {words.who(cause.waiter)}"
+                if cause.waiter
+                else f": {self.activity(threads, waiting, False)}"
+            )
             self._find(cause, message, lock=cause.lock.name, waiting=len(waiting), handovers=count)
         elif code == "keeps-failing" and progress:
             failure = progress.failures[threads[0].tid]

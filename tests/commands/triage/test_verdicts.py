@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.cases import case
-from tests.support.moments import caught_in
+from tests.support.moments import caught_in, resumed_after_snapshot
+from tests.support.processes import is_stopped
 from tests.support.samples import Sample
+from tests.support.tools import wait_for
 
 # By mode: the code, and what its message must hold. Names of the program's own are in backquotes.
 WAITS = {
@@ -154,6 +156,23 @@ def test_a_thread_that_is_caught_between_two_sleeps_has_the_same_verdict(
         result = caught_in(function, system_gdbext, "hang-explain", sample.pid, "--watch", 1)
     assert (result.codes, result.unchecked_codes, result.summary["stuck"]) == (codes, set(), bool(codes))
     assert "running" in [row["wait"] for row in result.tables["stacks"]]
+
+
+@pytest.mark.parametrize(
+    ("mode", "codes"),
+    [
+        *((mode, {"crawling"}) for mode in ("crawl", "crawl-of-two", "crawl-again", "crawl-of-writers")),
+        ("slow-backend", {"crawling"}),
+        ("kept", {"spinning"}),
+        ("turns-ok", set()),
+        ("quick-ok", set()),
+    ],
+)
+def test_a_lock_that_is_caught_changing_hands_has_the_same_verdict(system_gdbext, mode, codes):
+    with case("handovers", mode) as sample:
+        wait_for(lambda: is_stopped(sample.pid), "the handover")
+        result = resumed_after_snapshot(system_gdbext, "hang-explain", sample.pid, "--watch", 1.5)
+    assert (result.codes, result.unchecked_codes, result.summary["stuck"]) == (codes, set(), bool(codes))
 
 
 def test_a_chain_is_followed_to_its_last_link_in_every_gdb_and_kept_in_a_snapshot(gdbext, tmp_path):

@@ -93,10 +93,8 @@ def _is_talking(stack: Stack) -> bool:
     if not _is_in_plugin(stack.places) or log.is_logging(stack):
         return False
     call = calls.call_of(stack)
-    return bool(
-        call
-        and sleeps.decode(*call, stack.target.memory, {}).kind in (sleeps.POLL, sleeps.READ, sleeps.WRITE)
-    )
+    sleep = sleeps.decode(call.number, call.arguments, stack.target.memory, {}) if call else None
+    return bool(sleep and sleep.kind in (sleeps.POLL, sleeps.READ, sleeps.WRITE))
 
 
 def is_standing(readings: Sequence[Reading]) -> bool:
