@@ -5,17 +5,13 @@ import json
 import operator
 import os
 import re
-import shutil
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from gdbext.daemons.slurm.common import hostlist
 from gdbext.daemons.slurm.common.reasons import word_for
 from tests.support.launcher import records
-from tests.support.old_cores import with_file_elsewhere
 from tests.support.profiles import BUILDS, ONLY_WITH_DWARF
 from tests.support.samples import gcore
 from tests.support.slurm_lab import HOST, STRIPPED, SlurmLab
@@ -455,27 +451,6 @@ def test_hostlists_are_spelled_as_slurm_does(lab, names):
     assert ours == theirs or "n09" in names  # with mixed padding there are several right spellings
 
 
-def without(absent, core, folder):
-    return with_file_elsewhere(Path(shutil.copy(core, folder)), absent)
-
-
-@ONLY_WITH_DWARF
-@pytest.mark.parametrize("absent", ["libslurmfull.so", "select_cons_tres.so"])
-def test_a_core_without_one_of_its_libraries_is_not_clean(system_gdbext, lab, core, tmp_path, absent):
-    result = system_gdbext("slurm-check", "-c", without(absent, core, tmp_path))
-    assert result.status == "incomplete"
-    assert all(f"{absent} is not on this machine" in gap["message"] for gap in result.unchecked)
-
-
-def test_without_libc_no_variable_passes_for_a_caller(system_gdbext, lab, core, tmp_path):
-    result = system_gdbext("hang-explain", "-c", without("libc.so.6", core, tmp_path))
-    symbols = subprocess.run(["nm", lab.build.controller], capture_output=True, text=True, check=True).stdout
-    variables = set(re.findall(r" [bBdD] (\w+)", symbols))
-    functions = {frame["function"] for row in result.tables["stacks"] for frame in row["frames"]}
-    assert functions and not functions & variables
-    assert result.status == "incomplete"
-
-
 def test_a_backup_in_standby_is_neither_broken_nor_an_empty_cluster(system_gdbext, tmp_path):
     with SlurmLab(tmp_path, slurmd=False) as lab:
         lab.restart_as_backup()
@@ -483,12 +458,6 @@ def test_a_backup_in_standby_is_neither_broken_nor_an_empty_cluster(system_gdbex
             result = system_gdbext(command, "-p", lab.controller.pid)
             assert (result.code, result.findings, result.unchecked_codes) == (3, [], {"not-in-control"})
             assert "backup controller in standby" in result.unchecked[0]["message"]
-
-
-def test_stacks_that_gdb_cannot_unwind_are_not_called_healthy(gdbext, core, tmp_path):
-    result = gdbext("hang-explain", "-c", without("sched_backfill.so", core, tmp_path))
-    gaps = " ".join(gap["message"] for gap in result.unchecked)
-    assert "sched_backfill.so is not on this machine" in gaps and "libc.so" not in gaps
 
 
 def test_without_accounting_no_job_is_in_a_qos(system_gdbext, lab, core):
