@@ -13,7 +13,7 @@ from gdbext.gdbapi.paths import exactly
 from gdbext.gdbapi.settings import read_only
 from gdbext.gdbapi.stacks import GdbFrame, GdbThread
 from gdbext.gdbapi.types import TypeConverter
-from gdbext.linux import procfs
+from gdbext.linux import liveness
 from gdbext.target.debugger import Debugger, Frame, RegisterVariable, SourceLine, Thread, Value
 
 # read_only() stops neither a write to a register nor the first half of a call, so these are refused unread.
@@ -78,5 +78,5 @@ class GdbDebugger(Debugger):
             try:
                 attaching.attach(pid)
             except UsageError as error:
-                if procfs.has_memory(pid):
+                if not liveness.is_ending(pid):
                     console.tell(f"gdb stays detached: {error}")

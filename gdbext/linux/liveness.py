@@ -13,7 +13,7 @@ from gdbext.linux.blocking_calls import CutShort
 ENDED, REPLACED = "ended", "replaced"
 _AT_RANDOM, _RANDOM_BYTES = 25, 16
 _CUT_SHORT: List[CutShort] = []
-_FLAGS_FIELD, _PF_DUMPCORE = 6, 0x200
+_FLAGS_FIELD, _PF_EXITING, _PF_DUMPCORE, _PF_SIGNALED = 6, 0x4, 0x200, 0x400
 
 
 class Run(NamedTuple):
@@ -26,10 +26,10 @@ class Run(NamedTuple):
     def ending(self) -> str:
         """ENDED, REPLACED, or "" while it goes on."""
         try:
-            thread = procfs.live_thread(self.pid)
-            status = procfs.status(thread)
-            is_dying = _is_dumping(thread, status) or procfs.is_pending(status, signal.SIGKILL)
-            if is_dying or procfs.stat(self.pid).start_ticks != self.start_ticks:
+            if (
+                _is_dying(procfs.live_thread(self.pid))
+                or procfs.stat(self.pid).start_ticks != self.start_ticks
+            ):
                 return ENDED
             now = of_process(self.pid).random
         except GdbextError:
@@ -39,11 +39,26 @@ class Run(NamedTuple):
         return REPLACED if self.random and now != self.random else ""
 
 
-def _is_dumping(tid: int, status: Dict[str, str]) -> bool:
-    if "CoreDumping" in status:  # from Linux 4.15
-        return status["CoreDumping"] == "1"
+def is_ending(pid: int) -> bool:
+    """Or has ended. Its memory stays until its last thread has had a processor to die on."""
+    try:
+        thread = procfs.live_thread(pid)
+        is_leaving = _is_dying(thread) or _has_flag(thread, _PF_EXITING | _PF_SIGNALED)
+    except GdbextError:
+        return True
+    return is_leaving or not procfs.has_memory(pid)
+
+
+def _is_dying(tid: int) -> bool:
+    status = procfs.status(tid)
+    dumping = status.get("CoreDumping")  # from Linux 4.15
+    is_dumping = dumping == "1" if dumping else _has_flag(tid, _PF_DUMPCORE)
+    return is_dumping or procfs.is_pending(status, signal.SIGKILL)
+
+
+def _has_flag(tid: int, flags: int) -> bool:
     words = procfs.read(tid, "stat").rpartition(b") ")[2].split()
-    return len(words) > _FLAGS_FIELD and bool(int(words[_FLAGS_FIELD]) & _PF_DUMPCORE)
+    return len(words) > _FLAGS_FIELD and bool(int(words[_FLAGS_FIELD]) & flags)
 
 
 class Liveness(NamedTuple):

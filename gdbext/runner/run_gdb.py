@@ -14,7 +14,7 @@ from gdbext.base import console, disk_reserve, locations, units
 from gdbext.base.errors import UsageError
 from gdbext.control import watchdog
 from gdbext.elf.reader import Elf
-from gdbext.linux import oom_score, paged_heap, procfs, scratch
+from gdbext.linux import liveness, oom_score, paged_heap, scratch
 from gdbext.runner import choose_gdb, open_target, protocol, resource_limits
 from gdbext.runner.open_target import Opened
 from gdbext.runner.request import Request, encode
@@ -230,7 +230,7 @@ def _explain(chatter: str, outcome: Outcome, target: Opened, controls: bool) -> 
             "gdb hung when the daemon ended or restarted itself, and was ended so as not to hold that up",
             "The daemon's log says which it was. If it runs, try again.",
         )
-    if outcome.has_opened and not target.core and target.pid and not procfs.has_memory(target.pid):
+    if outcome.has_opened and not target.core and target.pid and liveness.is_ending(target.pid):
         return UsageError(
             f"process {target.pid} ended while gdb held it, and gdb did not survive that",
             "Its log says why. If it left a core, so does `gdbext crash-explain -c CORE`.",

@@ -10,7 +10,7 @@ from typing import BinaryIO, Dict, Iterator, NamedTuple, Optional, Sequence
 from gdbext.base import console, units
 from gdbext.base.errors import UsageError
 from gdbext.base.problems import NOTE, WARNING
-from gdbext.linux import procfs, scratch
+from gdbext.linux import liveness, scratch
 from gdbext.linux.pause import AlreadyTraced
 from gdbext.linux.processes import Description
 from gdbext.render import records
@@ -205,7 +205,7 @@ def _was_only_disturbed(evidence: Evidence, pid: int) -> bool:
     """An ending is explained in its own right."""
     if evidence.record:
         return [each["code"] for each in records.troubles(evidence.record)] == [_GONE]
-    return isinstance(evidence.failure, AlreadyTraced) or not procfs.has_memory(pid)
+    return isinstance(evidence.failure, AlreadyTraced) or liveness.is_ending(pid)
 
 
 def _note_failure(evidence: Evidence, report: Report) -> None:

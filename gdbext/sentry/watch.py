@@ -7,7 +7,7 @@ from typing import Callable, Dict, List, NamedTuple, Optional, Set
 from gdbext.base import console, units
 from gdbext.base.errors import UsageError
 from gdbext.doctor.host import Host
-from gdbext.linux import processes, procfs
+from gdbext.linux import liveness, processes, procfs
 from gdbext.sentry.endings import Ending
 from gdbext.sentry.following import Run
 from gdbext.sentry.incidents import Incidents
@@ -81,7 +81,7 @@ class Watch:
             try:
                 self._turn(time.monotonic())
             except (UsageError, OSError) as error:
-                if self.run is None or procfs.has_memory(self.run.pid):  # else it is ending just now
+                if self.run is None or not liveness.is_ending(self.run.pid):
                     self._say(str(error))
             self.turns += 1
             after_turn()

@@ -1,6 +1,7 @@
 """A daemon that ends while gdb is busy with one of its threads, which gdb itself copes with badly."""
 
 import contextlib
+import ctypes
 import os
 import re
 import signal
@@ -9,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gdbext.control import watchdog
-from gdbext.linux import procfs
+from gdbext.linux import liveness, procfs
 from tests.support.processes import status_field
 from tests.support.running import Running, assert_left_alone, is_alive
 from tests.support.samples import Sample
 from tests.support.tools import wait_for
 
 AT_FULL_SPEED = ("--for", "100s", "--max-overhead", 100, "--count", 100_000, "--method", "breakpoints")
+PTRACE_SEIZE, PTRACE_DETACH, PTRACE_O_TRACEEXIT = 0x4206, 17, 0x40
 
 
 @contextlib.contextmanager
@@ -37,6 +39,23 @@ def test_the_kernel_says_how_a_process_ended(command, ending):
         assert procfs.wait_status(sample.pid) & 0x7F7F == ending  # without the mark of a core
         sample.process.wait()
         assert procfs.wait_status(sample.pid) is None
+
+
+def test_a_process_is_ending_while_its_last_thread_has_yet_to_die():
+    """On a busy host that thread waits for a processor. Here a tracer holds it."""
+    ptrace = ctypes.CDLL(None).ptrace
+    with Sample("busy") as sample:
+        last = next(tid for tid in procfs.thread_ids(sample.pid) if tid != sample.pid)
+        assert ptrace(PTRACE_SEIZE, last, None, ctypes.c_void_p(PTRACE_O_TRACEEXIT)) == 0
+        try:
+            assert not liveness.is_ending(sample.pid)
+        finally:
+            sample.send("exit")
+            wait_for(lambda: procfs.has_ended(sample.pid) and procfs.state(last) == "t", "the others to end")
+            wait_for(lambda: len(procfs.thread_ids(sample.pid)) == 2, "the others to go")
+            seen = procfs.has_memory(sample.pid), liveness.is_ending(sample.pid)
+            ptrace(PTRACE_DETACH, last, None, None)
+        assert seen == (True, True)
 
 
 def test_a_crash_among_threads_at_breakpoints_is_reported(system_gdbext):
