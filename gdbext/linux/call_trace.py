@@ -6,7 +6,9 @@ As in a pause, the tracer lets go only by ending, and never collects a stop, so 
 import contextlib
 import errno
 import os
+import select
 import signal
+import struct
 import time
 from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
@@ -22,6 +24,8 @@ _AT_CALL, _INTERRUPTED = signal.SIGTRAP | 0x80, signal.SIGTRAP | 0x80 << 8
 _ANY_THREAD = 0x40000000  # __WALL
 _RESTARTS = range(-516, -511)
 _SOCKET_ERROR = 1, 4  # SOL_SOCKET and SO_ERROR
+_POLLED = struct.Struct("<i2xh")  # a descriptor, and what has happened on it
+_CONNECT_EVENTS = select.POLLOUT | select.POLLERR | select.POLLHUP
 
 
 class Returned(NamedTuple):
@@ -65,8 +69,8 @@ def _trace(pid: int, tid: int, seconds: float, most: int, is_enough: Enough) -> 
             elif left and result not in _RESTARTS:
                 memory = procfs.ProcessMemory(tid)
                 call = sleeps.decode(left[0], left[1:], memory, {})
-                if call.call == "getsockopt" and result == 0:
-                    _finish_connect(found, sleeps.named(left[0], left[1:], memory)[1], memory)
+                with contextlib.suppress(Unreadable):
+                    _finish_connects(found, call, result, sleeps.named(left[0], left[1:], memory)[1], memory)
                 found.append(Returned(call, result, call.path or blocking_calls.path_of(tid, call.number)))
                 # Here, at the end of a call: letting go at the start of the next would make a wait fail.
                 if len(found) >= most or (call.kind == sleeps.NAP and is_enough(found)):
@@ -77,15 +81,24 @@ def _trace(pid: int, tid: int, seconds: float, most: int, is_enough: Enough) -> 
     return found
 
 
-def _finish_connect(found: List[Returned], arguments: Sequence[int], memory: Memory) -> None:
-    """A connect that does not block gets its result later, from getsockopt."""
-    descriptor, level, option = (signed(each, 4) for each in arguments[:3])
-    begun = [
-        n for n, each in enumerate(found) if (each.call.call, each.call.number) == ("connect", descriptor)
-    ]
-    if (level, option) == _SOCKET_ERROR and begun and found[begun[-1]].result == -errno.EINPROGRESS:
-        with contextlib.suppress(Unreadable):
-            found[begun[-1]] = found[begun[-1]]._replace(result=-memory.integer(arguments[3], 4))
+def _finish_connects(
+    found: List[Returned], call: Sleep, result: int, arguments: Sequence[int], memory: Memory
+) -> None:
+    """A connect that does not block gets its result later: from getsockopt, or from a poll that shows no error."""
+    results: Dict[int, int] = {}  # by descriptor
+    if call.call == "getsockopt" and result == 0:
+        descriptor, level, option = (signed(each, 4) for each in arguments[:3])
+        if (level, option) == _SOCKET_ERROR:
+            results[descriptor] = -memory.integer(arguments[3], 4)
+    elif call.call == "poll" and call.writes and result > 0:
+        entries = _POLLED.iter_unpack(memory.read(arguments[0], _POLLED.size * (arguments[1] & 0xFFFFFFFF)))
+        results = {number: 0 for number, events in entries if events & _CONNECT_EVENTS == select.POLLOUT}
+    latest = {
+        each.call.number: n for n, each in enumerate(found if results else ()) if each.call.call == "connect"
+    }
+    for descriptor, outcome in results.items():
+        if descriptor in latest and found[latest[descriptor]].result == -errno.EINPROGRESS:
+            found[latest[descriptor]] = found[latest[descriptor]]._replace(result=outcome)
 
 
 def _call_left(tid: int, arch: Arch, registers: Dict[str, int]) -> List[int]:

@@ -1,6 +1,7 @@
 """Every thread at one moment: what it waits for, who holds that, and what its code says of the wait."""
 
 import contextlib
+import errno
 from typing import Callable, Dict, List, Optional, Sequence, Set, TypeVar, cast
 
 from gdbext.base.errors import Incomplete
@@ -73,6 +74,8 @@ class Survey:
         thread.duty = thread.duty or endings.duty(thread, stack)
         if is_in_loop and not (thread.wait.is_retried or is_resting):
             self._suspect_failure(thread, stack)
+        if wait.kind == calls.CALL and wait.sleep.is_timed:
+            thread.is_connecting = self._is_connecting(stack)
         if wait.sleep.kind in (sleeps.READ, sleeps.POLL) and self._neighbours.sole_input(wait.sleep):
             thread.has_just_sent = self._ask(stack.tid, ThreadCode.has_just_sent)
         if wait.ownerless:
@@ -106,6 +109,12 @@ class Survey:
             if thread.has_failing_call or candidate in failures.HARD:
                 thread.suspect_errno = candidate
                 return
+
+    def _is_connecting(self, stack: Stack) -> bool:
+        error = libc_threads.errno(self._target, stack.thread_descriptor)
+        return error == errno.EINPROGRESS and failures.may_give(
+            error, self._ask(stack.tid, ThreadCode.calls_in_loop)
+        )
 
     def _variable_at(self, address: int) -> str:
         """The global, or the member of one, that holds a futex."""

@@ -66,6 +66,7 @@ class SurveyedThread:
         self.has_just_sent = False
         self.suspect_errno: Optional[int] = None  # its loop may be one that keeps failing; 0 for end of file
         self.has_failing_call = False  # that loop is seen to make a call that fails in that way
+        self.is_connecting = False  # with a time limit, in a loop that may try again
         self.duty = ""  # why it should not sleep for long, as in `serving an RPC`
         self.flag: Optional[Flag] = None  # that gives it that duty
         self.is_exiting = False

@@ -314,9 +314,15 @@ class _Watch:
     def _find_failures(self) -> Dict[int, Failure]:
         """One thread speaks for those with the same stack."""
         alike: Dict[object, List[int]] = {}
-        for tid in (
-            sorted((self._restless | self._retrying) & self._last.keys()) if not self._always("T") else ()
-        ):
+        # A wait for a connection ends in the same way whether it was made or given up.
+        connecting = {
+            tid
+            for tid in self._threads.keys() & self._first.keys() & self._last.keys()
+            if self._threads[tid].is_connecting
+            and (tid not in self._asleep or self._sleeps(tid) > _OWN_WAKE_UPS)
+        }
+        suspects = (self._restless | self._retrying | connecting) & self._last.keys()
+        for tid in sorted(suspects) if not self._always("T") else ():
             alike.setdefault(tuple(self._threads[tid].places), []).append(tid)
         self._retrying &= self._last.keys()
         found: Dict[int, Failure] = {}

@@ -20,7 +20,7 @@ SEPARATE static void reconnect(int port)
 }
 
 /* As Slurm connects, and as a health check does: with a time limit. */
-SEPARATE static void probe(int port)
+SEPARATE static void probe(int port, int asks_result)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = port, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 
@@ -29,7 +29,7 @@ SEPARATE static void probe(int port)
 		int error;
 		socklen_t length = sizeof(error);
 
-		if (connect(link.fd, (struct sockaddr *) &address, sizeof(address)) && poll(&link, 1, 1000) > 0)
+		if (connect(link.fd, (struct sockaddr *) &address, sizeof(address)) && poll(&link, 1, 200) > 0 && asks_result)
 			sink = getsockopt(link.fd, SOL_SOCKET, SO_ERROR, &error, &length);
 		close(link.fd);
 		usleep(100 * 1000);
@@ -68,16 +68,54 @@ static void probe_refused(void)
 	int port = dead_port();
 
 	ready();
-	probe(port);
+	probe(port, 1);
 }
 
-static void probe_ok(void)
+/* The server's backlog is full, so its kernel drops each attempt until it starts to serve. */
+static void probe_late_server(int microseconds)
+{
+	long listener = listen_locally();
+	int port = port_of(listener);
+
+	CHECK(listen(listener, 0) == 0);
+	if (fork_tied() == 0) {
+		connect_to(listener);
+		usleep(microseconds);
+		serve((void *) listener);
+	}
+	close(listener);
+	settle();
+	ready();
+	probe(port, 1);
+}
+
+static void probe_unanswered(void)
+{
+	probe_late_server(1000 * 1000 * 1000);
+}
+
+static void probe_late_ok(void)
+{
+	probe_late_server(1000 * 1000);
+}
+
+static void probe_living_server(int asks_result)
 {
 	long listener = listen_locally();
 
 	start(serve, (void *) listener);
 	ready();
-	probe(port_of(listener));
+	probe(port_of(listener), asks_result);
+}
+
+static void probe_ok(void)
+{
+	probe_living_server(1);
+}
+
+static void probe_by_poll_ok(void)
+{
+	probe_living_server(0);
 }
 
 /* The server is back, and only errno remembers. */
@@ -252,7 +290,10 @@ int main(int argc, char **argv)
 		{ "refused", refused },
 		{ "refused-ok", refused_ok },
 		{ "probe-refused", probe_refused },
+		{ "probe-unanswered", probe_unanswered },
 		{ "probe-ok", probe_ok },
+		{ "probe-late-ok", probe_late_ok },
+		{ "probe-by-poll-ok", probe_by_poll_ok },
 		{ "file-lock", file_lock },
 		{ "file-lock-retried", file_lock_retried },
 		{ "file-lock-ok", file_lock_ok },

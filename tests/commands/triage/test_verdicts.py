@@ -38,6 +38,7 @@ STALLS = {
     "stalls": {
         "refused": ("keeps-failing", "connect keeps failing with ECONNREFUSED"),
         "probe-refused": ("keeps-failing", "connect keeps failing with ECONNREFUSED"),
+        "probe-unanswered": ("keeps-failing", "connect keeps being left unanswered (EINPROGRESS)"),
         "file-lock": ("blocked-in-call", "while it holds the lock on /tmp/gdbext-lock"),
         "file-lock-retried": ("keeps-failing", "flock on descriptor", "EAGAIN"),
         "script-stopped": ("peer-stuck", "(cleanup) is stopped"),
@@ -94,12 +95,13 @@ HEALTHY = {
         ]
     ],
     "idle": ["accept-turns", "epoll-turns", "busy"],
-    "stalls": ["refused-ok", "probe-ok", "file-lock-ok", "script-ok"],
+    "stalls": ["refused-ok", "probe-ok", "probe-by-poll-ok", "probe-late-ok", "file-lock-ok", "script-ok"],
     "untaken": ["backlog-ok", "unanswered-ok"],
     "shutdowns": ["join-ok", "handler-ok"],
     "locks": ["promise-ok"],
     "spins": ["compute-ok", "poll-ok"],
 }
+SLOW = ("crawl", "probe-unanswered")  # a turn takes several tenths of a second
 CLONE_NEWNET = 0x40000000
 BUILDS = ["gcc-debug", "gcc-stripped", "clang-debug", "clang-stripped"]
 # The first set is run in every build. CASE_BUILDS does that for the second too.
@@ -120,9 +122,7 @@ TWINS = [
 def test_a_stuck_program_gets_its_cause(system_gdbext, program, mode, build):
     code, *words = {"waits": WAITS, **STALLS}[program][mode]
     with case(program, mode, build) as sample:
-        result = system_gdbext(
-            "hang-explain", "-p", sample.pid, "--watch", "1.5" if mode == "crawl" else "0.5"
-        )
+        result = system_gdbext("hang-explain", "-p", sample.pid, "--watch", 1.5 if mode in SLOW else 0.5)
     assert (result.codes, result.summary["stuck"]) == ({code}, True)
     message = result.finding(code)["message"]
     wanted = [each.strip("`") for each in words if not (each.startswith("`") and "stripped" in build)]
