@@ -27,6 +27,7 @@ from tests.support.sentries import Sentry, samples_in
 from tests.support.tools import pack, wait_for
 
 HANGS, CRASHES = "faults/64/hangs", "faults/64/crashes"
+HOST_PID_NAMESPACE = 0xEFFFFFFC  # its inode
 GROWER = """
 kept = []
 while not print("ready", flush=True):
@@ -256,6 +257,8 @@ def test_it_says_why_there_is_no_core(tmp_path, number, code, words):
 def test_a_kill_for_lack_of_memory_is_known_by_the_cgroup_or_the_log(namespaces, tmp_path, hiding):
     if not os.access("/dev/kmsg", os.R_OK):
         pytest.skip("the kernel's log cannot be read")
+    if "cgroup" in hiding and os.stat("/proc/self/ns/pid").st_ino != HOST_PID_NAMESPACE:
+        pytest.skip("the kernel's log has the host's pids")
     wrapper = ["unshare", "--mount", "sh", "-c", f'mount {hiding} && exec "$@"', "sh"]
     with MemoryCgroup() as cgroup:
         cgroup.limit_to(50e6)
