@@ -176,10 +176,11 @@ class _Accountant:
         if sleep.kind == sleeps.FUTEX:
             return not (sleep.is_timed or sleep.is_for_lock)
         is_for_work = _BY_SLEEP.get(sleep.kind) in (Reason.INPUT, Reason.SIGNAL) and not sleep.is_for_room
-        # Each holder asks as soon as the last was answered, which TCP's clock cannot put in order.
+        # Not `is_asking`, as the last look may fall between one holder's answer and the next one's request.
         channel = self._neighbours.sole_input(sleep)
-        has_just_sent = bool(channel and channel.socket and channel.socket.traffic)
-        return is_for_work and not self._neighbours.is_asking(sleep, has_just_sent)
+        socket = channel.socket if channel else None
+        traffic = socket.traffic if socket and not socket.is_accepted else None
+        return is_for_work and not (traffic and traffic.seconds_since_sent is not None)
 
     def _is_sibling_serving(self, chain: Chain) -> bool:
         """Another process of the same server has the lock, and waits for a client."""
