@@ -12,7 +12,9 @@ from gdbext.waits import calls
 from gdbext.waits.threads import SurveyedThread
 
 _CRAWL_SLEEPS_PER_SECOND = 25  # a handover takes about three, so each holder keeps it for 0.1 s or more
-_MOST_LOOKS_FREE = 0.1  # of all
+# Of all looks, those that may show no queue behind a sleeping holder. On a busy host a handover lasts, as the
+# threads wait for a processor.
+_MOST_LOOKS_FREE, _MOST_LOOKS_RUNNING = 0.1, 0.33
 
 
 class LockWatch:
@@ -22,7 +24,8 @@ class LockWatch:
         self._address, self._state = waiter.lock.address, waiter.lock.state
         self._read = mutex_state if waiter.wait.kind == calls.MUTEX else rwlock_state
         self._members = list(members)
-        self._looks = self._free_looks = 0
+        self._takers = set(self._members)  # and the holders since
+        self._looks = self._free_looks = self._running_looks = 0
         self._is_slow = True
         self._had_owner = bool(self._state.owner)
         self.handovers = 0
@@ -40,12 +43,16 @@ class LockWatch:
         self.was_taken |= bool(self._state.owner) and not self._had_owner
         self.holders_sleep = (holder and holder.sleep) or self.holders_sleep
         self._looks += 1
-        self._free_looks += not (holder and holder.state != "R")
+        self._takers.update([holder.tid] if holder else [])
+        has_queue = any(each.sleep and 0 <= each.sleep.address - self._address < 16 for each in now.values())
+        if not (holder and holder.state != "R" and has_queue):
+            is_running = any(each.state == "R" and each.tid in self._takers for each in now.values())
+            self._running_looks += is_running
+            self._free_looks += not is_running
         count = sum(sleeps.get(tid, 0) for tid in self._members)
         self._is_slow &= count <= len(self._members) + 2 + _CRAWL_SLEEPS_PER_SECOND * seconds
         self._is_slow &= self._free_looks <= 1 + _MOST_LOOKS_FREE * self._looks
-        has_queue = any(each.sleep and 0 <= each.sleep.address - self._address < 16 for each in now.values())
-        self._is_slow &= has_queue or self._looks < 2
+        self._is_slow &= self._running_looks <= 1 + _MOST_LOOKS_RUNNING * self._looks
 
     @property
     def may_crawl(self) -> bool:

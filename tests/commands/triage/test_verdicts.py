@@ -63,7 +63,7 @@ STALLS = {
         "flag-ignored": ("stalled", "`shutdown_requested`"),
     },
     "locks": {
-        "crawl": ("crawling", "`backend_lock`", "3 threads wait"),
+        "crawl": ("crawling", "`backend_lock`", "threads wait"),  # 3, or 2 just after a handover
         "robust": ("deadlock", "`move_money`"),
         "heap-trylock": ("deadlock", "livelock"),
         "wrapped-trylock": ("deadlock", "livelock"),
@@ -169,9 +169,14 @@ def test_a_thread_that_is_caught_between_two_sleeps_has_the_same_verdict(
     ],
 )
 def test_a_lock_that_is_caught_changing_hands_has_the_same_verdict(system_gdbext, mode, codes):
-    with case("handovers", mode) as sample:
-        wait_for(lambda: is_stopped(sample.pid), "the handover")
-        result = resumed_after_snapshot(system_gdbext, "hang-explain", sample.pid, "--watch", 1.5)
+    def with_a_waiter():
+        """Now and then the woken thread runs before the stop after all."""
+        with case("handovers", mode) as sample:
+            wait_for(lambda: is_stopped(sample.pid), "the handover")
+            result = resumed_after_snapshot(system_gdbext, "hang-explain", sample.pid, "--watch", 1.5)
+        return result.tables["locks"] and result
+
+    result = wait_for(with_a_waiter, "a stop that shows a waiter")
     assert (result.codes, result.unchecked_codes, result.summary["stuck"]) == (codes, set(), bool(codes))
 
 
