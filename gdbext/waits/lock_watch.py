@@ -41,10 +41,12 @@ class LockWatch:
             self._state = state
         holder = now.get(self._state.owner)
         self.was_taken |= bool(self._state.owner) and not self._had_owner
-        self.holders_sleep = (holder and holder.sleep) or self.holders_sleep
+        # The threads were read a moment before the lock, when its owner may still have been waiting.
+        if holder and holder.sleep and not self._waits_for_it(holder):
+            self.holders_sleep = holder.sleep
         self._looks += 1
         self._takers.update([holder.tid] if holder else [])
-        has_queue = any(each.sleep and 0 <= each.sleep.address - self._address < 16 for each in now.values())
+        has_queue = any(map(self._waits_for_it, now.values()))
         if not (holder and holder.state != "R" and has_queue):
             is_running = any(each.state == "R" and each.tid in self._takers for each in now.values())
             self._running_looks += is_running
@@ -53,6 +55,9 @@ class LockWatch:
         self._is_slow &= count <= len(self._members) + 2 + _CRAWL_SLEEPS_PER_SECOND * seconds
         self._is_slow &= self._free_looks <= 1 + _MOST_LOOKS_FREE * self._looks
         self._is_slow &= self._running_looks <= 1 + _MOST_LOOKS_RUNNING * self._looks
+
+    def _waits_for_it(self, thread: ThreadFacts) -> bool:
+        return bool(thread.sleep and 0 <= thread.sleep.address - self._address < 16)
 
     @property
     def may_crawl(self) -> bool:
