@@ -1,4 +1,5 @@
 from gdbext.daemons.registry import stacks_of
+from gdbext.triage.hang.verdicts import judge
 from gdbext.waits import calls
 from gdbext.waits.held_locks import HeldLock
 from gdbext.waits.hints import WaitHints
@@ -10,6 +11,7 @@ MUTEX = struct(
     "pthread_mutex_t", word=integer(), count=integer(), owner=integer(), **dict.fromkeys("abc", pointer())
 )
 FUTEX, POLL, RESTARTS = 202, 7, -512 % (1 << 64)
+PRIVATE_WAIT, SHARED_WAIT = 128, 0
 
 
 def surveyed(process, *threads):
@@ -22,11 +24,11 @@ def asleep(tid, caller, function, number, **arguments):
     return FakeThread(tid, inside, FakeFrame("work", caller + 1))
 
 
-def contended(word):
+def contended(word, operation=PRIVATE_WAIT):
     process = FakeProcess()
     lock, work = process.define("table_lock", MUTEX), process.function("work", "call 0x10", "ret")
     process.set(MUTEX, lock, word=word, owner=1 if word else 0)
-    waiter = asleep(2, work, "pthread_mutex_lock", FUTEX, rdi=lock, rsi=128, rdx=2)
+    waiter = asleep(2, work, "pthread_mutex_lock", FUTEX, rdi=lock, rsi=operation, rdx=2)
     return surveyed(process, asleep(1, work, "poll", POLL), waiter)
 
 
@@ -40,8 +42,16 @@ def test_a_waiter_leads_to_the_owner_of_its_mutex():
     assert (threads[1].wait.call, threads[1].holds) == ("poll", [HeldLock("table_lock")])
 
 
-def test_a_waiter_whose_mutex_has_been_let_go_is_about_to_run():
+def test_a_waiter_whose_mutex_has_been_let_go_has_yet_to_take_it_and_one_look_blames_nobody():
     threads = contended(word=0)
+    assert (threads[2].wait.kind, threads[2].blockers, threads[1].holds) == (calls.MUTEX, [], [])
+    verdict = judge(threads, None, None)
+    assert not verdict.causes
+    assert not verdict.accounts[2].is_sound
+
+
+def test_a_waiter_whose_shared_mutex_has_been_let_go_is_about_to_run():
+    threads = contended(word=0, operation=SHARED_WAIT)
     assert (threads[2].wait.kind, threads[1].holds) == (calls.RUNNING, [])
 
 
