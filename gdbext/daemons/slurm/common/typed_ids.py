@@ -68,11 +68,14 @@ def _ids(word: str) -> List[JobId]:
         raise UsageError(f"`{word}` is not a job id", _FORMS)
     tasks, component = match.group("tasks", "component")
     bits = None if tasks in (None, "*", _NO_TASK) else _task_bits(tasks.strip("[]"), word)
-    return [
-        JobId(
-            word, int(match.group("number")), bits, int(component) if component else None, match.group("step")
-        )
-    ]
+    step = match.group("step") and _step_name(match.group("step"))
+    return [JobId(word, int(match.group("number")), bits, int(component) if component else None, step)]
+
+
+def _step_name(typed: str) -> str:
+    """squeue calls a step TBD until it starts."""
+    name = typed.lower().lstrip("0") or "0"
+    return "pending" if name == "tbd" else name
 
 
 def _task_bits(ranges: str, word: str) -> int:

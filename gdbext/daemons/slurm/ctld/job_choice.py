@@ -3,7 +3,7 @@
 import collections
 from typing import Dict, List, Sequence
 
-from gdbext.base.errors import UsageError
+from gdbext.base.errors import Incomplete, UsageError
 from gdbext.base.problems import Problems
 from gdbext.daemons.slurm.common import typed_ids
 from gdbext.daemons.slurm.common.typed_ids import JobId, Typed
@@ -12,6 +12,7 @@ from gdbext.daemons.slurm.ctld.job_table import Table
 from gdbext.daemons.slurm.ctld.jobs import HET_ID, Job
 
 _PURGED = "Finished jobs leave it after MinJobAge."
+_ENDED = "A step leaves it as it ends; `sacct -j ID` lists those too."
 
 
 def places(table: Table, typed: Typed, problems: Problems) -> Sequence[int]:
@@ -24,7 +25,20 @@ def places(table: Table, typed: Typed, problems: Problems) -> Sequence[int]:
     if not (problems.gaps or problems.has_unread_records):
         absent = [each.typed for each in ids if not chosen[each]]
         not_found.report("job", absent, len(absent) == len(ids), (), _PURGED, problems)
+        steps = [each for each in ids if each.step and chosen[each]]
+        absent = [each.typed for each in steps if not _may_have_step(table, chosen[each], each)]
+        not_found.report("step", absent, False, (), _ENDED, problems)
     return list(dict.fromkeys(place for found in chosen.values() for place in found))
+
+
+def _may_have_step(table: Table, named: Sequence[int], wanted: JobId) -> bool:
+    try:
+        return any(
+            job.has_steps_elsewhere or any(step.name == wanted.step for step in job.steps())
+            for job in map(table.at, named)
+        )
+    except Incomplete:  # whoever lists the steps reports that
+        return True
 
 
 def one(table: Table, typed: str) -> Job:

@@ -14,7 +14,7 @@ def report(
 ) -> None:
     if absent:
         more = [f"{len(absent) - _MOST_NAMED:,} more"] * (len(absent) > _MOST_NAMED)
-        verb = "holds" if noun == "job" else "has"
+        verb = "holds" if noun in ("job", "step") else "has"
         message = f"the controller {verb} no {noun} {units.listed([*absent[:_MOST_NAMED], *more])}"
         advice = words.nearest(absent[0], known) + advice
         if is_fatal:
