@@ -97,7 +97,7 @@ test-slurm-24.11: ready
 	@.ci/setup slurm-source
 	.ci/build-debian-slurm $(GDBEXT_CACHE)/slurm-24.11
 	SLURM_PREFIX=$(GDBEXT_CACHE)/slurm-24.11 $(TOOLS)/pytest -q $(PYTEST) \
-		$(patsubst %,tests/real/test_slurm_%.py,views absent_files churn rules show diag stalls daemons)
+		$(patsubst %,tests/real/test_slurm_%.py,views options absent_files churn rules show diag stalls daemons)
 
 # It needs user namespaces to run the daemons in.
 condor-real: ready

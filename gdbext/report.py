@@ -142,6 +142,7 @@ class Report:
         self.problems = Problems()  # shared with the analysis, so that they keep their order
         self.blocks: List[Block] = []  # what people read, in order
         self.subject: Optional[Subject] = None
+        self.bare_table = ""  # if one is named, text is its rows alone, for a script
         self.is_ticket = False
         self.stays_short = False  # in a file or a pipe too
 

@@ -4,7 +4,7 @@ import argparse
 import enum
 import inspect
 import os
-from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple, TypeVar
+from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple, TypeVar
 
 from gdbext.base import quantities
 
@@ -69,6 +69,7 @@ class Command(NamedTuple):
     needs: Needs
     run: Callable[..., None]
     formats: Sequence[str]
+    instead: Mapping[str, str]  # by an option of the tool that it resembles, what to do here
 
 
 def is_for_monitoring(options: Options) -> bool:
@@ -92,6 +93,7 @@ def command(
     needs: Needs = Needs.MEMORY,
     example_target: str = "-p slurmctld",
     can_monitor: bool = False,
+    instead: Optional[Mapping[str, str]] = None,
 ) -> Callable[[F], F]:
     """Declare a command. The first line of the function's docstring is its summary, the rest its help.
 
@@ -99,11 +101,23 @@ def command(
     """
     formats = FORMATS if can_monitor or needs is Needs.MEMORY else (TEXT, JSON)
 
+    advice = {flag: text for flags, text in (instead or {}).items() for flag in flags.split()}
+
     def declare(run: F) -> F:
         summary, _, description = (inspect.getdoc(run) or "").partition("\n\n")
         _DECLARED.append(
             Command(
-                name, family, summary, description, arguments, example, example_target, needs, run, formats
+                name,
+                family,
+                summary,
+                description,
+                arguments,
+                example,
+                example_target,
+                needs,
+                run,
+                formats,
+                advice,
             )
         )
         return run

@@ -28,7 +28,11 @@ def render(report: Report, options: Options, descriptor: int, is_piped: bool = F
         style = Style(rows=rows) if is_piped else Style.for_output(descriptor, rows)
         # grep would drop the line that says that rows are left out.
         is_whole = (is_piped or not os.isatty(descriptor)) and not report.stays_short
-        yield text.render(report, style._replace(is_whole=is_whole))
+        if report.bare_table:
+            yield text.bare_rows(report, style)
+            console.ERR.write(text.findings(report, Style(rows=rows)))
+        else:
+            yield text.render(report, style._replace(is_whole=is_whole))
     else:
         pending = ""
         for piece in json_record.pieces(report):

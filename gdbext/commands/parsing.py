@@ -3,7 +3,7 @@
 import argparse
 import itertools
 import re
-from typing import Iterable, List, NoReturn, Sequence
+from typing import Iterable, List, Mapping, NoReturn, Sequence
 
 from gdbext.base import words
 from gdbext.base.errors import UsageError
@@ -113,6 +113,8 @@ def _with_dashes_that_are_no_options(arguments: Sequence[str]) -> List[str]:
 
 
 class Parser(argparse.ArgumentParser):
+    instead: Mapping[str, str] = {}
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, f"See `{self.prog} --help`.")
 
@@ -125,10 +127,14 @@ class Parser(argparse.ArgumentParser):
         if rest and not unknown and hasattr(options, "listed"):  # argparse ends a list at the first option
             options.listed += rest
         elif rest:
-            flags = [flag for flag in self._option_string_actions if flag.startswith("--")]
-            guess = words.nearest(unknown[0].partition("=")[0], flags) if unknown else ""
+            guess = self._guess(unknown[0].partition("=")[0]) if unknown else ""
             raise UsageError(f"unrecognized arguments: {' '.join(rest)}", f"{guess}See `{self.prog} --help`.")
         return self.settle_format(options)
+
+    def _guess(self, flag: str) -> str:
+        advice = self.instead.get(flag) or self.instead.get(flag[:2])
+        known = [each for each in self._option_string_actions if each.startswith("--")]
+        return f"{advice} " if advice else words.nearest(flag, known)
 
     def settle_format(self, options: Options) -> Options:
         if options.json and options.format not in (None, JSON):
@@ -148,6 +154,7 @@ def parser_for(command: Command, in_launcher: bool) -> Parser:
         # An abbreviation that works today would break when a later release adds an option.
         allow_abbrev=False,
     )
+    parser.instead = command.instead
     if hasattr(parser, "color"):  # Python 3.14 colours help, which gdb would keep as text
         parser.color = False
     for declared in command.arguments:

@@ -31,6 +31,18 @@ def render(report: Report, style: Style) -> str:
     return "\n".join("\n".join(lines) + "\n" for lines in paragraphs if lines)
 
 
+def bare_rows(report: Report, style: Style) -> str:
+    table, whole = report.tables.get(report.bare_table), style._replace(is_whole=True)
+    if not (table and table.rows):
+        return ""
+    lines = tables.render(table._replace(title=""), whole)
+    return "\n".join(lines[1 : 1 + whole.shown(len(table.rows))]) + "\n"
+
+
+def findings(report: Report, style: Style) -> str:
+    return "".join(f"{line}\n" for lines in _findings(report, style) for line in lines)
+
+
 def _paragraph(block: Union[Table, Source, Listing, TileMap], style: Style) -> List[str]:
     if isinstance(block, Table):
         return tables.render(block, style)

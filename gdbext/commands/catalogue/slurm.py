@@ -1,6 +1,7 @@
 """The views of slurmctld."""
 
 import argparse
+import os
 from typing import TYPE_CHECKING, Any
 
 from gdbext.commands.declaration import TEXT, Argument, Options, argument, command, positive_integer, seconds
@@ -36,6 +37,16 @@ _JOBS = (
     ),
     _filter("-j", "--jobs", "--job", metavar="IDS", help="the same, as squeue takes them"),
 )
+_NO_HEADER = argument(
+    "--noheader", action="store_true", help="only the rows, as with Slurm's -h; findings go to stderr"
+)
+_FOR_SLURMS_OPTIONS = {
+    "-o -O --Format": "The columns are fixed; --json has every field.",
+    "-l --long": "Leave it out: the table is the long one, and --json has more.",
+    "-a --hide": "Leave it out: hidden partitions are always listed.",
+    "-i --iterate": "Each run pauses the daemon for a moment, so none repeats itself.",
+    "-M --clusters --federation --local --sibling": "It reads one controller: run it on that one's host.",
+}
 # What slurm-show shows, with the other words for it.
 _SUBJECTS = {
     "partitions": (),
@@ -87,13 +98,24 @@ def _cluster(target: "Target", report: Report, reads_limits: bool = False) -> "C
             "-n", "--nodes", *_NODE.flags, metavar="HOSTLIST", completes="node", help="the same as HOSTLIST"
         ),
         _PARTITION,
+        argument("-d", "--dead", action="store_true", help="only nodes that do not respond"),
+        argument("-r", "--responding", action="store_true", help="only nodes that respond"),
         argument("--fold", action="store_true", help="one row for each partition and state, as in sinfo"),
         argument(
             *("-R", "--list-reasons"),
             action="store_true",
             help="the nodes that are down, drained or failing, by reason, as in sinfo -R",
         ),
+        _NO_HEADER,
     ],
+    instead={
+        **_FOR_SLURMS_OPTIONS,
+        "-N --Node": "Leave it out: without --fold, each node has a row.",
+        "-s --summarize --exact": "--fold gives a row for each partition and state.",
+        "-T --reservation": "`slurm-show reservations` lists them.",
+        "-F --future": "`--state future` lists them.",
+        "-S --sort": "Nodes come in the controller's order; --fold groups them by state.",
+    },
 )
 def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
     """Show the nodes, as sinfo would.
@@ -108,10 +130,16 @@ def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
     chosen = node_listing.chosen(cluster, options.state, named, options.partition)
     if options.list_reasons and not options.state:
         chosen = [node for node in chosen if node.is_out_of_service]
+    chosen = [node for node in chosen if not (options.responding if node.is_silent else options.dead)]
     folded_by = "reason" if options.list_reasons else "state" if options.fold else None
+    if options.noheader:
+        report.bare_table = "groups" if folded_by else "nodes"
+    hides_future = folded_by and not (options.state or named)
+    shown = [node for node in chosen if not (hides_future and node.state == "FUTURE")]
     nodes.show(
-        chosen, cluster.controller.version, folded_by, report, cluster.chosen_partitions(options.partition)
+        shown, cluster.controller.version, folded_by, report, cluster.chosen_partitions(options.partition)
     )
+    nodes.show_left_out(len(chosen) - len(shown), report)
 
 
 @command(
@@ -129,9 +157,12 @@ def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
         _NODE,
         _PARTITION,
         _USER,
+        argument("--me", action="store_true", help="only your own jobs"),
         _filter("-n", "--name", metavar="NAMES", help="only jobs with these names; * stands for anything"),
         _filter("-A", "--account", metavar="ACCOUNTS", help="only the jobs of these accounts"),
         _filter("-q", "--qos", metavar="NAMES", help="only the jobs in these QOS"),
+        _filter("-R", "--reservation", metavar="NAMES", help="only the jobs in these reservations"),
+        _filter("-L", "--licenses", metavar="NAMES", help="only the jobs that ask for one of these licenses"),
         _filter("--reason", metavar="REASONS", help="only jobs with these reasons, as in Dependency or QOS*"),
         argument(
             "--older-than", type=seconds, metavar="TIME", help="only jobs submitted at least this long ago"
@@ -158,7 +189,14 @@ def slurm_nodes(target: "Target", options: Options, report: Report) -> None:
             help="by name, account, reason, age (oldest first), size (largest first) and more; -age reverses",
         ),
         argument("-s", "--steps", action="store_true", help="list the jobs' steps too"),
+        _NO_HEADER,
     ],
+    instead={
+        **_FOR_SLURMS_OPTIONS,
+        "-r --array --array-unique": "Waiting tasks share a row here, as they share a record; `12_3` finds one.",
+        "--start": "`slurm-jobs ID` says when a job is expected to start, and --json has that for all.",
+        "--step": "Give the id, as in `slurm-jobs 12.0`, or --steps for all.",
+    },
 )
 def slurm_jobs(target: "Target", options: Options, report: Report) -> None:
     """Show the jobs, as squeue would, or one in detail.
@@ -171,6 +209,10 @@ def slurm_jobs(target: "Target", options: Options, report: Report) -> None:
 
     cluster, ids = _cluster(target, report), options.listed + (options.job or [])
     filters = Filters(*(getattr(options, name) for name in Filters._fields))._replace(job=ids)
+    if options.me:
+        filters = filters._replace(user=[*(filters.user or ()), str(os.geteuid())])
+    if options.noheader:
+        report.bare_table = "steps" if options.steps else "jobs"
     listing = JobListing(cluster, filters, is_detailed=bool(ids) or options.format != TEXT)
     jobs.show(listing, cluster.controller.version, bool(ids), report)
     if ids:

@@ -37,13 +37,16 @@ def _facts(job: Row) -> Iterator[Tuple[str, Optional[str]]]:
         if used is None
         else ", with ".join(filter(None, [f"{units.slurm_time(used)} used", of_limit])),
     )
-    if job["memory_per"]:
+    if job["memory_per_gpu_mb"]:  # it overrides the other
+        yield "memory", f"{job['memory_per_gpu_mb']:,} MB a GPU"
+    elif job["memory_per"]:
         yield (
             "memory",
             f"{job['memory_mb']:,} MB a {job['memory_per'].replace('cpu', 'CPU')}"
             if job["memory_mb"]
             else "all",
         )
+    yield from (("reservation", job["reservation"]), ("licenses", job["licenses"]))
     yield from (("account", job["account"]), ("QOS", job["qos"]), ("work folder", job["work_dir"]))
 
 

@@ -3,6 +3,7 @@
 import collections
 from typing import Any, Dict, List, Optional, Set, Tuple
 
+from gdbext.base import units
 from gdbext.daemons.slurm.common import hostlist
 from gdbext.daemons.slurm.common.version import Version
 from gdbext.daemons.slurm.ctld.node_listing import NodeInfo
@@ -73,6 +74,12 @@ def show(
         )
     if len(nodes) == 1:
         report.subject = Subject("struct node_record", nodes[0].address)
+
+
+def show_left_out(future: int, report: Report) -> None:
+    if future:
+        count = units.plural(future, "FUTURE node is", "FUTURE nodes are")
+        report.say(f"{count} left out, as in sinfo; see them with --state future.", "dim")
 
 
 def allocation_row(used: Allocation) -> Row:

@@ -1,6 +1,7 @@
 """Jobs as squeue and scontrol have them. There may be 100,000, so each fact is read as a column."""
 
 import itertools
+import re
 from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Sequence
 
 from gdbext.base.errors import Unreadable
@@ -33,6 +34,8 @@ _OF_DETAILS = dict.fromkeys(
     ),
     0,
 )
+_OF_REQUEST = dict.fromkeys(("resv_name", "licenses", "mem_per_tres"), 0)
+_PER_GPU = re.compile(r"\bgpu[:=]([0-9]{1,19})\b")  # after `gres:` or `gres/` in later releases
 _LONGEST_HOSTLIST = 1 << 20
 
 
@@ -237,7 +240,12 @@ class JobColumns:
         field = self._details_type.find("pn_min_memory")
         per_cpu = 1 << 8 * field.type.size - 1 if field else 1
         asked = [0 if each >= 2 * per_cpu - 2 else each for each in details["pn_min_memory"]]
+        request = self._fields(self._table.type, self.columns["address"], ("job_id",), _OF_REQUEST)
+        per_gpu = (text and _PER_GPU.search(text) for text in self._texts(request["mem_per_tres"]))
         self.columns.update(
+            reservation=self._texts(request["resv_name"]),
+            licenses=self._texts(request["licenses"]),
+            memory_per_gpu_mb=[int(match.group(1)) if match else None for match in per_gpu],
             qos=list(map(self._shared("qos_ptr", "name").__getitem__, own["qos_ptr"])),
             work_dir=self._texts(details["work_dir"]),
             begins_at=details["begin_time"],

@@ -39,6 +39,8 @@ class Filters(NamedTuple):
     name: Typed = None
     account: Typed = None
     qos: Typed = None
+    reservation: Typed = None
+    licenses: Typed = None
     reason: Typed = None
     older_than: Optional[float] = None
     newer_than: Optional[float] = None
@@ -86,7 +88,7 @@ class JobListing:
             job_choice.places(table, filters.job, cluster.problems), key=busiest_first.__getitem__
         )
         self._jobs = JobColumns(cluster, table, places)
-        if is_detailed or filters.qos:
+        if is_detailed or filters.qos or filters.reservation or filters.licenses:
             self._jobs.add_rest()
         self.columns = self._jobs.columns
         self.rows: Sequence[int] = range(len(places))
@@ -128,6 +130,10 @@ class JobListing:
         ):
             if given:
                 self._keep_named(key, noun, [each.lower() for each in typed_ids.names(given)])
+        if filters.reservation:
+            self._keep_listing("reservation", "in the reservation", filters.reservation)
+        if filters.licenses:
+            self._keep_listing("licenses", "with the license", filters.licenses)
         if filters.reason:
             self._keep_reasons(filters.reason)
         older, newer, nodes, cpus = (
@@ -164,10 +170,20 @@ class JobListing:
 
     def _keep_named(self, key: str, noun: str, patterns: Sequence[str]) -> None:
         known = set(self.columns[key]) - {None}  # without accounting, a job has no QOS
+        self._keep(key, self._named(noun, patterns, known).__contains__)
+
+    def _keep_listing(self, key: str, noun: str, typed: Sequence[str]) -> None:
+        """A job may ask for several."""
+        asked = {text: _without_counts(text) for text in set(self.columns[key])}
+        patterns = [name for word in typed_ids.names(typed) for name in _without_counts(word) or [word]]
+        wanted = self._named(noun, patterns, set().union(*asked.values()))
+        self._keep(key, lambda text: wanted.intersection(asked[text]))
+
+    def _named(self, noun: str, patterns: Sequence[str], known: Set[str]) -> Set[str]:
         matches = {each: _matching(each, known) for each in patterns}
         absent = [each for each in patterns if not matches[each]]
         not_found.report(f"{self._noun} {noun}", absent, False, known, "", self._problems)
-        self._keep(key, set().union(*matches.values()).__contains__)
+        return set().union(*matches.values())
 
     def _keep_reasons(self, typed: Sequence[str]) -> None:
         """Slurm's word, or the text that a job has in its place, which scontrol writes with underscores."""
@@ -240,6 +256,11 @@ def _matching(pattern: str, known: Collection[str]) -> Set[str]:
     lowered = pattern.lower()
     same = {each for each in known if each.lower() == lowered}
     return same or set(filter(re.compile(fnmatch.translate(pattern), re.IGNORECASE).match, known))
+
+
+def _without_counts(listed: str) -> List[str]:
+    """The names in `matlab:2,ansys`. Old releases put a count after `*`."""
+    return list(filter(None, (re.sub(r"[:=*][0-9]+$", "", each) for each in re.split("[,;|]", listed))))
 
 
 def _rank(state: int) -> int:

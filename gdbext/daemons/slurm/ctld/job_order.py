@@ -42,6 +42,7 @@ _LETTERS = {
     "Q": "priority",
     "M": "time_used_seconds",
     "l": "time_limit_seconds",
+    "L": "time_left",
 }
 
 
@@ -76,6 +77,9 @@ def _values(columns: Columns, key: str) -> List[Any]:
         return [kind.squeue_state for kind in columns[key]]
     if key == "time_limit_seconds":
         return [math.inf if limit is None else limit for limit in columns[key]]
+    if key == "time_left":
+        pairs = zip(_values(columns, "time_limit_seconds"), columns["time_used_seconds"])
+        return [limit - (used or 0) for limit, used in pairs]
     if key == "shown_id":  # the tasks that still share a record come after the others of their array
         names = "job_id", "array_job_id", "array_task_id", "het_job_id", "het_job_offset"
         return [

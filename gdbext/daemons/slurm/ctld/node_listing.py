@@ -35,6 +35,10 @@ class NodeInfo(NamedTuple):
         return not _OUT_OF_SERVICE.isdisjoint([self.state, *self.flags])
 
     @property
+    def is_silent(self) -> bool:
+        return "NOT_RESPONDING" in self.flags
+
+    @property
     def reason_user(self) -> Optional[str]:
         return None if self.reason_uid is None else job_users.local_user(self.reason_uid)
 
