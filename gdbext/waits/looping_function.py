@@ -4,12 +4,13 @@ from typing import Iterable, NamedTuple, Optional
 
 from gdbext.stacks.frames import OWN, Place
 from gdbext.target.debugger import Debugger
+from gdbext.waits import calls
 from gdbext.waits.progress import Progress
 from gdbext.waits.threads import Loop, SurveyedThread
 
 
 class LoopingFunction(NamedTuple):
-    place: Place
+    place: Optional[Place]  # None if the loop began after the stop, so that the stack does not show it
     own: Place  # the daemon's own frame at or above it
 
 
@@ -17,6 +18,10 @@ def locate(debugger: Debugger, thread: SurveyedThread, progress: Optional[Progre
     if progress and thread.tid not in progress.visited:  # it naps, and was not sampled
         looping = next((thread.places[loop.level] for loop in thread.loops), thread.own_place)
         return LoopingFunction(looping, looping)
+    # A wait with a time limit of 0 may well be in the loop.
+    was_asleep = thread.wait.kind != calls.RUNNING and not thread.wait.sleep.is_timed
+    if was_asleep and not (progress and thread.tid in progress.failures):
+        return LoopingFunction(None, thread.own_place)
     endless = thread.endless_loop
     # No frame below this one lasts.
     lowest = max(progress.spinning[thread.tid] if progress else 0, endless.level if endless else 0)

@@ -215,7 +215,10 @@ class _Findings:
     def _spinning(self, cause: Cause) -> None:
         thread, progress = cause.threads[0], self._hang.progress
         (loop, own), endless = self._hang.loops[thread.tid], thread.endless_loop
-        where = str(loop) if own is loop else f"{loop.function}, called from {own}"
+        if loop:
+            where = str(loop) if own is loop else f"{loop.function}, called from {own}"
+        else:
+            where = f"code that it reached after the stop, when it still waited in {own}"
         message = f"thread {thread.tid} loops in {where}{_holding(cause.threads, cause.waiting)}"
         failure = progress.failures.get(thread.tid) if progress else None
         naps = progress.naps_per_second.get(thread.tid) if progress else None
@@ -227,12 +230,13 @@ class _Findings:
         message += f"; {endless.evidence if endless else pace}" + (
             f", and {words.failure(failure)}" if failure else ""
         )
+        advice = _RESTART if endless or failure else f"Rule out a long task with a longer --watch. {_RESTART}"
         self._find(
             cause,
             message,
-            _RESTART if endless or failure else f"Rule out a long task with a longer --watch. {_RESTART}",
+            advice if loop else "Run the command again to see where it loops, and what it holds.",
             function=own.function,
-            loop_function=loop.function,
+            loop_function=(loop or own).function,
             cpu_seconds=round(progress.cpu_seconds[thread.tid], 2) if progress else None,
             waiting=len(cause.waiting),
             **(_failure_details(failure) if failure else {}),

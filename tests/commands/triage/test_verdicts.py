@@ -180,6 +180,16 @@ def test_a_lock_that_is_caught_changing_hands_has_the_same_verdict(system_gdbext
     assert (result.codes, result.unchecked_codes, result.summary["stuck"]) == (codes, set(), bool(codes))
 
 
+def test_a_loop_that_begins_after_the_stop_is_not_put_in_the_wait_before_it(system_gdbext):
+    with case("handovers", "kept") as sample:
+        wait_for(lambda: is_stopped(sample.pid), "the handover")
+        first = resumed_after_snapshot(system_gdbext, "hang-explain", sample.pid, "--watch", 1.5)
+        second = system_gdbext("hang-explain", "-p", sample.pid, "--watch", 1.5)
+    assert "loops in code that it reached after the stop" in first.finding("spinning")["message"]
+    assert "again" in first.finding("spinning")["advice"]
+    assert second.finding("spinning")["loop_function"] == "compute"
+
+
 def test_a_chain_is_followed_to_its_last_link_in_every_gdb_and_kept_in_a_snapshot(gdbext, tmp_path):
     with case("stalls", "script-stopped") as sample:
         gdbext("snapshot", "-p", sample.pid, "-o", tmp_path / "core")
