@@ -100,7 +100,6 @@ def command(
     One that reads a daemon has the formats for monitoring, and so has any other that `can_monitor`.
     """
     formats = FORMATS if can_monitor or needs is Needs.MEMORY else (TEXT, JSON)
-
     advice = {flag: text for flags, text in (instead or {}).items() for flag in flags.split()}
 
     def declare(run: F) -> F:

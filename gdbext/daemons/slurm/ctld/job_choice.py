@@ -1,7 +1,9 @@
 """The jobs that a user's ids name."""
 
 import collections
-from typing import Dict, List, Sequence
+import contextlib
+import functools
+from typing import Dict, Iterator, List, Optional, Sequence, Set
 
 from gdbext.base.errors import Incomplete, UsageError
 from gdbext.base.problems import Problems
@@ -25,20 +27,26 @@ def places(table: Table, typed: Typed, problems: Problems) -> Sequence[int]:
     if not (problems.gaps or problems.has_unread_records):
         absent = [each.typed for each in ids if not chosen[each]]
         not_found.report("job", absent, len(absent) == len(ids), (), _PURGED, problems)
-        steps = [each for each in ids if each.step and chosen[each]]
-        absent = [each.typed for each in steps if not _may_have_step(table, chosen[each], each)]
-        not_found.report("step", absent, False, (), _ENDED, problems)
+        not_found.report("step", list(_absent_steps(table, chosen)), False, (), _ENDED, problems)
     return list(dict.fromkeys(place for found in chosen.values() for place in found))
 
 
-def _may_have_step(table: Table, named: Sequence[int], wanted: JobId) -> bool:
-    try:
-        return any(
-            job.has_steps_elsewhere or any(step.name == wanted.step for step in job.steps())
-            for job in map(table.at, named)
-        )
-    except Incomplete:  # whoever lists the steps reports that
-        return True
+def _absent_steps(table: Table, chosen: Dict[JobId, List[int]]) -> Iterator[str]:
+    @functools.lru_cache(maxsize=None)
+    def names(place: int) -> Optional[Set[str]]:
+        """None if they are not known. Whoever lists the steps says why."""
+        job = table.at(place)
+        with contextlib.suppress(Incomplete):
+            return None if job.has_steps_elsewhere else {step.name for step in job.steps()}
+        return None
+
+    for wanted, found in chosen.items():
+        if (
+            wanted.step
+            and found
+            and all(each is not None and wanted.step not in each for each in map(names, found))
+        ):
+            yield wanted.typed
 
 
 def one(table: Table, typed: str) -> Job:
