@@ -99,7 +99,8 @@ def test_ids_in_every_form(system_gdbext, lab):
     ours = [tuple(sorted(row["shown_id"] for row in record["tables"]["jobs"])) for record in found]
     assert dict(zip(forms, ours)) == forms
     noted = [each["names"] for record in found for each in record["findings"] if each["code"] == "not-found"]
-    assert noted == [["999"], ["nosuch"]]
+    assert lab.run("squeue", "-hs") == ""  # no node has booted
+    assert noted == [["1.batch"], ["4_[5,10].0"], ["999"], ["nosuch"]]
 
 
 def test_a_wrong_name_is_named_with_the_nearest(system_gdbext, lab):
