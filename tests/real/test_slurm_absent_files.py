@@ -9,7 +9,6 @@ import pytest
 
 from tests.support.old_cores import with_file_elsewhere
 from tests.support.profiles import BUILDS, ONLY_WITH_DWARF
-from tests.support.samples import gcore
 from tests.support.slurm_lab import SlurmLab
 
 
@@ -18,13 +17,6 @@ def lab(request, tmp_path_factory):
     with SlurmLab(tmp_path_factory.mktemp("lab"), request.param, slurmd=False) as lab:
         lab.wait_until(lab.submit("--gres=gpu:1"), "CONFIGURING", "RUNNING")
         yield lab
-
-
-@pytest.fixture(scope="module")
-def core(lab):
-    path = gcore(lab.pid, lab.folder / "gcore")
-    yield path
-    path.unlink()
 
 
 def without(absent, core, folder):

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from tests.support.profiles import BUILDS
-from tests.support.samples import gcore
 from tests.support.slurm_lab import SlurmLab
 from tests.support.tools import wait_for
 
@@ -35,11 +34,9 @@ def lab(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ours(lab, system_gdbext):
+def ours(core, system_gdbext):
     """Runs a line on a core of the controller."""
-    core = gcore(lab.pid, lab.folder / "gcore")
-    yield lambda line: system_gdbext.run(*line.split(), "-c", core)
-    core.unlink()
+    return lambda line: system_gdbext.run(*line.split(), "-c", core)
 
 
 def first_words(text):

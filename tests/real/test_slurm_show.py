@@ -11,7 +11,6 @@ import pytest
 from tests.support import launcher
 from tests.support.planted_faults import Patient
 from tests.support.profiles import BUILDS, ONLY_WITH_DWARF
-from tests.support.samples import gcore
 from tests.support.slurm_churn import ME, USERS, LimitedLab, as_user, look_when_settled
 from tests.support.slurm_lab import SlurmLab
 from tests.support.tools import wait_for
@@ -99,13 +98,6 @@ def lab(request, tmp_path_factory):
         load(lab)
         lab.run("scontrol", "update", "PartitionName=shrink", "State=DRAIN", "AllowGroups=root", "MinNodes=2")
         yield lab
-
-
-@pytest.fixture(scope="module")
-def core(lab):
-    path = gcore(lab.pid, lab.folder / "gcore")
-    yield path
-    path.unlink()
 
 
 def in_gdb(gdbext, target, *lines):

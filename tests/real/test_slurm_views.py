@@ -13,7 +13,6 @@ from gdbext.daemons.slurm.common import hostlist
 from gdbext.daemons.slurm.common.reasons import word_for
 from tests.support.launcher import records
 from tests.support.profiles import BUILDS, ONLY_WITH_DWARF
-from tests.support.samples import gcore
 from tests.support.slurm_lab import HOST, STRIPPED, SlurmLab
 from tests.support.tools import wait_for
 
@@ -51,13 +50,6 @@ def load(lab):
     lab.run("scontrol", "update", "nodename=n15", "state=down", "reason=dead")
     lab.run("scontrol", "update", f"nodename={HOST}", "state=drain", "reason=bad fan")
     wait_for(lambda: not re.search("(alloc|mix)~", lab.run("sinfo", "-ho", "%t")), "the nodes to power up")
-
-
-@pytest.fixture(scope="module")
-def core(lab):
-    path = gcore(lab.pid, lab.folder / "gcore")
-    yield path
-    path.unlink()
 
 
 def fields(text):
