@@ -84,6 +84,8 @@ class _Accountant:
         self._awaited = {
             tid for each in threads.values() for tid in each.blockers if each.wait.kind != calls.JOIN
         }
+        locks = {each.lock.address: each.lock for each in threads.values() if each.lock}
+        self._taken_in_turn = {address for address, lock in locks.items() if self._is_taken_in_turn(lock)}
 
     def run(self) -> Dict[int, Account]:
         accounts = {tid: self._account(thread) for tid, thread in self._threads.items()}
@@ -158,7 +160,7 @@ class _Accountant:
         if lock and lock.state.owner and not lock.holders and thread.wait.is_shared:
             chain = self._neighbours.of_thread(lock.state.owner)
             return Account(Reason.TURN if self._is_sibling_serving(chain) else Reason.LOCKED, chain)
-        if lock and not lock.holders and self._is_taken_in_turn(lock):
+        if lock and not lock.holders and lock.address in self._taken_in_turn:
             return Account(Reason.TURN)
         holder = self._threads.get(lock.holders[0]) if lock and thread.is_next_in_line else None
         if holder and holder is not thread and not holder.duty and depth < 2:
