@@ -70,7 +70,7 @@ def _trace(pid: int, tid: int, seconds: float, most: int, is_enough: Enough) -> 
                 memory = procfs.ProcessMemory(tid)
                 call = sleeps.decode(left[0], left[1:], memory, {})
                 with contextlib.suppress(Unreadable):
-                    _finish_connects(found, call, result, sleeps.named(left[0], left[1:], memory)[1], memory)
+                    _finish_connects(found, _connect_results(call, left, result, memory))
                 found.append(Returned(call, result, call.path or blocking_calls.path_of(tid, call.number)))
                 # Here, at the end of a call: letting go at the start of the next would make a wait fail.
                 if len(found) >= most or (call.kind == sleeps.NAP and is_enough(found)):
@@ -81,21 +81,23 @@ def _trace(pid: int, tid: int, seconds: float, most: int, is_enough: Enough) -> 
     return found
 
 
-def _finish_connects(
-    found: List[Returned], call: Sleep, result: int, arguments: Sequence[int], memory: Memory
-) -> None:
-    """A connect that does not block gets its result later: from getsockopt, or from a poll that shows no error."""
-    results: Dict[int, int] = {}  # by descriptor
+def _connect_results(call: Sleep, left: Sequence[int], result: int, memory: Memory) -> Dict[int, int]:
+    """By descriptor. One that does not block gets its result later: from getsockopt, or a poll with no error."""
     if call.call == "getsockopt" and result == 0:
+        arguments = sleeps.named(left[0], left[1:], memory)[1]
         descriptor, level, option = (signed(each, 4) for each in arguments[:3])
         if (level, option) == _SOCKET_ERROR:
-            results[descriptor] = -memory.integer(arguments[3], 4)
+            return {descriptor: -memory.integer(arguments[3], 4)}
     elif call.call == "poll" and call.writes and result > 0:
-        entries = _POLLED.iter_unpack(memory.read(arguments[0], _POLLED.size * (arguments[1] & 0xFFFFFFFF)))
-        results = {number: 0 for number, events in entries if events & _CONNECT_EVENTS == select.POLLOUT}
-    latest = {
-        each.call.number: n for n, each in enumerate(found if results else ()) if each.call.call == "connect"
-    }
+        entries = _POLLED.iter_unpack(memory.read(left[1], _POLLED.size * (left[2] & 0xFFFFFFFF)))
+        return {number: 0 for number, events in entries if events & _CONNECT_EVENTS == select.POLLOUT}
+    return {}
+
+
+def _finish_connects(found: List[Returned], results: Dict[int, int]) -> None:
+    if not results:
+        return
+    latest = {each.call.number: n for n, each in enumerate(found) if each.call.call == "connect"}
     for descriptor, outcome in results.items():
         if descriptor in latest and found[latest[descriptor]].result == -errno.EINPROGRESS:
             found[latest[descriptor]] = found[latest[descriptor]]._replace(result=outcome)
