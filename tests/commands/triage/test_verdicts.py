@@ -181,10 +181,15 @@ def test_a_lock_that_is_caught_changing_hands_has_the_same_verdict(system_gdbext
 
 
 def test_a_loop_that_begins_after_the_stop_is_not_put_in_the_wait_before_it(system_gdbext):
-    with case("handovers", "kept") as sample:
-        wait_for(lambda: is_stopped(sample.pid), "the handover")
-        first = resumed_after_snapshot(system_gdbext, "hang-explain", sample.pid, "--watch", 1.5)
-        second = system_gdbext("hang-explain", "-p", sample.pid, "--watch", 1.5)
+    def two_runs():
+        """Now and then the woken thread has the lock before the stop after all."""
+        with case("handovers", "kept") as sample:
+            wait_for(lambda: is_stopped(sample.pid), "the handover")
+            first = resumed_after_snapshot(system_gdbext, "hang-explain", sample.pid, "--watch", 1.5)
+            second = system_gdbext("hang-explain", "-p", sample.pid, "--watch", 1.5)
+        return [len(row["waiters"]) for row in first.tables["locks"]] == [4] and (first, second)
+
+    first, second = wait_for(two_runs, "a stop that shows every thread waiting")
     assert "loops in code that it reached after the stop" in first.finding("spinning")["message"]
     assert "again" in first.finding("spinning")["advice"]
     assert second.finding("spinning")["loop_function"] == "compute"
