@@ -152,6 +152,12 @@ def test_a_qos_that_cannot_be_read_is_not_taken_for_none(gdbext, controller):
     assert (result.status, [gap["code"] for gap in result.unchecked]) == ("incomplete", ["unknown-layout"])
 
 
+@pytest.mark.parametrize("option", ["--reservation", "--licenses"])
+def test_a_request_that_cannot_be_read_is_not_taken_for_none(gdbext, controller, option):
+    result = gdbext("slurm-jobs", option, "any", "-p", controller("14.03.5").pid)
+    assert (result.status, [gap["code"] for gap in result.unchecked]) == ("incomplete", ["unknown-layout"])
+
+
 def test_a_completing_job_is_not_counted_as_finished(system_gdbext, controller):
     result = system_gdbext("slurm-jobs", "--state", "CG", "-p", controller("24.11.5").pid)
     assert result.summary["states"] == {"COMPLETING": 1}

@@ -8,6 +8,7 @@ import re
 from typing import Any, Callable, Collection, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
 from gdbext.base.errors import UnknownLayout, UsageError
+from gdbext.cdata.types import Type
 from gdbext.daemons.slurm.common import bitmaps, hostlist, states, typed_ids, typed_states
 from gdbext.daemons.slurm.common.gres import GresReader
 from gdbext.daemons.slurm.common.typed_ids import Typed
@@ -78,10 +79,7 @@ class JobListing:
     def __init__(self, cluster: Cluster, filters: Filters, is_detailed: bool) -> None:
         self._cluster, self._problems = cluster, cluster.problems
         table, orders = job_table.read(cluster.controller, cluster.problems), job_order.parse(filters.sort)
-        if filters.qos and not (
-            table.type.has("qos_ptr") and table.type.field("qos_ptr").type.target.has("name")
-        ):
-            raise UnknownLayout("the QOS of a job cannot be read in this build", "Leave out --qos.")
+        _require_readable(table.type, filters)
         ranks = {state: _rank(state) << 32 for state in set(table.states)}
         busiest_first = [ranks[state] | number for state, number in zip(table.states, table.ids)]
         places = sorted(
@@ -249,6 +247,19 @@ class JobListing:
                     yield StepInfo(
                         job.id, shown, number, name, state, cpus, nodes, started_at, record.address
                     )
+
+
+def _require_readable(job: Type, filters: Filters) -> None:
+    """A field that the build lacks reads as nothing, so a filter on it would find no job."""
+    for noun, is_lacking in (
+        ("QOS", filters.qos and not (job.has("qos_ptr") and job.field("qos_ptr").type.target.has("name"))),
+        ("reservation", filters.reservation and not job.has("resv_name")),
+        ("licenses", filters.licenses and not job.has("licenses")),
+    ):
+        if is_lacking:
+            raise UnknownLayout(
+                f"the {noun} of a job cannot be read in this build", f"Leave out --{noun.lower()}."
+            )
 
 
 def _matching(pattern: str, known: Collection[str]) -> Set[str]:
